@@ -1,0 +1,1 @@
+"""Rewrites how CUDA kernels use memory. The Python API is `cuda_refactor.engine.analyse.analyse`."""

@@ -1,0 +1,3 @@
+from cuda_refactor.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Analyses that all rules share."""

@@ -1,0 +1,174 @@
+"""How an expression uses the object that it names."""
+
+from enum import Enum, auto
+
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind, Variable
+from cuda_refactor.program.mentions import may_change
+from cuda_refactor.program.program import Program
+
+from . import library
+
+STEPS = ("++", "--", "post++", "post--")
+
+
+class Access(Enum):
+    READ = auto()
+    WRITE = auto()
+    UPDATE = auto()
+    ALIAS = auto()
+    """An address or a reference is taken, or the use is not understood."""
+    UNEVALUATED = auto()
+
+
+def type_of(node: Node) -> Type:
+    """The node's type, worked out from its operands where a template hides it."""
+    if node.type.kind is not TypeKind.UNKNOWN:
+        return node.type
+    if node.kind is Kind.NAME and node.variable:
+        return node.variable.type.value
+    if node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*"):
+        return type_of(node[0]).pointee
+    if node.is_op(Kind.UNARY, "&"):
+        target = type_of(node[0])
+        return Type(TypeKind.POINTER, f"{target.spelling} *", f"{target.canonical} *", 8, 8, target)
+    if node.is_op(Kind.BINARY, "+", "-"):
+        left, right = node[0], node[1]
+        while left.is_op(Kind.BINARY, "+", "-") and left.type.kind is TypeKind.UNKNOWN:
+            left = left[0]
+        pointers = [type_ for type_ in (type_of(left), right.type) if type_.is_indexable]
+        return pointers[0] if len(pointers) == 1 else UNKNOWN_TYPE
+    return UNKNOWN_TYPE
+
+
+def strip_casts(node: Node) -> Node:
+    while node.kind is Kind.CAST:
+        node = node[0]
+    return node
+
+
+def strip_copies(node: Node) -> Node:
+    while node.kind is Kind.CONSTRUCT and node.callee and node.callee.is_implicit and len(node.children) == 1:
+        node = node[0]
+    return node
+
+
+def is_null(node: Node) -> bool:
+    node = strip_casts(node)
+    return node.kind is Kind.NULL or (node.kind is Kind.LITERAL and node.value == 0)
+
+
+def is_dereference(node: Node) -> bool:
+    return node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->")
+
+
+def is_part_of(node: Node) -> bool:
+    """Whether the parent names a field or an element stored inside this object."""
+    parent = node.parent
+    if parent.is_op(Kind.MEMBER, "."):
+        return True
+    return parent.kind is Kind.INDEX and node.position == 0 and type_of(node).kind is TypeKind.ARRAY
+
+
+def whole_use(node: Node) -> Node:
+    """From `s` in `s.a[i].b`, the whole of it."""
+    while is_part_of(node):
+        node = node.parent
+    return node
+
+
+def root_variable(node: Node) -> Variable | None:
+    """The variable that an lvalue is stored in, or None if it is reached through a pointer."""
+    while node.child_indices and is_part_of(node[0]):
+        node = node[0]
+    return node.variable if node.kind is Kind.NAME else None
+
+
+def parameter_type(program: Program, argument: Node) -> Type | None:
+    """The type that a call takes this argument as: unknown if it cannot be told, None for a variadic one."""
+    call = argument.parent
+    position = call.arguments.index(argument)
+    if call.callee and call.callee.parameters is not None:
+        return call.callee.parameters[position] if position < len(call.callee.parameters) else None
+    targets = program.targets(call)
+    types = [f.parameters[position].type for f in targets.functions if position < len(f.parameters)]
+    if call.callee and call.callee.library and not library.is_pure(call.name):
+        return None if library.is_atomic(call.name) or call.name.startswith("__shfl") else UNKNOWN_TYPE
+    if not targets.complete:
+        return UNKNOWN_TYPE
+    return next((type_ for type_ in types if type_.kind is TypeKind.REFERENCE), types[0] if types else None)
+
+
+def access(program: Program, node: Node) -> Access:
+    """How the lvalue `node`, or a part of it, is used."""
+    if node.enclosing(Kind.SIZEOF):
+        return Access.UNEVALUATED
+    node = whole_use(node)
+    while (node.parent.kind is Kind.CONDITIONAL and node.position) or node.parent.is_op(Kind.BINARY, ","):
+        node = node.parent
+        if node.parent.kind is Kind.ASSIGN and node.position == 0:
+            return Access.ALIAS
+    parent = node.parent
+    if parent.kind is Kind.ASSIGN and node.position == 0:
+        return Access.WRITE if parent.op == "=" else Access.UPDATE
+    if parent.is_op(Kind.UNARY, *STEPS):
+        return Access.UPDATE
+    if parent.is_op(Kind.UNARY, "&") or type_of(node).kind is TypeKind.ARRAY or parent.kind is Kind.ASM:
+        return Access.ALIAS
+    if node.converted.kind is not TypeKind.UNKNOWN and _is_converted(node):
+        return Access.READ
+    if parent.kind in (Kind.VARIABLE, Kind.CAST):
+        written_as_reference = parent.kind is Kind.CAST and _casts_to_reference(parent)
+        return Access.ALIAS if written_as_reference else _bound(parent.type)
+    if parent.kind is Kind.RETURN:
+        return _bound(node.function.result)
+    if parent.kind in (Kind.CALL, Kind.CONSTRUCT):
+        return _in_call(program, node)
+    if parent.kind is Kind.OPAQUE or (parent.kind is Kind.INIT_LIST and parent.type.kind is not TypeKind.ARRAY):
+        return _by_tokens(node)
+    return Access.ALIAS if parent.kind is Kind.RANGE_FOR else Access.READ
+
+
+def _is_converted(node: Node) -> bool:
+    return node.type.is_arithmetic and node.converted.is_arithmetic and node.type.canonical != node.converted.canonical
+
+
+def _casts_to_reference(cast: Node) -> bool:
+    return any(token.text in ("&", "&&") for token in cast.source.tokens.between(cast.span.start, cast[0].outer.start))
+
+
+def _bound(type_: Type) -> Access:
+    return Access.ALIAS if type_.kind is TypeKind.REFERENCE and not type_.value.const else Access.READ
+
+
+def _in_call(program: Program, node: Node) -> Access:
+    call = node.parent
+    if node not in call.arguments:
+        return Access.READ if call.op != "." or (call.callee and call.callee.is_const) else Access.ALIAS
+    if call.kind is Kind.CONSTRUCT and (call.callee is None or call.callee.is_implicit):
+        return Access.READ
+    taken_as = parameter_type(program, node)
+    if taken_as is None:
+        return Access.READ
+    return Access.ALIAS if taken_as.kind is TypeKind.UNKNOWN and not taken_as.spelling else _bound(taken_as)
+
+
+def _by_tokens(node: Node) -> Access:
+    if node.parent.kind is Kind.INIT_LIST:
+        return Access.READ if node.parent.type.plain else Access.ALIAS
+    is_simple = node.exact and node.kind is Kind.NAME
+    return Access.READ if is_simple and not may_change(node.source.tokens, node.tokens[0]) else Access.ALIAS
+
+
+def changes(program: Program, variable: Variable, within: Node) -> list[Node]:
+    """The mentions under `within` that may change the variable."""
+    mentions = [node for node in within.function.mentions(variable) if within.contains(node)]
+    return [node for node in mentions if access(program, node) not in (Access.READ, Access.UNEVALUATED)]
+
+
+def never_changes(program: Program, variable: Variable, home: Node) -> bool:
+    """For an automatic variable: it keeps its first value, in every configuration."""
+    if not variable.is_automatic or variable.type.volatile or variable.type.kind is TypeKind.REFERENCE:
+        return False
+    unseen = program.mentions(home.function).may_change_unseen(variable)
+    return not unseen and not changes(program, variable, home.function.root)

@@ -1,0 +1,209 @@
+"""Finds heap allocations in device code and reads their parts."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.project.tokens import Token
+
+from .access import strip_casts, type_of
+from .library import library_name
+from .obstacles import Obstacle
+from .render import parenthesised
+from .symbolic import Poly, operation
+from .values import Frame
+
+BYTE = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
+
+
+class Form(Enum):
+    """The value is how memory of that form is to be released."""
+
+    ARRAY = "delete[]"
+    OBJECT = "delete"
+    MALLOC = "free"
+    CUDA_MALLOC = "cudaFree"
+
+
+@dataclass(frozen=True)
+class Allocation:
+    node: Node
+    form: Form
+    element: Type
+    element_text: str
+    size: Node | None
+    """Elements for `new[]`, bytes for the others; None for a single object."""
+    initialiser: str = ""
+    """As written after the type, with its brackets."""
+
+    @property
+    def expression(self) -> Node:
+        """The allocation with the cast around it."""
+        return self.node.parent if self.form is Form.MALLOC and self.node.parent.kind is Kind.CAST else self.node
+
+    @property
+    def target(self) -> Node | None:
+        return target_of(self.node)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.target)
+
+    @property
+    def is_zeroed(self) -> bool:
+        return "".join(self.initialiser.split()) in ("()", "{}", "{0}", "(0)")
+
+    def _count_factors(self) -> list[Node] | None:
+        """The factors of a byte count other than its `sizeof`."""
+        factors, pending = [], [self.size] if self.size else []
+        while pending:
+            factor = pending.pop()
+            if factor.is_op(Kind.BINARY, "*") and all(child.exact for child in factor.children):
+                pending += reversed(factor.children)
+            else:
+                factors.append(factor)
+        wanted = ("".join(f"sizeof({self.element_text})".split()), f"sizeof(*{self.name})", f"sizeof*{self.name}")
+        unit = next((factor for factor in factors if "".join(factor.text.split()) in wanted), None)
+        return None if unit is None else [factor for factor in factors if factor is not unit]
+
+    def count(self, frame: Frame) -> Poly:
+        """The number of elements."""
+        if self.size is None:
+            return Poly(1)
+        if self.form is Form.ARRAY:
+            return frame.value(self.size)
+        factors = self._count_factors()
+        if factors is not None:
+            count = Poly(1)
+            for factor in factors:
+                count *= frame.value(factor)
+            return count
+        size, unit = frame.value(self.size), frame.size_of(self.element)
+        exact = size.divided(unit) or size.folded().divided(unit.folded())
+        return exact if exact is not None else operation("/", [size + unit - 1, unit])
+
+    @property
+    def count_text(self) -> str:
+        """The number of elements, in the user's own words."""
+        if self.size is None:
+            return "1"
+        factors = None if self.form is Form.ARRAY else self._count_factors()
+        if factors is not None:
+            texts = [factor.source.slice(factor.outer if len(factors) > 1 else factor.span) for factor in factors]
+            return " * ".join(texts) or "1"
+        if self.form is Form.ARRAY or self.element.canonical.endswith("char"):
+            return self.size.text
+        unit = f"sizeof({self.element_text})"
+        return f"({parenthesised(self.size.text)} + {unit} - 1) / {unit}"
+
+
+def target_of(node: Node) -> Node | None:
+    """The declaration or lvalue that receives a fresh pointer."""
+    if library_name(node) == "cudaMalloc":
+        address = strip_casts(node[0])
+        return address[0] if address.is_op(Kind.UNARY, "&") else None
+    while node.parent.kind is Kind.CAST:
+        node = node.parent
+    if node.parent.is_op(Kind.ASSIGN, "=") and node.position == 1:
+        return node.parent[0]
+    return node.parent if node.parent.kind is Kind.VARIABLE else None
+
+
+def name_of(target: Node | None) -> str:
+    while target and target.kind in (Kind.INDEX, Kind.UNARY):
+        target = target[0]
+    if target is None or not (target.variable or target.name.isidentifier()):
+        return "buffer"
+    return target.variable.name if target.variable else target.name
+
+
+def runs_on_device(node: Node) -> bool:
+    if node.function.on_device:
+        return True
+    closures = [above for above in node.ancestors() if above.kind is Kind.LAMBDA]
+    heads = (node.source.tokens.between(closure.span.start, closure[-1].span.start) for closure in closures)
+    return any(token.text == "__device__" for head in heads for token in head)
+
+
+def allocation_nodes(function: Function) -> list[Node]:
+    return [
+        node
+        for node in function.nodes
+        if (node.kind is Kind.NEW or library_name(node) in ("malloc", "cudaMalloc"))
+        and runs_on_device(node)
+        and not _is_placement(node)
+        and not _is_fallback(node)
+    ]
+
+
+def _is_placement(node: Node) -> bool:
+    words = [token.text for token in node.tokens if token.text != "::"]
+    return words[:2] == ["new", "("] and "nothrow" not in words[2:5]
+
+
+def _is_fallback(node: Node) -> bool:
+    """The heap is only used where there is no better storage: `slice ? slice : new float[n]`."""
+    choice = node.enclosing(Kind.CONDITIONAL)
+    if choice is None or not choice[2].contains(node):
+        return False
+    tested: set[Variable | None] = {name.variable for name in choice[0].find(Kind.NAME)}
+    is_flag = choice[0].kind in (Kind.NAME, Kind.MEMBER)
+    offered = [name for name in choice[1].find(Kind.NAME) if not type_of(name).is_arithmetic]
+    return is_flag and (choice[0].name == "fit" or any(name.variable in tested for name in offered))
+
+
+def read_allocation(node: Node) -> Allocation:
+    tokens = node.tokens
+    if not node.exact or not tokens or tokens[0].text not in ("new", "::", "malloc", "std", "cudaMalloc"):
+        raise Obstacle("the allocation is written in a macro's body", node, "write it out in the function")
+    if node.source.directives.branches_within(node.span.start, node.span.end):
+        raise Obstacle("the allocation has an #if inside it", node)
+    if node.kind is Kind.NEW:
+        return _read_new(node, tokens)
+    if not node.children or not node[-1].exact:
+        raise Obstacle("the size is part of a macro that expands to more than the size", node)
+    if node.name == "cudaMalloc":
+        target = target_of(node)
+        if target is None or not target.exact:
+            raise Obstacle("cudaMalloc's result goes to a place that is not understood", node)
+        element = type_of(target).pointee
+        element = BYTE if element.kind is TypeKind.VOID else element
+        return Allocation(node, Form.CUDA_MALLOC, element, element.spelling, node[1])
+    cast = node.parent
+    if cast.kind is not Kind.CAST or cast.type.pointee.kind is TypeKind.VOID:
+        return Allocation(node, Form.MALLOC, BYTE, BYTE.spelling, node[0])
+    if not cast.exact or cast.type.kind is not TypeKind.POINTER:
+        raise Obstacle("the cast of the allocation is not understood", cast)
+    return Allocation(node, Form.MALLOC, cast.type.pointee, _pointee_text(cast), node[0])
+
+
+def _pointee_text(cast: Node) -> str:
+    head = cast.source.tokens.between(cast.span.start, cast[0].outer.start)
+    first = next((token for token in head if token.text in ("(", "<")), None)
+    star = next((token for token in reversed(head) if token.text == "*"), None)
+    if first is None or star is None or cast.type.pointee.const:
+        return cast.type.pointee.spelling
+    return cast.source.text[first.end : star.start].strip()
+
+
+def _read_new(node: Node, tokens: list[Token]) -> Allocation:
+    source, lexer = node.source, node.source.tokens
+    first = lexer.after(next(token for token in tokens if token.text == "new"))
+    if first.text == "(":
+        first = lexer.after(lexer.partner(first))
+    token = first
+    while 0 <= token.start < node.span.end and token.text not in ("[", "(", "{"):
+        token = lexer.after(lexer.angle_partner(token) if token.text == "<" else token)
+    element, text = node.type.pointee, source.text[first.start : lexer.after(token, -1).end]
+    if token.text != "[" or token.start >= node.span.end:
+        if element.kind is TypeKind.ARRAY or token.start < 0:
+            raise Obstacle("the allocated type is not understood", node)
+        return Allocation(node, Form.OBJECT, element, text, None, source.text[token.start : node.span.end])
+    closer = lexer.partner(token)
+    size = next((child for child in node.children if token.end <= child.outer.start < closer.start), None)
+    if size is None or not size.exact:
+        raise Obstacle("the size is not understood", node)
+    if lexer.after(closer).text == "[":
+        raise Obstacle("it allocates an array of arrays", node, "allocate one row-major array")
+    return Allocation(node, Form.ARRAY, element, text, size, source.text[closer.end : node.span.end].strip())

@@ -1,0 +1,159 @@
+"""Decides whether heap memory is a plain per-thread temporary, which every heap rule needs it to be."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.program import Program
+
+from .access import root_variable
+from .allocations import Allocation, Form, allocation_nodes, target_of
+from .flow import can_repeat
+from .liveness import next_read
+from .loops import counted_loop, largest_reached
+from .obstacles import Obstacle
+from .pointers import Flow, only_value, trace
+from .templates import concrete_types
+from .values import Frame
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """One source of fresh pointers: an allocation, or a call that returns one."""
+
+    origin: Node
+    flow: Flow
+
+    @property
+    def target(self) -> Node | None:
+        return target_of(self.origin)
+
+    @property
+    def holders(self) -> list[Variable]:
+        return list(self.flow.holders)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Buffers that share a release, because their pointers are swapped or chosen between, and so change together."""
+
+    buffers: tuple[Buffer, ...]
+    flow: Flow
+
+
+def groups(program: Program, function: Function) -> list[Group]:
+    known = cast(dict[Function, list[Group]], program.memo.setdefault(groups, {}))
+    if function not in known:
+        known[function] = group_origins(program, allocation_nodes(function))
+    return known[function]
+
+
+def group_origins(program: Program, origins: list[Node]) -> list[Group]:
+    parts: list[list[Buffer]] = []
+    for origin in origins:
+        buffer = Buffer(origin, trace(program, [origin]))
+        joined = [part for part in parts if any(set(other.flow.frees) & set(buffer.flow.frees) for other in part)]
+        parts = [part for part in parts if part not in joined] + [[*(b for part in joined for b in part), buffer]]
+    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part])) for part in parts]
+
+
+def require_private(group: Group) -> None:
+    """Only this call of this thread ever sees the memory."""
+    if group.flow.escapes:
+        raise group.flow.escapes[0]
+    origin = group.buffers[0].origin
+    if group.flow.returns:
+        raise Obstacle("it is returned to the caller", group.flow.returns[0][0], "let the caller provide the storage")
+    if group.flow.stores:
+        raise Obstacle("it is handed to the caller through a parameter or a member, and outlives the call", origin)
+
+
+def row_index(program: Program, buffer: Buffer) -> Node | None:
+    """For `rows[r] = new T[n]` in a loop that gives each pass a row of its own, the `r`."""
+    target, loop = buffer.target, buffer.origin.enclosing(*LOOPS)
+    if target is None or target.kind is not Kind.INDEX or loop is None or not target[1].exact:
+        return None
+    counted = counted_loop(Frame(program, target.function), loop)
+    return target[1] if counted and counted.step.constant and target[1].names(counted.variable) else None
+
+
+def require_one_at_a_time(program: Program, buffer: Buffer, group: Group) -> None:
+    """When the origin runs again, the memory that it gave before is no longer used."""
+    origin, target = buffer.origin, buffer.target
+    closure = origin.enclosing(Kind.LAMBDA)
+    for declaration in map(origin.function.declaration, buffer.holders):
+        if closure and declaration and not closure.contains(declaration):
+            raise Obstacle("it outlives the call of the lambda that allocates it", declaration)
+    repeated: Node | None = origin.enclosing(*LOOPS) if row_index(program, buffer) else origin
+    if repeated is None or not can_repeat(repeated):
+        return
+    loop = repeated.enclosing(*LOOPS)
+    for holder in buffer.holders:
+        declaration = origin.function.declaration(holder)
+        if declaration and loop and loop[0 if loop.kind is Kind.DO else -1].contains(declaration):
+            if not origin.function.has_goto:
+                continue
+        is_replaced = target is not None and target.kind in (Kind.NAME, Kind.VARIABLE) and target.variable is holder
+        reader = None if is_replaced else next_read(holder, origin, group.flow.frees)
+        step = origin.statement
+        same_step = [use for use in origin.function.mentions(holder) if step.contains(use) and use is not target]
+        if reader and target and _is_field_reset(target, holder, buffer):
+            reader = None
+        if reader or (is_replaced and any(origin.contains(use) for use in same_step) and origin.name != "cudaMalloc"):
+            reason = f"`{holder.name}` can still hold the buffer of an earlier pass when the next is allocated"
+            raise Obstacle(reason, reader or origin, "allocate the buffers before the loop and swap them")
+
+
+def _is_field_reset(target: Node, holder: Variable, buffer: Buffer) -> bool:
+    """`s.data = new …` overwrites the only place in `s` that holds the pointer."""
+    is_field = target.is_op(Kind.MEMBER, ".") and target[0].kind is Kind.NAME and root_variable(target) is holder
+    return is_field and buffer.flow.holders[holder] == {(f".{target.name}", "*")}
+
+
+def doubt_about_elements(program: Program, allocation: Allocation, may_construct: bool = False) -> str | None:
+    """Raises if the elements run code that a rewrite would lose. Returns the assumption needed where they are unknown."""
+    node, element = allocation.node, allocation.element
+    if element.kind is TypeKind.UNKNOWN or (element.size is None and element.kind is TypeKind.RECORD):
+        remedy = "pass the -I flags under which its definition is found"
+        raise Obstacle(f"the type `{allocation.element_text}` is not known", node, remedy)
+    types = concrete_types(program, node.function, element)
+    if types is None:
+        return f"not all instantiations are in sight: assumes that `{allocation.element_text}` is plain data"
+    for type_ in types if allocation.form in (Form.ARRAY, Form.OBJECT) else ():
+        if type_.has_allocator:
+            raise Obstacle(f"`{type_.spelling}` has an operator new or delete of its own", node)
+        if not type_.plain and not may_construct:
+            raise Obstacle(f"`{type_.spelling}` has a constructor or destructor that would no longer run", node)
+    return None
+
+
+def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer) -> None:
+    """The heap's padding hides small overruns; other storage would not."""
+    function, target = allocation.node.function, buffer.target
+    if target is None or target.variable is None or allocation.size is None:
+        return
+    value = only_value(program, function, target.variable)
+    if value is None or not value.contains(allocation.node) or target.variable.type.pointee.size != allocation.element.size:
+        return
+    frame = Frame(program, function)
+    for use in buffer.flow.reads + buffer.flow.writes:
+        if use.kind is Kind.INDEX and use[0].names(target.variable):
+            for index, limit in ((frame.value(use[1]), allocation.count(frame)), (-frame.value(use[1]), 1)):
+                reached = largest_reached(frame, use, index, allocation.node)
+                excess = (reached - limit).in_this_build().constant if reached is not None else None
+                if excess is not None and excess >= 0:
+                    reason = f"`{use.text}` runs outside the {allocation.count_text} elements that are allocated"
+                    raise Obstacle(reason, use, "correct the size or the index first")
+
+
+def defects(allocation: Allocation, buffer: Buffer) -> str:
+    """What the original got wrong, as the end of a message."""
+    if not buffer.flow.frees:
+        return "" if buffer.flow.returns else "; it was never freed"
+    for release in buffer.flow.frees:
+        words = [token.text for token in release.tokens]
+        used = release.name or ("delete[]" if words[1:2] == ["["] else "delete")
+        if used != allocation.form.value:
+            return f"; it was freed with {used}, not {allocation.form.value}"
+    return ""

@@ -1,0 +1,67 @@
+"""The frames in which a function runs: under its callers, under a kernel, or under a launch."""
+
+from collections.abc import Iterator
+
+from cuda_refactor.model.code import Function, Node
+from cuda_refactor.program.program import Program
+
+from .values import Frame
+
+_MAX_FRAMES = 500
+
+
+def under_callers(program: Program, function: Function, depth: int = 3) -> list[Frame]:
+    """A frame for each way of calling the function. Where the callers are not all known, the frame has none."""
+    alone = [Frame(program, function)]
+    if depth == 0 or function.is_kernel or function.name == "main":
+        return alone
+    uses = program.uses(function)
+    if not uses.is_closed or not uses.calls or any(call.function is function for call in uses.calls):
+        return alone
+    frames = [
+        outer.enter(call, function) for call in uses.calls for outer in under_callers(program, call.function, depth - 1)
+    ]
+    return frames if len(frames) <= _MAX_FRAMES else alone
+
+
+def under_launches(program: Program, kernel: Function) -> list[Frame] | None:
+    """A frame for each launch, or None unless the kernel is closed, has launches and all their values are in sight."""
+    uses = program.uses(kernel)
+    if not uses.is_closed or not uses.launches or not all(launch.is_fully_seen for launch in uses.launches):
+        return None
+    return [
+        host.launched(instance, kernel)
+        for launch in uses.launches
+        for instance in launch.instances
+        for host in under_callers(program, instance.node.function)
+    ]
+
+
+def frames_below(root: Frame, wanted: set[Function]) -> list[Frame] | None:
+    """`root` and a frame for each chain of calls to a wanted function. None if there is no end to them."""
+    program = root.program
+    frames = [root]
+    for frame in frames:
+        for call in frame.function.calls:
+            for callee in program.targets(call).functions:
+                if not callee.is_kernel and not wanted.isdisjoint(program.reach(callee).functions):
+                    frames.append(frame.enter(call, callee))
+        if len(frames) > _MAX_FRAMES or frame.depth > 30:
+            return None
+    return frames
+
+
+def call_chain(frame: Frame, node: Node) -> Iterator[tuple[Frame, Node]]:
+    """The node in its frame, then each call that leads to it, up to the kernel."""
+    yield frame, node
+    while frame.caller and frame.call and not frame.launch:
+        node, frame = frame.call, frame.caller
+        yield frame, node
+
+
+def block_sizes(program: Program, kernel: Function) -> list[tuple[int | None, ...]] | None:
+    """The block's three dimensions at each launch, where no build can change them."""
+    frames = under_launches(program, kernel)
+    if frames is None:
+        return None
+    return [tuple(frame.builtin(f"blockDim.{axis}").folded().constant for axis in "xyz") for frame in frames]

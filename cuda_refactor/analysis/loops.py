@@ -1,0 +1,110 @@
+"""Loops that count."""
+
+from dataclasses import dataclass
+
+from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.types import Variable
+
+from .access import STEPS
+from .flow import escapes_from
+from .guards import guards
+from .symbolic import Atom, AtomKind, Poly
+from .values import Frame
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!="}
+
+
+@dataclass(frozen=True)
+class CountedLoop:
+    node: Node
+    variable: Variable
+    counter: Atom
+    """The variable's value in a pass."""
+    first: Poly
+    last: Poly
+    """No pass goes beyond it. With a step of one, the last pass has this value."""
+    step: Poly
+
+    @property
+    def direction(self) -> int:
+        return -1 if (self.step.constant or 0) < 0 else 1
+
+    @property
+    def is_dense(self) -> bool:
+        return self.step.constant in (1, -1)
+
+    @property
+    def body(self) -> Node:
+        return self.node[-1]
+
+
+def counted_loop(frame: Frame, loop: Node) -> CountedLoop | None:
+    """`for (…; i < limit; i += step)` and its variants, where only the step changes `i` and the limit stands still."""
+    if loop.kind is not Kind.FOR or not loop[1].is_op(Kind.BINARY, *_MIRRORED):
+        return None
+    for side in (0, 1):
+        name, bound = loop[1][side], loop[1][1 - side]
+        variable = name.variable
+        if name.kind is not Kind.NAME or variable is None:
+            continue
+        writes = [node for node in frame.changes(variable) or [] if loop.contains(node) and not loop[0].contains(node)]
+        if len(writes) != 1 or not loop[2].contains(writes[0]):
+            continue
+        step, counter = _step(frame, writes[0].parent), frame.value(name).atoms
+        operator = _MIRRORED[loop[1].op] if side else loop[1].op
+        limit = frame.value(bound)
+        if step is None or len(counter) != 1 or not (is_invariant(limit, loop) and is_invariant(step, loop)):
+            return None
+        descends = (step.constant or 0) < 0
+        if operator == "!=" and step.constant not in (1, -1) or operator[0] == ("<" if descends else ">"):
+            return None
+        last = limit if operator in ("<=", ">=") else limit + (1 if descends else -1)
+        return CountedLoop(loop, variable, counter[0], frame.before_loop(variable, loop), last, step)
+    return None
+
+
+def _step(frame: Frame, change: Node) -> Poly | None:
+    if not (change.parent.kind is Kind.FOR or change.parent.is_op(Kind.BINARY, ",")):
+        return None
+    if change.op in STEPS:
+        return Poly(1 if "+" in change.op else -1)
+    if change.is_op(Kind.ASSIGN, "+=", "-="):
+        return frame.value(change[1]).folded() * (1 if change.op == "+=" else -1)
+    if change.is_op(Kind.ASSIGN, "=") and change[1].is_op(Kind.BINARY, "+") and change[1][0].names(change[0].variable):
+        return frame.value(change[1][1]).folded()
+    return None
+
+
+def is_invariant(value: Poly, region: Node) -> bool:
+    """Whether nothing that runs in `region` gives any part of the value."""
+    return not any(_origin_in(atom, region) for atom in value.leaves())
+
+
+def _origin_in(atom: Atom, region: Node) -> bool:
+    if atom.kind not in (AtomKind.VARIABLE, AtomKind.OPAQUE) or atom.node is None:
+        return False
+    frame, node = atom.frame, atom.node
+    while node.function is not region.function and frame and frame.call:
+        frame, node = frame.caller, frame.call
+    return region.contains(node)
+
+
+def largest_reached(frame: Frame, node: Node, value: Poly, since: Node) -> Poly | None:
+    """A value that `value` does take at `node` once `since` has run, if the loops around it run at all.
+
+    It is the one of the last or first pass, whichever is larger. Any other condition on the way gives None.
+    """
+    loops = [above for above in node.ancestors() if above.kind in LOOPS and not above.contains(since)]
+    own = {guard.condition for guard in guards(node)} - {guard.condition for guard in guards(since)}
+    if own - {loop[1] for loop in loops}:
+        return None
+    for loop in loops:
+        counted = counted_loop(frame, loop)
+        if counted is None or not counted.is_dense or escapes_from(counted.body):
+            return None
+        factor, rest = value.split(counted.counter)
+        if factor.folded().constant is None or not is_invariant(rest, loop):
+            return None
+        grows = (factor.folded().constant or 0) * counted.direction > 0
+        value = factor * (counted.last if grows else counted.first) + rest
+    return value

@@ -1,0 +1,220 @@
+"""Integer expressions as polynomials, so that `2 * (n + 1)` and `n + n + 2` are the same thing."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from math import prod
+from typing import Any
+
+from cuda_refactor.model.code import Node
+from cuda_refactor.model.types import UNKNOWN_TYPE, Type, Variable
+
+_MAX_TERMS = 200
+
+
+class AtomKind(IntEnum):
+    VARIABLE = 0
+    """One version of a variable or of a field in it."""
+    OPAQUE = 1
+    OPERATION = 2
+    BUILTIN = 3
+    ADDRESS = 4
+    CONSTANT = 5
+    """A macro, a constant at file scope, a template parameter or a `sizeof`."""
+
+
+@dataclass(frozen=True, order=True)
+class Atom:
+    """A value that a polynomial does not look into. Equal keys mean equal values."""
+
+    kind: AtomKind
+    key: str
+    name: str = field(default="", compare=False)
+    type: Type = field(default=UNKNOWN_TYPE, compare=False)
+    operands: tuple["Poly", ...] = field(default=(), compare=False)
+    value: int | None = field(default=None, compare=False)
+    is_fixed: bool = field(default=False, compare=False)
+    """The value is the same in every build."""
+    variable: Variable | None = field(default=None, compare=False)
+    node: Node | None = field(default=None, compare=False)
+    """For a variable, the statement that gave it this version; None on entry to the function."""
+    frame: Any = field(default=None, compare=False, repr=False)
+
+    @property
+    def poly(self) -> "Poly":
+        return Poly({(self,): 1})
+
+    @property
+    def is_sizeof(self) -> bool:
+        return self.kind is AtomKind.CONSTANT and self.name.startswith("sizeof")
+
+
+Monomial = tuple[Atom, ...]
+
+
+class TooComplexError(Exception):
+    pass
+
+
+class Poly:
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: dict[Monomial, int] | int = 0) -> None:
+        items = terms if isinstance(terms, dict) else {(): terms}
+        self.terms: dict[Monomial, int] = {monomial: factor for monomial, factor in items.items() if factor}
+        if len(self.terms) > _MAX_TERMS:
+            raise TooComplexError
+
+    def __add__(self, other: "Poly | int") -> "Poly":
+        terms = dict(self.terms)
+        for monomial, factor in _poly(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Poly(terms)
+
+    def __mul__(self, other: "Poly | int") -> "Poly":
+        terms: dict[Monomial, int] = {}
+        for left, left_factor in self.terms.items():
+            for right, right_factor in _poly(other).terms.items():
+                monomial = tuple(sorted(left + right))
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return Poly(terms)
+
+    def __neg__(self) -> "Poly":
+        return self * -1
+
+    def __sub__(self, other: "Poly | int") -> "Poly":
+        return self + -_poly(other)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly | int) and self.terms == _poly(other).terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    def __repr__(self) -> str:
+        terms = sorted(self.terms.items())
+        return "+".join("*".join([str(factor), *(atom.key for atom in atoms)]) for atoms, factor in terms) or "0"
+
+    @property
+    def constant(self) -> int | None:
+        """The value, if there are no atoms."""
+        return self.terms.get((), 0) if self.terms.keys() <= {()} else None
+
+    @property
+    def atoms(self) -> list[Atom]:
+        return sorted({atom for monomial in self.terms for atom in monomial})
+
+    def leaves(self) -> Iterator[Atom]:
+        """The atoms, with operations replaced by the atoms of their operands."""
+        for atom in self.atoms:
+            if atom.kind is AtomKind.OPERATION:
+                for operand in atom.operands:
+                    yield from operand.leaves()
+            else:
+                yield atom
+
+    def only(self, wanted: Callable[[Atom], bool]) -> bool:
+        return all(map(wanted, self.leaves()))
+
+    def split(self, atom: Atom) -> tuple["Poly", "Poly"]:
+        """(a, b) such that this is a * atom + b."""
+        with_atom, without = {}, {}
+        for monomial, factor in self.terms.items():
+            if atom in monomial:
+                position = monomial.index(atom)
+                with_atom[monomial[:position] + monomial[position + 1 :]] = factor
+            else:
+                without[monomial] = factor
+        return Poly(with_atom), Poly(without)
+
+    def divided(self, divisor: "Poly | int") -> "Poly | None":
+        """The exact quotient by a single term."""
+        if len(_poly(divisor).terms) != 1:
+            return None
+        ((atoms, scale),) = _poly(divisor).terms.items()
+        quotient = self
+        for atom in atoms:
+            quotient, rest = quotient.split(atom)
+            if rest != 0:
+                return None
+        if any(factor % scale for factor in quotient.terms.values()):
+            return None
+        return Poly({monomial: factor // scale for monomial, factor in quotient.terms.items()})
+
+    def replace(self, replacement: Callable[[Atom], "Poly | int | None"]) -> "Poly":
+        def replaced(atom: Atom) -> Poly:
+            found = replacement(atom)
+            if found is None and atom.kind is AtomKind.OPERATION:
+                return operation(atom.name, [operand.replace(replacement) for operand in atom.operands], atom.type)
+            return atom.poly if found is None else _poly(found)
+
+        return total(prod(map(replaced, atoms), start=Poly(factor)) for atoms, factor in self.terms.items())
+
+    def folded(self) -> "Poly":
+        """With the constants that no build can change replaced by their values."""
+        return self.replace(lambda atom: atom.value if atom.is_fixed else None)
+
+    def in_this_build(self) -> "Poly":
+        return self.replace(lambda atom: atom.value)
+
+
+def _poly(value: Poly | int) -> Poly:
+    return value if isinstance(value, Poly) else Poly(value)
+
+
+def total(polys: Iterable[Poly]) -> Poly:
+    return sum(polys, Poly())
+
+
+def builtin(name: str) -> Poly:
+    return Atom(AtomKind.BUILTIN, name, name).poly
+
+
+BLOCK_THREADS = builtin("blockDim.x") * builtin("blockDim.y") * builtin("blockDim.z")
+
+
+def _truncated(left: int, right: int) -> int:
+    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "/": _truncated,
+    "%": lambda left, right: left - right * _truncated(left, right),
+    "&": lambda left, right: left & right,
+    "|": lambda left, right: left | right,
+    "<<": lambda left, right: left << right,
+    ">>": lambda left, right: left >> right,
+    "min": min,
+    "max": max,
+}
+
+
+def operation(name: str, operands: list[Poly], type_: Type = UNKNOWN_TYPE) -> Poly:
+    """`name` is an operator of `_FOLDS`, or `either` for one of two values."""
+    left, right = operands
+    first, second = left.constant, right.constant
+    is_unsigned = type_.is_integer and not type_.signed
+    if first is not None and second is not None and name in _FOLDS:
+        undefined = (name in "/%" and second == 0) or (name in ("<<", ">>") and not 0 <= second < 64)
+        if not undefined and not (is_unsigned and min(first, second) < 0):
+            return Poly(_FOLDS[name](first, second))
+    if name in ("min", "max", "either") and left == right:
+        return left
+    if name == "<<" and second is not None and 0 <= second < 63:
+        return left * (1 << second)
+    if name == "/" and (exact := left.divided(right)) is not None:
+        return exact
+    key = f"{name}{'u' if is_unsigned and name in '/%>>' else ''}({left!r},{right!r})"
+    return Atom(AtomKind.OPERATION, key, name, type_, (left, right)).poly
+
+
+def maximum(polys: Iterable[Poly]) -> Poly:
+    kept: list[Poly] = []
+    for poly in polys:
+        gaps = [(other - poly).folded().constant for other in kept]
+        if not any(gap is not None and gap >= 0 for gap in gaps):
+            kept = [other for other, gap in zip(kept, gaps, strict=True) if gap is None] + [poly]
+    result = kept[0]
+    for poly in kept[1:]:
+        result = operation("max", [result, poly])
+    return result

@@ -1,0 +1,1 @@
+"""What a rule returns, and helpers for writing it."""

@@ -1,0 +1,59 @@
+"""Edits of declarations, which may declare several variables at once."""
+
+from collections.abc import Sequence
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.project.source import Span
+
+from .edit import Edit, remove_statement, require_exact
+
+_POINTER_PARTS = ("*", "const", "__restrict__", "__restrict", "restrict", "volatile", "&")
+
+
+def declare(type_text: str, declarator: str) -> str:
+    return f"{type_text}{declarator}" if type_text.endswith(" *") else f"{type_text} {declarator}"
+
+
+def pointer_to(type_text: str, name: str = "") -> str:
+    return declare(type_text, f"*{name}")
+
+
+def declarator_span(declaration: Node) -> Span:
+    """From the first `*` of a variable, or its name, to the end of its initialiser."""
+    require_exact(declaration.parent)
+    assert declaration.variable is not None
+    tokens = declaration.source.tokens
+    token = first = tokens.at(declaration.variable.span.start)
+    if token.text != declaration.variable.name or not declaration.span.covers(declaration.variable.span):
+        raise Obstacle("the declaration is written in a macro", declaration)
+    while (token := tokens.after(token, -1)).text in _POINTER_PARTS:
+        first = token if token.text in ("*", "&") else first
+    return Span(declaration.span.path, first.start, declaration.span.end)
+
+
+def specifiers(statement: Node) -> str:
+    """What all the variables of a declaration share, such as `const int`."""
+    return statement.source.text[statement.span.start : declarator_span(statement[0]).start].strip()
+
+
+def remove_declarators(declarations: Sequence[Node]) -> list[Edit]:
+    edits = []
+    for statement in dict.fromkeys(declaration.parent for declaration in declarations):
+        if statement.kind is not Kind.DECLARATION:
+            raise Obstacle("the variable is declared in a condition", statement)
+        kept = [child for child in statement.children if child not in declarations]
+        if not kept:
+            edits.append(remove_statement(statement))
+        for child in statement.children if kept else ():
+            if child not in kept:
+                edits.append(_remove_declarator(child, leads=child.index < kept[0].index))
+    return edits
+
+
+def _remove_declarator(declaration: Node, leads: bool) -> Edit:
+    statement, span = declaration.parent, declarator_span(declaration)
+    if leads:
+        glued = not declaration.source.text[span.start - 1].isspace()
+        return Edit(span._replace(end=declarator_span(statement[declaration.position + 1]).start), " " * glued)
+    return Edit(span._replace(start=statement[declaration.position - 1].span.end), "")

@@ -1,0 +1,32 @@
+"""Names for what a fix adds."""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import cast
+
+from cuda_refactor.model.code import Function
+from cuda_refactor.program.program import Program
+
+
+def fresh_name(program: Program, wanted: str, functions: Iterable[Function], owner: object) -> str:
+    """`wanted`, numbered if the functions already use it. The same `owner` gets the same name again."""
+    given = cast(dict[object, object], program.memo.setdefault(fresh_name, {}))
+    functions = list(functions)
+
+    def is_free(name: str) -> bool:
+        return all(
+            given.get((function.name_span, name), owner) == owner
+            and not program.mentions(function).spells(name)
+            and not program.names(function.unit).is_taken(name)
+            for function in functions
+        )
+
+    name = next(filter(is_free, (wanted + (str(number) if number > 1 else "") for number in count(1))))
+    given.update({(function.name_span, name): owner for function in functions})
+    return name
+
+
+def derived_name(stem: str, suffix: str) -> str:
+    """`row_slice` from `row`, `leftRowSlice` from `leftRow`."""
+    is_camel_case = "_" not in stem and stem[:1].islower() and stem != stem.lower()
+    return stem + suffix.capitalize() if is_camel_case else f"{stem.rstrip('_')}_{suffix}"

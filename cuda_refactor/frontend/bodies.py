@@ -1,0 +1,439 @@
+"""Lowers a function's cursors to its table of nodes, without recursion."""
+
+from dataclasses import dataclass, field
+
+from clang.cindex import Cursor, CursorKind
+
+from cuda_refactor.model.code import ANY_MEMBER, Function, Kind, Node
+from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, TypeKind, Variable
+from cuda_refactor.project.source import Span
+from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind
+
+from . import libclang
+from .entities import FUNCTION_KINDS, VARIABLE_KINDS, Entities
+
+_PLAIN_KINDS = {
+    CursorKind.COMPOUND_STMT: Kind.BLOCK,
+    CursorKind.DECL_STMT: Kind.DECLARATION,
+    CursorKind.WHILE_STMT: Kind.WHILE,
+    CursorKind.DO_STMT: Kind.DO,
+    CursorKind.CXX_FOR_RANGE_STMT: Kind.RANGE_FOR,
+    CursorKind.SWITCH_STMT: Kind.SWITCH,
+    CursorKind.CASE_STMT: Kind.CASE,
+    CursorKind.DEFAULT_STMT: Kind.CASE,
+    CursorKind.LABEL_STMT: Kind.LABEL,
+    CursorKind.GOTO_STMT: Kind.GOTO,
+    CursorKind.INDIRECT_GOTO_STMT: Kind.GOTO,
+    CursorKind.RETURN_STMT: Kind.RETURN,
+    CursorKind.BREAK_STMT: Kind.BREAK,
+    CursorKind.CONTINUE_STMT: Kind.CONTINUE,
+    CursorKind.NULL_STMT: Kind.EMPTY,
+    CursorKind.ASM_STMT: Kind.ASM,
+    CursorKind.CXX_NULL_PTR_LITERAL_EXPR: Kind.NULL,
+    CursorKind.GNU_NULL_EXPR: Kind.NULL,
+    CursorKind.CXX_THIS_EXPR: Kind.THIS,
+    CursorKind.ARRAY_SUBSCRIPT_EXPR: Kind.INDEX,
+    CursorKind.CONDITIONAL_OPERATOR: Kind.CONDITIONAL,
+    CursorKind.CXX_NEW_EXPR: Kind.NEW,
+    CursorKind.CXX_DELETE_EXPR: Kind.DELETE,
+    CursorKind.INIT_LIST_EXPR: Kind.INIT_LIST,
+    CursorKind.LAMBDA_EXPR: Kind.LAMBDA,
+    CursorKind.CXX_UNARY_EXPR: Kind.SIZEOF,
+    CursorKind.INTEGER_LITERAL: Kind.LITERAL,
+    CursorKind.FLOATING_LITERAL: Kind.LITERAL,
+    CursorKind.CHARACTER_LITERAL: Kind.LITERAL,
+    CursorKind.STRING_LITERAL: Kind.LITERAL,
+    CursorKind.CXX_BOOL_LITERAL_EXPR: Kind.LITERAL,
+    CursorKind.CSTYLE_CAST_EXPR: Kind.CAST,
+    CursorKind.CXX_STATIC_CAST_EXPR: Kind.CAST,
+    CursorKind.CXX_REINTERPRET_CAST_EXPR: Kind.CAST,
+    CursorKind.CXX_CONST_CAST_EXPR: Kind.CAST,
+    CursorKind.CXX_FUNCTIONAL_CAST_EXPR: Kind.CAST,
+}
+_ARITY = {Kind.INDEX: 2, Kind.CONDITIONAL: 3, Kind.WHILE: 2, Kind.DO: 2, Kind.RANGE_FOR: 3, Kind.SWITCH: 2}
+_SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
+_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+_WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR, CursorKind.UNEXPOSED_STMT)
+_PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaGetParameterBufferV2")
+
+
+@dataclass
+class _Draft:
+    kind: Kind
+    span: Span
+    outer: Span
+    type: Type = UNKNOWN_TYPE
+    converted: Type = UNKNOWN_TYPE
+    op: str = ""
+    name: str = ""
+    value: int | None = None
+    variable: Variable | None = None
+    callee: Callee | None = None
+    spelled_at: tuple[str, int] | None = None
+    cursor: Cursor | None = None
+    exact: bool = True
+    parent: int = 0
+    children: list[int] = field(default_factory=list)
+
+
+Parts = list[Cursor | Kind]
+"""A node's children. A `Kind` stands for one that is implied and has no cursor."""
+
+
+def _kind(cursor: Cursor) -> CursorKind:
+    try:
+        return cursor.kind
+    except ValueError:  # a kind newer than the bindings
+        return CursorKind.NOT_IMPLEMENTED
+
+
+def _code(cursor: Cursor) -> list[Cursor]:
+    """The children that are evaluated or declare variables."""
+    return [
+        child
+        for child in cursor.get_children()
+        if (kind := _kind(child)) in (CursorKind.VAR_DECL, CursorKind.PARM_DECL, CursorKind.VARIABLE_REF)
+        or kind in (CursorKind.NOT_IMPLEMENTED, CursorKind.UNEXPOSED_DECL)
+        or kind.is_expression()
+        or kind.is_statement()
+    ]
+
+
+def lower_body(function: Function, cursor: Cursor, entities: Entities) -> None:
+    drafts = _Lowering(function, entities).run(cursor)
+    _mark_macro_parts(drafts, function)
+    ends = list(range(1, len(drafts) + 1))
+    for index in reversed(range(1, len(drafts))):
+        ends[drafts[index].parent] = max(ends[drafts[index].parent], ends[index])
+    for index, d in enumerate(drafts):
+        links = (function, index, ends[index], d.parent, tuple(d.children))
+        facts = (d.kind, d.span, d.outer, d.exact, d.type, d.converted, d.op, d.name, d.value, d.variable, d.callee, d.spelled_at)
+        function.nodes.append(Node(*links, *facts))
+
+
+def _mark_macro_parts(drafts: list[_Draft], function: Function) -> None:
+    """Nodes from a macro's body all get the extent of its use, so they touch their siblings or fill their parent."""
+    for parent in drafts:
+        children = [drafts[index] for index in parent.children if drafts[index].span.start < drafts[index].span.end]
+        for child in children:
+            fills_parent = child.outer == parent.span and parent.kind not in (Kind.CONSTRUCT, Kind.CALL, Kind.OPAQUE)
+            if fills_parent or (not parent.exact and child.outer.covers(parent.span)):
+                child.exact = False
+        if parent.kind not in (Kind.FUNCTION, Kind.DECLARATION, Kind.LAMBDA):
+            for left, right in zip(children, children[1:], strict=False):
+                if left.outer.overlaps(right.outer) and (_starts_in_macro(left) or _starts_in_macro(right)):
+                    left.exact = left.exact and right.outer.covers(left.outer) and left.outer != right.outer
+                    right.exact = right.exact and left.outer.covers(right.outer) and left.outer != right.outer
+    for draft in drafts:
+        if draft.exact and draft.kind is not Kind.FUNCTION:
+            draft.exact = _is_balanced(draft.span, function)
+
+
+def _starts_in_macro(draft: _Draft) -> bool:
+    start = draft.cursor.extent.start if draft.cursor is not None else None
+    return start is None or libclang.place(start) != libclang.place(start, spelled=True)
+
+
+def _is_balanced(span: Span, function: Function) -> bool:
+    """False where a node starts in a macro's body and ends in one of its arguments, or the reverse."""
+    if span.end - span.start > 200:
+        return True
+    words = [token.text for token in function.source.tokens.between(span.start, span.end)]
+    return bool(words) and words.count("(") == words.count(")")
+
+
+class _Lowering:
+    def __init__(self, function: Function, entities: Entities) -> None:
+        self.function = function
+        self.entities = entities
+        self.tokens = function.source.tokens
+
+    def run(self, root: Cursor) -> list[_Draft]:
+        drafts = [_Draft(Kind.FUNCTION, self.function.span, self.function.span)]
+        parts = _code(root)
+        parameters = [part for part in parts if part.kind == CursorKind.PARM_DECL]
+        others = [part for part in parts if part.kind != CursorKind.PARM_DECL]
+        others.sort(key=lambda part: part.kind == CursorKind.COMPOUND_STMT)
+        pending: list[tuple[Cursor | Kind, int]] = [(part, 0) for part in reversed(parameters + others)]
+        while pending:
+            part, parent = pending.pop()
+            children: Parts = []
+            if isinstance(part, Kind):
+                nowhere = Span(self.function.source.path, drafts[parent].span.start, drafts[parent].span.start)
+                draft = _Draft(part, nowhere, nowhere, exact=False)
+            else:
+                draft, children = self._lower(part, drafts[parent])
+            draft.parent = parent
+            drafts[parent].children.append(len(drafts))
+            pending += [(child, len(drafts)) for child in reversed(children)]
+            drafts.append(draft)
+        return drafts
+
+    def _is_omitted(self, cursor: Cursor) -> bool:
+        """A default argument."""
+        return _kind(cursor) == CursorKind.UNEXPOSED_EXPR and not self.entities.extent(cursor).path
+
+    def _unwrap(self, cursor: Cursor) -> Cursor:
+        """Skips parentheses, implicit conversions and `#pragma unroll`."""
+        while (kind := _kind(cursor)) in _WRAPPERS:
+            inner = _code(cursor)
+            if kind == CursorKind.UNEXPOSED_EXPR and inner and self._builtin(inner[0]):
+                return inner[0]
+            if kind == CursorKind.UNEXPOSED_STMT and inner and inner[-1].kind.is_statement():
+                inner = inner[-1:]
+            if len(inner) != 1 or (kind == CursorKind.UNEXPOSED_EXPR and cursor.extent != inner[0].extent):
+                break
+            cursor = inner[0]
+        return cursor
+
+    def _builtin(self, cursor: Cursor) -> str | None:
+        if _kind(cursor) != CursorKind.MEMBER_REF_EXPR:
+            return None
+        base = cursor
+        while inner := _code(base):
+            base = inner[0]
+            if _kind(base) not in (*_WRAPPERS, CursorKind.DECL_REF_EXPR):
+                return None
+        if _kind(base) != CursorKind.DECL_REF_EXPR or "__cuda_builtin_" not in base.type.spelling:
+            return None
+        path, offset = self.entities.spelled_at(cursor)
+        source = self.entities.unit.sources.get(path)
+        axis = libclang.spelling(cursor)[-1:]
+        if not axis and source:
+            axis = source.tokens.after(source.tokens.at(offset), 2).text
+        name = libclang.spelling(base)
+        return f"{name}.{axis}" if name in _BUILTINS and axis in ("x", "y", "z") else None
+
+    def _lower(self, wrapped: Cursor, parent: _Draft) -> tuple[_Draft, Parts]:
+        cursor, types = self._unwrap(wrapped), self.entities.types
+        kind = _kind(cursor)
+        span = self.entities.extent(cursor)
+        outer = span if cursor is wrapped else self.entities.extent(wrapped)
+        if outer != span and not (outer.covers(span) and self.tokens.at(outer.start).text in ("(", "#")):
+            outer = span
+        draft = _Draft(Kind.OPAQUE, span, outer, cursor=cursor)
+        if span.path != parent.span.path or not self.function.span.covers(span) or span.start > span.end:
+            draft.span = draft.outer = parent.span
+            draft.exact = False
+        if kind.is_expression():
+            draft.type, draft.converted = types.lower(cursor.type), types.lower(wrapped.type)
+        parts = self._describe(cursor, kind, draft)
+        if len(parts) != _ARITY.get(draft.kind, len(parts)) or (draft.kind is Kind.CAST and len(parts) != 1):
+            draft.kind = Kind.OPAQUE
+        if draft.type.is_integer and draft.value is None and self._may_be_constant(draft):
+            draft.value = libclang.evaluate(cursor)
+        return draft, parts
+
+    def _may_be_constant(self, draft: _Draft) -> bool:
+        if draft.kind in (Kind.LITERAL, Kind.SIZEOF, Kind.CALL, Kind.CAST, Kind.OPAQUE):
+            return True
+        first = self.tokens.at(draft.span.start)
+        is_macro = first.kind is TokenKind.WORD and first.end == draft.span.end
+        return is_macro and draft.kind in (Kind.BINARY, Kind.UNARY, Kind.CONDITIONAL)
+
+    def _describe(self, cursor: Cursor, kind: CursorKind, draft: _Draft) -> Parts:
+        parts = _code(cursor)
+        if kind in _PLAIN_KINDS:
+            draft.kind = _PLAIN_KINDS[kind]
+            if draft.kind is Kind.NEW:
+                draft.spelled_at = self.entities.spelled_at(cursor)
+            elif draft.kind is Kind.DECLARATION:
+                draft.span = draft.outer = self._with_specifiers(draft.span)
+            elif draft.kind is Kind.SIZEOF:
+                draft.name = self._sizeof_text(cursor)
+            return [*parts]
+        if kind in (CursorKind.VAR_DECL, CursorKind.PARM_DECL):
+            return self._variable(cursor, parts, draft)
+        if kind in (CursorKind.DECL_REF_EXPR, CursorKind.VARIABLE_REF):
+            self._name(cursor, draft)
+            return []
+        if kind == CursorKind.MEMBER_REF_EXPR:
+            return self._member(cursor, parts, draft)
+        if kind == CursorKind.UNARY_OPERATOR:
+            draft.kind, draft.op = Kind.UNARY, libclang.unary_operator(cursor)
+        elif kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR) and len(parts) == 2:
+            draft.op = libclang.binary_operator(cursor)
+            assigns = draft.op.endswith("=") and draft.op not in ("==", "!=", "<=", ">=")
+            draft.kind = Kind.ASSIGN if assigns else Kind.BINARY
+        elif kind == CursorKind.IF_STMT:
+            return self._if(parts, draft)
+        elif kind == CursorKind.FOR_STMT:
+            return self._for(cursor, parts, draft)
+        elif kind == CursorKind.CALL_EXPR:
+            return self._call(cursor, [part for part in parts if not self._is_omitted(part)], draft)
+        elif kind == CursorKind.UNEXPOSED_EXPR and parts and self._is_broken_call(parts[0], draft):
+            return self._call(cursor, parts, draft)
+        return [*parts]
+
+    def _with_specifiers(self, span: Span) -> Span:
+        """Clang starts a declaration after leading attributes and after the words that `dialect` hid."""
+        while (before := self.tokens.before(span.start)).text in _SPECIFIERS and before.directive < 0:
+            span = span._replace(start=before.start)
+        return span
+
+    def _sizeof_text(self, cursor: Cursor) -> str:
+        """`sizeof(T)` as written, also in a macro's body, unless it uses the macro's parameters."""
+        path, offset = self.entities.spelled_at(cursor)
+        source = self.entities.unit.sources.get(path)
+        if source is None:
+            return ""
+        keyword = source.tokens.at(offset)
+        close = source.tokens.partner(source.tokens.after(keyword))
+        words = {token.text for token in source.tokens.between(offset, close.end)}
+        for macro in source.directives.macros:
+            if macro.name.directive == keyword.directive and words & set(macro.parameters or ()):
+                return ""
+        return source.text[offset : close.end] if close.text == ")" else ""
+
+    def _variable(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+        draft.kind, draft.variable = Kind.VARIABLE, self.entities.variable(cursor)
+        draft.type = draft.converted = draft.variable.type
+        draft.spelled_at = self.entities.spelled_at(cursor)
+        parts = [part for part in parts if part.kind != CursorKind.PARM_DECL]
+        if cursor.kind == CursorKind.PARM_DECL:
+            return []
+        initialiser = libclang.initialiser(cursor)
+        if initialiser is None:
+            return [*parts]
+        draft.op = "="
+        return [*(part for part in parts[:-1] if part.extent != initialiser.extent), initialiser]
+
+    def _name(self, cursor: Cursor, draft: _Draft) -> None:
+        draft.spelled_at = self.entities.spelled_at(cursor)
+        target = cursor.referenced
+        if target is not None and target.kind in VARIABLE_KINDS:
+            draft.kind, draft.variable = Kind.NAME, self.entities.variable(target)
+            draft.name, draft.value = draft.variable.name, draft.variable.constant
+            if cursor.kind == CursorKind.VARIABLE_REF or draft.variable.type is UNKNOWN_TYPE:
+                draft.type = draft.converted = draft.variable.type.value
+        elif callee := self._callee(cursor):
+            draft.kind, draft.callee, draft.name = Kind.FUNCTION_NAME, callee, callee.name
+
+    def _callee(self, reference: Cursor) -> Callee | None:
+        if _kind(reference) not in (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR):
+            return None
+        for child in reference.get_children():
+            if child.kind == CursorKind.OVERLOADED_DECL_REF:
+                return self.entities.overloaded(child)
+        target = reference.referenced
+        if target is not None and target.kind == CursorKind.OVERLOADED_DECL_REF:
+            return self.entities.overloaded(target)
+        return self.entities.callee(target) if target is not None and target.kind in FUNCTION_KINDS else None
+
+    def _member_token(self, cursor: Cursor) -> Token:
+        """The name after the dot. In a template, Clang has neither its text nor its place."""
+        token = self.tokens.before(self.entities.extent(cursor).end)
+        return token if self.tokens.after(token, -1).text in (".", "->") else NO_TOKEN
+
+    def _member_name(self, cursor: Cursor) -> str:
+        return libclang.spelling(cursor) or self._member_token(cursor).text or ANY_MEMBER
+
+    def _access_operator(self, cursor: Cursor, base: Cursor) -> str:
+        is_arrow = self.tokens.after(self._member_token(cursor), -1).text == "->"
+        return "->" if is_arrow or self.entities.types.lower(base.type).is_indexable else "."
+
+    def _member(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+        if builtin := self._builtin(cursor):
+            draft.kind, draft.name = Kind.BUILTIN, builtin
+            draft.type = Type(TypeKind.INTEGER, "unsigned", "unsigned int", 4, 4)
+            draft.converted = draft.converted if draft.converted.is_arithmetic else draft.type
+            return []
+        target = cursor.referenced
+        if target is not None and target.kind == CursorKind.VAR_DECL:
+            self._name(cursor, draft)
+            return []
+        draft.kind, draft.name = Kind.MEMBER, self._member_name(cursor)
+        draft.op = self._access_operator(cursor, parts[0]) if parts else "->"
+        return [parts[0]] if parts else [Kind.THIS]
+
+    def _if(self, parts: list[Cursor], draft: _Draft) -> Parts:
+        declared = (CursorKind.VAR_DECL, CursorKind.DECL_STMT)
+        leading = next((index for index, part in enumerate(parts) if _kind(part) not in declared), 0)
+        opener = self.tokens.after(self.tokens.at(draft.span.start))
+        if self.tokens.at(draft.span.start).text == "if" and len(parts) > 2:
+            close = self.tokens.partner(self.tokens.after(opener) if opener.text == "constexpr" else opener)
+            leading = max(leading, sum(self.entities.extent(part).end <= close.start for part in parts) - 1)
+        if len(parts) - leading not in (2, 3):
+            return [*parts]
+        draft.kind = Kind.IF
+        return [*parts, Kind.EMPTY] if len(parts) - leading == 2 else [*parts]
+
+    def _for(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+        """Clang lists only the parts that are present, so the semicolons tell which they are."""
+        path, offset = self.entities.spelled_at(cursor)
+        source = self.entities.unit.sources.get(path)
+        if source is None or not parts:
+            return [*parts]
+        opener = source.tokens.after(source.tokens.at(offset))
+        header = source.tokens.between(opener.start, source.tokens.partner(opener).end)
+        marks = [0, *(index for index, token in enumerate(header) if token.text == ";"), len(header) - 1]
+        present = [after - before > 1 for before, after in zip(marks, marks[1:], strict=False)]
+        if len(parts) == 4 and _kind(parts[1]) != CursorKind.VAR_DECL:
+            present = [True] * 3
+        if len(present) != 3 or sum(present) != len(parts) - 1:
+            draft.op = "loop"
+            return [*parts]
+        draft.kind = Kind.FOR
+        remaining = iter(parts)
+        return [*(next(remaining) if is_present else Kind.EMPTY for is_present in present), parts[-1]]
+
+    def _is_broken_call(self, first: Cursor, draft: _Draft) -> bool:
+        """A call with an error in it, which Clang keeps as a bare list of its parts."""
+        end = self.entities.extent(first).end
+        is_call = self.tokens.at(end).text in ("(", "<<<", "<<", "<") and end < draft.span.end
+        return is_call and self._callee(self._unwrap(first)) is not None
+
+    def _call(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+        draft.kind = Kind.CALL
+        target = cursor.referenced if cursor.kind == CursorKind.CALL_EXPR else None
+        if target is not None and target.kind == CursorKind.CONSTRUCTOR:
+            draft.kind, draft.callee = Kind.CONSTRUCT, self.entities.callee(target)
+            return [*parts]
+        heads = [self._unwrap(part) for part in parts[:2]]
+        for position, head in enumerate(heads):
+            callee = self._callee(head) if _kind(head) == CursorKind.DECL_REF_EXPR else None
+            if callee and callee.name.startswith("operator") and not callee.name.isidentifier():
+                return self._operator(callee, parts[:position] + parts[position + 1 :], draft)
+        first = next(cursor.get_children(), None)
+        if not parts or (first is not None and first.kind in (CursorKind.TYPE_REF, CursorKind.TEMPLATE_REF)):
+            draft.kind = Kind.CAST if len(parts) == 1 and draft.type.kind is TypeKind.PARAMETER else Kind.CONSTRUCT
+            return [*parts]
+        head = heads[0]
+        draft.callee, draft.spelled_at = self._callee(head), self.entities.spelled_at(head)
+        if len(heads) > 1 and _kind(heads[1]) == CursorKind.CALL_EXPR and heads[1].spelling in _PUSH_CONFIGURATION:
+            configuration = [part for part in _code(heads[1])[1:] if not self._is_omitted(part)]
+            draft.kind, draft.op = Kind.LAUNCH, str(len(configuration))
+            draft.name = draft.callee.name if draft.callee else ""
+            return [*configuration, *parts[2:], *([] if draft.callee else parts[:1])]
+        if _kind(head) == CursorKind.MEMBER_REF_EXPR and (draft.callee or head.referenced is None):
+            draft.callee = draft.callee or Callee(self._member_name(head), is_method=True)
+            draft.name = draft.callee.name
+            if not draft.callee.is_method:
+                return [*parts[1:]]
+            base = _code(head)
+            draft.op = self._access_operator(head, base[0]) if base else "->"
+            return [base[0] if base else Kind.THIS, *parts[1:]]
+        if draft.callee is None:
+            draft.op = "()"
+            return [*parts]
+        draft.name = draft.callee.name
+        return [*parts[1:]]
+
+    def _operator(self, callee: Callee, operands: list[Cursor], draft: _Draft) -> Parts:
+        symbol = callee.name.removeprefix("operator").strip()
+        if callee.is_implicit and symbol == "=":
+            draft.kind, draft.op = Kind.ASSIGN, "="
+        elif draft.type.kind is TypeKind.UNKNOWN and symbol not in ("()", "[]", "->") and self._is_generic(operands):
+            # In a template, Clang makes every operator a call once any overload of it is declared.
+            assigns = symbol.endswith("=") and symbol not in ("==", "!=", "<=", ">=")
+            if symbol in ("++", "--"):
+                draft.kind, draft.op = Kind.UNARY, ("post" if len(operands) == 2 else "") + symbol
+                return [operands[0]]
+            draft.kind = Kind.UNARY if len(operands) == 1 else Kind.ASSIGN if assigns else Kind.BINARY
+            draft.op = symbol
+        else:
+            draft.callee, draft.name, draft.op = callee, callee.name, "." if callee.is_method else ""
+        return [*operands]
+
+    def _is_generic(self, operands: list[Cursor]) -> bool:
+        return all(self.entities.types.lower(operand.type).kind is not TypeKind.RECORD for operand in operands)

@@ -1,0 +1,204 @@
+"""Lowers what expressions refer to: files, types, variables and callees."""
+
+import os
+from dataclasses import replace
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind
+
+from cuda_refactor.model.code import Unit
+from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Storage, Type, Variable
+from cuda_refactor.project.source import Span
+from cuda_refactor.project.tree import Tree
+
+from . import libclang
+from .types import TypeTable
+
+FUNCTION_KINDS = (
+    CursorKind.FUNCTION_DECL,
+    CursorKind.FUNCTION_TEMPLATE,
+    CursorKind.CXX_METHOD,
+    CursorKind.CONSTRUCTOR,
+    CursorKind.DESTRUCTOR,
+    CursorKind.CONVERSION_FUNCTION,
+)
+VARIABLE_KINDS = (
+    CursorKind.VAR_DECL,
+    CursorKind.PARM_DECL,
+    CursorKind.ENUM_CONSTANT_DECL,
+    CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
+)
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/local/cuda")
+
+
+def qualified_name(cursor: Cursor) -> str:
+    parts = [libclang.spelling(cursor)]
+    scope = cursor.semantic_parent
+    while scope is not None and scope.kind != CursorKind.TRANSLATION_UNIT and scope.kind not in FUNCTION_KINDS:
+        name = libclang.spelling(scope)
+        if name.isidentifier() and (scope.kind != CursorKind.ENUM_DECL or scope.is_scoped_enum()):
+            parts.append(name)
+        scope = scope.semantic_parent
+    return "::".join(reversed(parts))
+
+
+def template_chain(cursor: Cursor) -> list[Cursor]:
+    """A function, then each template that it is made from."""
+    chain = [cursor]
+    while (template := chain[-1].specialized_template) is not None and template not in chain:
+        chain.append(template)
+    return chain
+
+
+class Entities:
+    def __init__(self, unit: Unit, tree: Tree) -> None:
+        self.unit = unit
+        self.tree = tree
+        self.types = TypeTable()
+        self.instantiations: list[Cursor] = []
+        """The user's templates, once for each set of arguments that lowered code uses them with."""
+        self._paths: dict[int, str] = {0: ""}
+        self._variables: dict[Cursor, Variable] = {}
+        self._callees: dict[Cursor, Callee] = {}
+
+    def path(self, handle: int) -> str:
+        if handle not in self._paths:
+            self._paths[handle] = os.path.realpath(os.fsdecode(libclang.file_name(handle)))
+        return self._paths[handle]
+
+    def is_users(self, handle: int) -> bool:
+        return self.path(handle) in self.unit.sources
+
+    def owns(self, cursor: Cursor) -> bool:
+        """Whether a declaration is the user's. Notes headers that only the build's flags lead to."""
+        location = cursor.location
+        path = self.path(libclang.place(location)[0])
+        if path not in self.unit.sources:
+            if not path or location.is_in_system_header or path.startswith(_SYSTEM_FOLDERS):
+                return False
+            if not self.tree.text(path):
+                return False
+            self.unit.sources[path] = self.tree.source(path)
+        return True
+
+    def extent(self, cursor: Cursor) -> Span:
+        extent = cursor.extent
+        (handle, start), (_, end) = libclang.place(extent.start), libclang.place(extent.end)
+        return Span(self.path(handle), start, end)
+
+    def name_span(self, cursor: Cursor) -> Span:
+        handle, offset = libclang.place(cursor.location)
+        return Span(self.path(handle), offset, offset + len(libclang.spelling(cursor).partition("<")[0]))
+
+    def spelled_at(self, cursor: Cursor) -> tuple[str, int]:
+        handle, offset = libclang.place(cursor.location, spelled=True)
+        return self.path(handle), offset
+
+    def variable(self, cursor: Cursor) -> Variable:
+        if cursor not in self._variables:
+            type_ = UNKNOWN_TYPE if libclang.is_invalid(cursor) else self.types.lower(cursor.type)
+            name, span = libclang.spelling(cursor), self.name_span(cursor)
+            storage = self._storage(cursor, span)
+            scope = cursor.lexical_parent
+            at_file_scope = storage not in (Storage.LOCAL, Storage.PARAMETER, Storage.TEMPLATE) and (
+                scope is None or scope.kind not in FUNCTION_KINDS
+            )
+            full_name = qualified_name(cursor) if at_file_scope else name
+            constant = self._constant(cursor, type_)
+            self._variables[cursor] = Variable(name, full_name, type_, storage, span, at_file_scope, constant)
+        return self._variables[cursor]
+
+    def _storage(self, cursor: Cursor, span: Span) -> Storage:
+        if cursor.kind == CursorKind.PARM_DECL:
+            return Storage.PARAMETER
+        if cursor.kind == CursorKind.TEMPLATE_NON_TYPE_PARAMETER:
+            return Storage.TEMPLATE
+        if cursor.kind != CursorKind.VAR_DECL:
+            return Storage.STATIC
+        is_extern = cursor.storage_class == cindex.StorageClass.EXTERN
+        is_shared = cursor.has_attrs() and any(c.kind == CursorKind.CUDASHARED_ATTR for c in cursor.get_children())
+        words = self._specifiers(span) if is_shared or is_extern else []
+        if is_shared or "__shared__" in words:
+            return Storage.DYNAMIC_SHARED if is_extern or "extern" in words else Storage.SHARED
+        scope = cursor.semantic_parent
+        in_function = scope is not None and scope.kind in FUNCTION_KINDS
+        is_static = is_extern or cursor.storage_class == cindex.StorageClass.STATIC
+        return Storage.LOCAL if in_function and not is_static else Storage.STATIC
+
+    def _specifiers(self, name: Span) -> list[str]:
+        """The words before a declared name. Clang drops or never sees those of an `extern __shared__` scalar."""
+        source = self.unit.sources.get(name.path)
+        words: list[str] = []
+        if source:
+            token = source.tokens.before(name.start)
+            while token.text not in (";", "{", "}", "") and token.directive < 0:
+                words.append(token.text)
+                token = source.tokens.after(token, -1)
+        return words
+
+    @staticmethod
+    def _constant(cursor: Cursor, type_: Type) -> int | None:
+        if cursor.kind == CursorKind.ENUM_CONSTANT_DECL:
+            return int(cursor.enum_value) if type_.is_integer else None
+        if cursor.kind == CursorKind.VAR_DECL and type_.const and type_.is_integer and not type_.volatile:
+            return libclang.evaluate(cursor)
+        return None
+
+    def callee(self, cursor: Cursor) -> Callee:
+        if cursor not in self._callees:
+            self._callees[cursor] = self._callee(cursor)
+        return self._callees[cursor]
+
+    def _callee(self, cursor: Cursor) -> Callee:
+        chain, users = template_chain(cursor), self.owns(cursor)
+        is_template = cursor.kind == CursorKind.FUNCTION_TEMPLATE
+        if users and len(chain) > 1 and not is_template:
+            self.instantiations.append(cursor)
+        kind = libclang.templated_kind(cursor) if is_template else cursor.kind
+        is_method = kind in (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION) and not cursor.is_static_method()
+        parameters = None
+        if cursor.type.kind == cindex.TypeKind.FUNCTIONPROTO:
+            parameters = tuple(self.types.lower(type_) for type_ in cursor.type.argument_types())
+        owner = cursor.semantic_parent
+        return Callee(
+            name=libclang.spelling(cursor).partition("<")[0] if kind == CursorKind.CONSTRUCTOR else cursor.spelling,
+            qualified_name=qualified_name(cursor),
+            candidates=(tuple(link.get_usr() for link in chain),) if users else (),
+            library=not users,
+            parameters=parameters,
+            is_method=is_method,
+            is_const=is_method and cursor.is_const_method(),
+            is_virtual=is_method and cursor.is_virtual_method(),
+            is_implicit=cursor.is_default_method() and owner is not None and self.types.copies_bytes(owner.type),
+            template_arguments=self.template_arguments(cursor),
+        )
+
+    def overloaded(self, reference: Cursor) -> Callee:
+        """A name that is looked up again in each instantiation."""
+        options = []
+        for cursor in libclang.overloads(reference):
+            inner = cursor.get_definition() if cursor.kind not in FUNCTION_KINDS else cursor
+            options.append(self.callee(inner) if inner is not None and inner.kind in FUNCTION_KINDS else None)
+        known = [option for option in options if option]
+        name = libclang.spelling(reference)
+        if len(options) == 1 and known:
+            return replace(known[0], name=name)
+        return Callee(
+            name=name,
+            qualified_name=known[0].qualified_name if known else name,
+            candidates=tuple(chain for option in known for chain in option.candidates),
+            library=len(known) < len(options) or any(option.library for option in known),
+            is_method=any(option.is_method for option in known),
+        )
+
+    def template_arguments(self, cursor: Cursor) -> tuple[Type | int | None, ...]:
+        arguments: list[Type | int | None] = []
+        for position in range(max(0, cursor.get_num_template_arguments())):
+            kind = cindex.conf.lib.clang_Cursor_getTemplateArgumentKind(cursor, position)
+            if kind == cindex.TemplateArgumentKind.TYPE.value:
+                arguments.append(self.types.lower(cursor.get_template_argument_type(position)))
+            elif kind == cindex.TemplateArgumentKind.INTEGRAL.value:
+                arguments.append(int(cursor.get_template_argument_value(position)))
+            else:
+                arguments.append(None)
+        return tuple(arguments)

@@ -1,0 +1,1 @@
+"""The typed, immutable picture of the code that everything else works on."""

@@ -1,0 +1,295 @@
+"""Functions as flat tables of nodes, so that any depth pickles and walks without recursion."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tokens import Token
+
+from .types import Callee, Type, Variable
+
+
+class Kind(Enum):
+    """Parentheses and implicit conversions have no nodes. Comments list the children."""
+
+    FUNCTION = auto()  # parameters…, member initialisers…, body
+    BLOCK = auto()
+    DECLARATION = auto()  # variables…
+    VARIABLE = auto()  # array sizes…, initialiser
+    IF = auto()  # variables…, condition, then, else (EMPTY if there is none)
+    FOR = auto()  # start, condition, step, body; EMPTY where left out
+    WHILE = auto()  # condition, body
+    DO = auto()  # body, condition
+    RANGE_FOR = auto()  # variable, range, body
+    SWITCH = auto()  # value, body
+    CASE = auto()  # values…, statement
+    LABEL = auto()
+    GOTO = auto()
+    RETURN = auto()
+    BREAK = auto()
+    CONTINUE = auto()
+    EMPTY = auto()
+    ASM = auto()
+    LITERAL = auto()
+    NULL = auto()
+    NAME = auto()
+    FUNCTION_NAME = auto()
+    BUILTIN = auto()  # threadIdx.x and its kin
+    THIS = auto()
+    MEMBER = auto()  # object
+    INDEX = auto()  # base, index
+    UNARY = auto()
+    BINARY = auto()
+    ASSIGN = auto()  # target, value; `op` is `=`, `+=`, …
+    CONDITIONAL = auto()
+    CAST = auto()
+    CALL = auto()  # arguments…, after the object if `op` is `.` or `->`, or after the pointer if it is `()`
+    CONSTRUCT = auto()  # arguments…
+    LAUNCH = auto()  # configuration…, arguments…
+    NEW = auto()
+    DELETE = auto()
+    SIZEOF = auto()
+    INIT_LIST = auto()
+    LAMBDA = auto()  # captures…, parameters…, body
+    OPAQUE = auto()
+
+
+ANY_MEMBER = "?"
+"""The name of a member that only an instantiation could tell."""
+LOOPS = (Kind.FOR, Kind.WHILE, Kind.DO, Kind.RANGE_FOR)
+JUMPS = (Kind.RETURN, Kind.BREAK, Kind.CONTINUE, Kind.GOTO)
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Node:
+    function: "Function"
+    index: int
+    """Position in the function's table, which is in source order, parents first."""
+    end: int
+    parent_index: int
+    child_indices: tuple[int, ...]
+    kind: Kind
+    span: Span
+    outer: Span
+    """With the parentheses around it."""
+    exact: bool
+    """The span's text means this node and no more. False for a part of a macro's body."""
+    type: Type
+    converted: Type
+    """The type after implicit conversions."""
+    op: str
+    name: str
+    value: int | None
+    variable: Variable | None
+    callee: Callee | None
+    spelled_at: tuple[str, int] | None
+    """Where its name is written, which may be in a macro's body."""
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.name} {self.text[:40]!r}>"
+
+    def __getitem__(self, position: int) -> "Node":
+        return self.function.nodes[self.child_indices[position]]
+
+    @property
+    def children(self) -> list["Node"]:
+        nodes = self.function.nodes
+        return [nodes[index] for index in self.child_indices]
+
+    @property
+    def parent(self) -> "Node":
+        """The root is its own parent."""
+        return self.function.nodes[self.parent_index]
+
+    @property
+    def position(self) -> int:
+        return self.parent.child_indices.index(self.index)
+
+    @property
+    def source(self) -> SourceFile:
+        return self.function.source
+
+    @property
+    def text(self) -> str:
+        return self.source.slice(self.span)
+
+    @property
+    def tokens(self) -> list[Token]:
+        return self.source.tokens.between(self.span.start, self.span.end)
+
+    @property
+    def line(self) -> int:
+        return self.source.line_number(self.span.start)
+
+    def walk(self) -> list["Node"]:
+        return self.function.nodes[self.index : self.end]
+
+    def find(self, *kinds: Kind) -> list["Node"]:
+        return [node for node in self.walk() if node.kind in kinds]
+
+    def contains(self, other: "Node") -> bool:
+        return self.function is other.function and self.index <= other.index < self.end
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self
+        while node.index:
+            node = node.parent
+            yield node
+
+    def enclosing(self, *kinds: Kind) -> "Node | None":
+        return next((node for node in self.ancestors() if node.kind in kinds), None)
+
+    def child_towards(self, descendant: "Node") -> "Node":
+        return next(child for child in self.children if child.contains(descendant))
+
+    def common_ancestor(self, other: "Node") -> "Node":
+        return next(node for node in (self, *self.ancestors()) if node.contains(other))
+
+    def is_op(self, kind: Kind, *operators: str) -> bool:
+        return self.kind is kind and self.op in operators
+
+    def names(self, variable: Variable | None) -> bool:
+        return self.kind is Kind.NAME and self.variable is variable
+
+    @property
+    def initialiser(self) -> "Node | None":
+        return self[-1] if self.is_op(Kind.VARIABLE, "=") else None
+
+    @property
+    def receiver(self) -> "Node | None":
+        return self[0] if self.is_op(Kind.CALL, ".", "->") else None
+
+    @property
+    def arguments(self) -> list["Node"]:
+        return self.children[1:] if self.is_op(Kind.CALL, ".", "->", "()") else self.children
+
+    @property
+    def is_statement(self) -> bool:
+        """Whether it stands where a statement does. An expression can."""
+        parent = self.parent
+        if parent.kind is Kind.IF:
+            return self.index in parent.child_indices[-2:]
+        if parent.kind is Kind.DO:
+            return self.index == parent.child_indices[0]
+        if parent.kind in (*LOOPS, Kind.SWITCH, Kind.CASE, Kind.LABEL, Kind.LAMBDA, Kind.FUNCTION):
+            return self.index == parent.child_indices[-1]
+        return parent.kind is Kind.BLOCK
+
+    @property
+    def statement(self) -> "Node":
+        return next((node for node in (self, *self.ancestors()) if node.is_statement), self)
+
+    @property
+    def statements(self) -> list["Node"]:
+        """A block's statements, or this one alone."""
+        return [node for node in (self.children if self.kind is Kind.BLOCK else [self]) if node.kind is not Kind.EMPTY]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One declaration of a function, with or without a body."""
+
+    symbol: str
+    name_span: Span
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    unit: "Unit"
+    source: SourceFile
+    symbol: str
+    name: str
+    qualified_name: str
+    span: Span
+    name_span: Span
+    result: Type
+    is_kernel: bool
+    on_device: bool
+    on_host: bool
+    is_internal: bool
+    is_method: bool
+    is_virtual: bool
+    is_special: bool
+    """A constructor, destructor or operator, which can run without its name being written."""
+    template_parameters: tuple[str, ...]
+    """Its own, then those of enclosing class templates."""
+    specializes: str | None
+    nodes: list[Node] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def body(self) -> Node:
+        return self.root[-1]
+
+    @cached_property
+    def parameters(self) -> list[Variable]:
+        return [node.variable for node in self.root.children if node.kind is Kind.VARIABLE and node.variable]
+
+    @cached_property
+    def _by_variable(self) -> dict[Variable, list[Node]]:
+        table: dict[Variable, list[Node]] = {}
+        for node in self.nodes:
+            if node.variable:
+                table.setdefault(node.variable, []).append(node)
+        return table
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Every variable that it declares or names."""
+        return list(self._by_variable)
+
+    def mentions(self, variable: Variable) -> list[Node]:
+        return [node for node in self._by_variable.get(variable, []) if node.kind is Kind.NAME]
+
+    def declaration(self, variable: Variable) -> Node | None:
+        return next((node for node in self._by_variable.get(variable, []) if node.kind is Kind.VARIABLE), None)
+
+    @cached_property
+    def calls(self) -> list[Node]:
+        return self.root.find(Kind.CALL, Kind.CONSTRUCT)
+
+    @cached_property
+    def has_goto(self) -> bool:
+        return bool(self.root.find(Kind.GOTO))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A compiler error."""
+
+    span: Span
+    message: str
+
+
+TemplateArguments = dict[str, Type | int | None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Unit:
+    """One parsed file with the user's headers that it includes."""
+
+    path: str
+    command_line_macros: frozenset[str]
+    sources: dict[str, SourceFile] = field(default_factory=dict)
+    functions: list[Function] = field(default_factory=list)
+    declarations: list[Declaration] = field(default_factory=list)
+    named_values: list[tuple[str, Span]] = field(default_factory=list)
+    """Qualified names of types and variables outside functions, with the extent of their declarations."""
+    instances: dict[str, list[TemplateArguments]] = field(default_factory=dict)
+    inactive: list[Span] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @cached_property
+    def definitions(self) -> dict[str, Function]:
+        return {function.symbol: function for function in self.functions}
+
+    def is_inactive(self, path: str, offset: int) -> bool:
+        return any(span.path == path and span.start <= offset < span.end for span in self.inactive)

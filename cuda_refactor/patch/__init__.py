@@ -1,0 +1,1 @@
+"""Unified diffs out and in, and atomic application."""

@@ -1,0 +1,1 @@
+"""Files linked into programs: definitions, uses, launches and what is closed."""

@@ -1,0 +1,127 @@
+"""Kernel launches as they are written. Tokens give the text to edit, so macros and broken statements are covered."""
+
+from dataclasses import dataclass
+
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.project.directives import Macro
+from cuda_refactor.project.launch_brackets import launch_brackets
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind, Tokens
+
+GRID, BLOCK, BYTES, STREAM = range(4)
+
+
+@dataclass(frozen=True)
+class LaunchInstance:
+    """What the AST says of a launch. One that is written in a macro has an instance for each use of the macro."""
+
+    node: Node
+    configuration: tuple[Node, ...]
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class LaunchSyntax:
+    source: SourceFile
+    whole: Span
+    kernel: Span
+    """The kernel's name with its scope and template arguments."""
+    template_arguments: tuple[Span, ...] | None
+    configuration: tuple[Span, ...]
+    arguments: tuple[Span, ...]
+    closing: Token
+    """The parenthesis after the arguments; `NO_TOKEN` for `cudaLaunchKernel`, whose arguments are in an array."""
+    macro: Macro | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    span: Span
+    syntax: LaunchSyntax | None
+    """None if the kernel's name is passed to a macro that does the launching."""
+    instances: tuple[LaunchInstance, ...]
+    is_fully_seen: bool
+    """The instances are all that there are, in any configuration."""
+    targets: tuple[Function, ...]
+
+    @property
+    def passes_no_bytes(self) -> bool:
+        if self.syntax:
+            return [self.syntax.source.slice(span) for span in self.syntax.configuration[BYTES:STREAM]] in ([], ["0"])
+        given = [node for instance in self.instances for node in instance.configuration[BYTES:STREAM]]
+        return self.is_fully_seen and all(node.kind is Kind.LITERAL and node.value == 0 for node in given)
+
+
+def instance_of(launch: Node) -> LaunchInstance:
+    count = int(launch.op)
+    return LaunchInstance(launch, tuple(launch.children[:count]), tuple(launch.children[count:]))
+
+
+def macro_around(source: SourceFile, token: Token) -> Macro | None:
+    return next((m for m in source.directives.macros if m.name.directive == token.directive), None)
+
+
+def _qualified_start(tokens: Tokens, name: Token) -> Token:
+    while tokens.after(name, -1).text == "::":
+        scope = tokens.after(name, -2)
+        name = scope if scope.kind is TokenKind.WORD and scope.text != "else" else tokens.after(name, -1)
+    return name
+
+
+def template_arguments(source: SourceFile, name: Token) -> tuple[tuple[Span, ...] | None, Token]:
+    """The arguments in `name<…>`, and the last token of that."""
+    tokens = source.tokens
+    opener = tokens.after(name)
+    closer = tokens.angle_partner(opener) if opener.text == "<" and not launch_brackets(tokens, opener) else NO_TOKEN
+    if closer is NO_TOKEN:
+        return None, name
+    items = tokens.split(opener, closer, angles=True)
+    if items and len(closer.text) > 1:  # `>>` also closes the last argument's own list
+        items[-1] = (items[-1][0], closer.end - 1)
+    return tuple(Span(source.path, *item) for item in items), closer
+
+
+def read_launch(source: SourceFile, name: Token) -> LaunchSyntax | None:
+    tokens = source.tokens
+    explicit, last = template_arguments(source, name)
+    brackets = launch_brackets(tokens, tokens.after(last))
+    if brackets is None:
+        return None
+    opening = tokens.after(brackets[1][-1])
+    closing, first = tokens.partner(opening), _qualified_start(tokens, name)
+    if closing is NO_TOKEN or source.directives.branches_within(first.start, closing.end):
+        return None
+    configuration = tuple(Span(source.path, *item) for item in tokens.split(brackets[0][-1], brackets[1][0]))
+    if not 2 <= len(configuration) <= 4:
+        return None
+    arguments = tuple(Span(source.path, *item) for item in tokens.split(opening, closing))
+    whole, kernel = source.span(first, closing), source.span(first, last)
+    return LaunchSyntax(source, whole, kernel, explicit, configuration, arguments, closing, macro_around(source, name))
+
+
+def read_api_launch(name: Node) -> tuple[LaunchSyntax, LaunchInstance] | None:
+    """`cudaLaunchKernel(kernel, grid, block, args, bytes, stream)` where `void *args[] = {&a, &b}` is in sight."""
+    call = next(node for node in name.ancestors() if node.kind not in (Kind.CAST, Kind.UNARY))
+    if call.kind is not Kind.CALL or call.name != "cudaLaunchKernel" or len(call.children) < 5:
+        return None
+    kernel, grid, block, table, *rest = call.children
+    declaration = name.function.declaration(table.variable) if table.variable else None
+    entries = declaration.initialiser if declaration else None
+    if not kernel.contains(name) or not table.variable or entries is None or entries.kind is not Kind.INIT_LIST:
+        return None
+    if any(use.parent.kind is not Kind.CALL for use in name.function.mentions(table.variable)):
+        return None
+    arguments = []
+    for entry in entries.children:
+        address = entry[0] if entry.kind is Kind.CAST else entry
+        if not address.is_op(Kind.UNARY, "&") or address[0].kind is not Kind.NAME:
+            return None
+        arguments.append(address[0])
+    configuration = (grid, block, *rest)
+    if not all(node.exact for node in (name, call, *configuration, *arguments)):
+        return None
+    source = name.source
+    explicit, _ = template_arguments(source, source.tokens.at(name.spelled_at[1] if name.spelled_at else 0))
+    spans = tuple(node.outer for node in configuration), tuple(node.span for node in arguments)
+    syntax = LaunchSyntax(source, call.span, name.span, explicit, *spans, NO_TOKEN, None)
+    return syntax, LaunchInstance(call, configuration, tuple(arguments))

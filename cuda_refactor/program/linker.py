@@ -1,0 +1,109 @@
+"""Finds the definitions that a call can reach, in its own file or another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.types import Callee
+from cuda_refactor.project.source import SourceFile
+from cuda_refactor.project.tokens import Token, TokenKind
+from cuda_refactor.project.tree import CODE_SUFFIXES, Tree, distance
+
+Loader = Callable[[str], Unit | None]
+_NOT_TYPES = ("return", "else", "do", "new", "case", "throw")
+
+
+@dataclass(frozen=True)
+class Targets:
+    functions: tuple[Function, ...] = ()
+    complete: bool = False
+    """Nothing else can run, apart from a library function if the callee says so."""
+
+
+def follows_a_type(source: SourceFile, name: Token) -> bool:
+    """Whether `name(` looks like a declaration rather than a call."""
+    tokens = source.tokens
+    while tokens.after(name, -1).text == "::":
+        name = tokens.after(name, -2)
+    before = tokens.after(name, -1)
+    if before.text == ")":
+        return tokens.after(tokens.partner(before), -1).text.startswith("__")
+    is_word = before.kind is TokenKind.WORD and before.text not in _NOT_TYPES
+    return before.directive == name.directive and (is_word or before.text in ("*", "&", ">"))
+
+
+def opens_a_body(source: SourceFile, name: Token) -> bool:
+    opener = source.tokens.after(name)
+    after = source.tokens.after(source.tokens.partner(opener)) if opener.text == "(" else opener
+    return opener.text == "(" and after.text in ("{", "const") and follows_a_type(source, name)
+
+
+class Linker:
+    def __init__(self, tree: Tree, load: Loader) -> None:
+        self.tree = tree
+        self.load = load
+        self._targets: dict[tuple[Unit, Callee, int | None], Targets] = {}
+
+    def targets(self, call: Node) -> Targets:
+        if call.callee is None:
+            return Targets()
+        count = len(call.arguments) if call.kind is Kind.CALL and len(call.callee.candidates) > 1 else None
+        key = (call.function.unit, call.callee, count)
+        if key not in self._targets:
+            self._targets[key] = self._resolve(*key)
+        return self._targets[key]
+
+    def _resolve(self, unit: Unit, callee: Callee, argument_count: int | None) -> Targets:
+        if callee.is_implicit or (callee.library and not callee.candidates):
+            return Targets((), True)
+        found: list[Function] = []
+        complete = bool(callee.candidates) and not callee.is_virtual
+        for chain in callee.candidates:
+            own = [unit.definitions[symbol] for symbol in chain if symbol in unit.definitions][:1]
+            definitions = own or self._elsewhere(unit, callee.name, chain)
+            complete &= len(definitions) == 1
+            found += definitions
+            found += [function for function in unit.functions if function.specializes == chain[0]]
+        if argument_count is not None:
+            found = [function for function in found if len(function.parameters) >= argument_count] or found
+        complete = complete and not any(self._has_inactive_twin(function) for function in found)
+        return Targets(tuple(dict.fromkeys(found)), complete)
+
+    def _elsewhere(self, unit: Unit, name: str, chain: tuple[str, ...]) -> list[Function]:
+        """The nearest definitions in other files. One tree may hold many programs that share names."""
+        files = [
+            path
+            for path in self.tree.containing(name)
+            if path.lower().endswith(CODE_SUFFIXES) and path not in unit.sources and self._defines(path, name)
+        ]
+        found: dict[object, Function] = {}
+        for path in sorted(files, key=lambda path: distance(unit.path, path)):
+            if found and distance(unit.path, path) > min(distance(unit.path, f.source.path) for f in found.values()):
+                break
+            for root in self.tree.units_of(path):
+                other = None if self.are_separate_programs(unit.path, root) else self.load(root)
+                for symbol in chain:
+                    function = other.definitions.get(symbol) if other else None
+                    if function and not function.is_internal:
+                        found.setdefault(function.name_span, function)
+                        break
+        return list(found.values())
+
+    def _defines(self, path: str, name: str) -> bool:
+        source = self.tree.source(path)
+        return any(opens_a_body(source, token) for token in source.tokens.spelling(name))
+
+    def are_separate_programs(self, first: str, second: str) -> bool:
+        return first != second and self.tree.defines_main(first) and self.tree.defines_main(second)
+
+    @staticmethod
+    def _has_inactive_twin(function: Function) -> bool:
+        """Another configuration may define the function differently, if this definition is conditional too."""
+        if function.source.directives.branch_at(function.name_span.start) < 0:
+            return False
+        return any(
+            function.unit.is_inactive(source.path, token.start)
+            and (opens_a_body(source, token) or source.tokens.after(token, -1).text == "define")
+            for source in function.unit.sources.values()
+            for token in source.tokens.spelling(function.name)
+        )

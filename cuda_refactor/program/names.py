@@ -1,0 +1,81 @@
+"""What the names at file scope mean, in this build and in others."""
+
+from functools import cached_property
+
+from cuda_refactor.model.code import Unit
+from cuda_refactor.project.directives import Macro
+from cuda_refactor.project.source import SourceFile
+from cuda_refactor.project.tokens import TokenKind, Tokens
+
+TYPE_WORDS = frozenset(
+    {"bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "void", "const", "volatile"}
+    | {"struct", "class", "typename", "sizeof", "size_t", "ptrdiff_t"}
+)
+
+
+def words(text: str) -> list[str]:
+    return [token.text for token in Tokens(text).all if token.kind is TokenKind.WORD]
+
+
+def substitute(text: str, replacements: dict[str, str]) -> str:
+    """Replaces whole words, except members."""
+    tokens = Tokens(text)
+    for token in reversed(tokens.all):
+        if token.text in replacements and tokens.after(token, -1).text not in (".", "->", "::"):
+            text = text[: token.start] + replacements[token.text] + text[token.end :]
+    return text
+
+
+class Names:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+
+    @cached_property
+    def macros(self) -> dict[str, list[tuple[SourceFile, Macro]]]:
+        """Every definition of each macro, active or not."""
+        found: dict[str, list[tuple[SourceFile, Macro]]] = {}
+        for source in self.unit.sources.values():
+            for macro in source.directives.macros:
+                found.setdefault(macro.name.text, []).append((source, macro))
+        return found
+
+    @cached_property
+    def qualified(self) -> dict[str, str]:
+        """The full name of each type and variable whose last part is unique."""
+        found: dict[str, set[str]] = {}
+        for name, _ in self.unit.named_values:
+            found.setdefault(name.rpartition("::")[2], set()).add(name)
+        return {short: next(iter(names)) for short, names in found.items() if len(names) == 1}
+
+    @cached_property
+    def _configurable(self) -> set[str]:
+        names = set(self.unit.command_line_macros)
+        mentions: dict[str, set[str]] = {}
+        for name, definitions in self.macros.items():
+            for source, macro in definitions:
+                mentions.setdefault(name, set()).update(token.text for token in macro.free_words)
+                if len(definitions) > 1 or source.directives.branch_at(macro.name.start) >= 0:
+                    names.add(name)
+        for full_name, span in self.unit.named_values:
+            if home := self.unit.sources.get(span.path):
+                name = full_name.rpartition("::")[2]
+                mentions.setdefault(name, set()).update(t.text for t in home.tokens.between(span.start, span.end))
+                if home.directives.branch_at(span.start) >= 0 or home.directives.branches_within(span.start, span.end):
+                    names.add(name)
+        while grown := {name for name, used in mentions.items() if name not in names and used & names}:
+            names |= grown
+        return names
+
+    def is_configurable(self, text: str) -> bool:
+        """Whether another `-D` can change what `text` means."""
+        return not self._configurable.isdisjoint(words(text))
+
+    def is_macro(self, word: str) -> bool:
+        return word in self.macros or word in self.unit.command_line_macros
+
+    def knows(self, word: str) -> bool:
+        return word in TYPE_WORDS or word in self.qualified or self.is_macro(word)
+
+    def is_taken(self, word: str) -> bool:
+        """Whether a new local of this name would clash with a macro or hide something."""
+        return self.knows(word) or any(function.name == word for function in self.unit.functions)

@@ -1,0 +1,115 @@
+"""The one object through which analyses see beyond a function."""
+
+from dataclasses import dataclass
+
+from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.source import Span
+from cuda_refactor.project.tree import Tree
+
+from .linker import Linker, Loader, Targets
+from .mentions import Mentions
+from .names import Names
+from .uses import OtherUse, UseFinder, Uses
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What can run when a function is called."""
+
+    functions: tuple[Function, ...]
+    unknown_calls: tuple[Node, ...]
+    recursive: tuple[Function, ...]
+
+
+class Program:
+    """Answers depend on the tree alone, never on what was asked before: other files are parsed as they are needed."""
+
+    def __init__(self, tree: Tree, load: Loader, settings: Settings) -> None:
+        self.tree = tree
+        self.settings = settings
+        self._linker = Linker(tree, load)
+        self._finder = UseFinder(self._linker)
+        self._names: dict[Unit, Names] = {}
+        self._mentions: dict[Function, Mentions] = {}
+        self._uses: dict[Function, Uses] = {}
+        self._reach: dict[Function, Reach] = {}
+        self.memo: dict[object, object] = {}
+        """Results that analyses keep for the life of this program."""
+
+    def names(self, unit: Unit) -> Names:
+        return self._names.setdefault(unit, Names(unit))
+
+    def mentions(self, function: Function) -> Mentions:
+        if function not in self._mentions:
+            self._mentions[function] = Mentions(function, self.names(function.unit))
+        return self._mentions[function]
+
+    def targets(self, call: Node) -> Targets:
+        if call.name == "operator()" and lambda_called(call):
+            return Targets((), True)
+        return self._linker.targets(call)
+
+    def uses(self, function: Function) -> Uses:
+        if function not in self._uses:
+            self._uses[function] = self._finder.find(function)
+        return self._uses[function]
+
+    def callees(self, function: Function) -> list[Function]:
+        found = (target for call in function.calls for target in self.targets(call).functions)
+        return [target for target in dict.fromkeys(found) if not target.is_kernel]
+
+    def reach(self, function: Function) -> Reach:
+        if function not in self._reach:
+            functions = self._closure([function])
+            unknown = [
+                call
+                for reached in functions
+                for call in reached.calls
+                if not self.targets(call).complete and (call.callee or call.kind is Kind.CALL)
+            ]
+            recursive = [reached for reached in functions if reached in self._closure(self.callees(reached))]
+            self._reach[function] = Reach(tuple(functions), tuple(unknown), tuple(recursive))
+        return self._reach[function]
+
+    def _closure(self, functions: list[Function]) -> list[Function]:
+        seen = set(functions)
+        for current in functions:
+            fresh = [callee for callee in self.callees(current) if callee not in seen]
+            seen.update(fresh)
+            functions += fresh
+        return functions
+
+    def callers(self, function: Function) -> list[Function]:
+        """`function` and everything that calls it, directly or not, up to the kernels."""
+        found: dict[Span, Function] = {function.name_span: function}
+        pending = [function]
+        for current in pending:
+            for call in self.uses(current).calls if current.on_device and not current.is_kernel else []:
+                if call.function.name_span not in found:
+                    found[call.function.name_span] = call.function
+                    pending.append(call.function)
+        return pending
+
+    def kernels_reaching(self, function: Function) -> list[Function]:
+        return [caller for caller in self.callers(function) if caller.is_kernel]
+
+    def unknown_caller(self, function: Function) -> tuple[Function, OtherUse] | None:
+        """A way into `function` from device code that `callers` cannot follow."""
+        for caller in self.callers(function):
+            if caller.on_device and not caller.is_kernel and self.uses(caller).others:
+                return caller, self.uses(caller).others[0]
+        return None
+
+
+def lambda_called(call: Node) -> Node | None:
+    """The lambda that a call runs, if it is written in the same function."""
+    if call.kind is not Kind.CALL or not (call.name == "operator()" or call.op == "()"):
+        return None
+    target: Node | None = call[0]
+    if target and target.variable:
+        declaration = call.function.declaration(target.variable)
+        target = declaration.initialiser if declaration else None
+    while target and target.kind is Kind.CONSTRUCT and len(target.children) == 1:
+        target = target[0]
+    return target if target and target.kind is Kind.LAMBDA else None

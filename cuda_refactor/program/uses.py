@@ -1,0 +1,207 @@
+"""Accounts for every token in the tree that spells a function's name."""
+
+from dataclasses import dataclass, field
+
+from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tokens import Token, TokenKind
+from cuda_refactor.project.tree import CODE_SUFFIXES
+
+from .launches import Launch, instance_of, macro_around, read_api_launch, read_launch
+from .linker import Linker, follows_a_type, opens_a_body
+
+_HARMLESS_API = ("cudaFuncSetAttribute", "cudaFuncSetCacheConfig", "cudaFuncGetAttributes", "cudaFuncSetSharedMemConfig")
+
+
+@dataclass(frozen=True)
+class OtherUse:
+    span: Span
+    description: str
+    """Completes "it is …"."""
+
+
+@dataclass
+class Uses:
+    calls: list[Node] = field(default_factory=list)
+    launches: list[Launch] = field(default_factory=list)
+    declarations: list[Span] = field(default_factory=list)
+    """The name in each prototype, in the definition and in explicit instantiations."""
+    explicit_instantiations: list[Span] = field(default_factory=list)
+    others: list[OtherUse] = field(default_factory=list)
+
+    @property
+    def is_closed(self) -> bool:
+        return not self.others
+
+
+class UseFinder:
+    def __init__(self, linker: Linker) -> None:
+        self.linker = linker
+        self.tree = linker.tree
+        self._spelled: dict[Unit, dict[tuple[str, int], list[Node]]] = {}
+
+    def find(self, function: Function) -> Uses:
+        uses = Uses()
+        if function.is_special or function.is_virtual:
+            uses.others.append(OtherUse(function.name_span, "called without being named"))
+            uses.calls = [call for f in function.unit.functions for call in f.calls if self._means(call, function)]
+            return uses
+        for path in sorted({*function.unit.sources, *self.tree.containing(function.name)}):
+            source = self.tree.source(path)
+            if function.name not in source.text:
+                continue
+            if not path.lower().endswith(CODE_SUFFIXES) and path not in function.unit.sources:
+                self._find_in_script(function, source, uses)
+                continue
+            self._find_in_strings(function, source, uses)
+            tokens = source.tokens.spelling(function.name)
+            units = self._units_seeing(function, path) if tokens else []
+            for token in tokens if units else []:
+                self._classify(function, source, token, units, uses)
+        self._add_pasted(function, uses)
+        return uses
+
+    def _find_in_script(self, function: Function, source: SourceFile, uses: Uses) -> None:
+        for quote in "\"'" if function.is_kernel and not function.is_internal else "":
+            offset = source.text.find(quote + function.name + quote)
+            if offset >= 0:
+                uses.others.append(OtherUse(Span(source.path, offset, offset + 1), "looked up by name"))
+
+    def _find_in_strings(self, function: Function, source: SourceFile, uses: Uses) -> None:
+        name = function.name
+        if not function.is_kernel or not any(api in source.text for api in ("GetFunction", "GetKernel", "nvrtc")):
+            return
+        for token in source.tokens.all:
+            if token.kind is TokenKind.STRING and (token.text[1:-1] == name or f"{len(name)}{name}" in token.text):
+                uses.others.append(OtherUse(source.span(token), "looked up by name"))
+
+    def _units_seeing(self, function: Function, path: str) -> list[Unit]:
+        home = function.source.path
+        units = [function.unit] if path in function.unit.sources else []
+        for root in self.tree.units_of(path):
+            if root != function.unit.path and (home in self.tree.closure(root) or self._may_link(function, root)):
+                units += filter(None, [self.linker.load(root)])
+        return units
+
+    def _may_link(self, function: Function, root: str) -> bool:
+        """Whether a file that does not include the definition can refer to it. This spares parsing most files."""
+        if function.is_internal or self.linker.are_separate_programs(function.unit.path, root):
+            return False
+        sources = [self.tree.source(path) for path in self.tree.closure(root) if function.name in self.tree.text(path)]
+        mentions = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
+        defined = sum(opens_a_body(*mention) for mention in mentions)
+        declared = sum(follows_a_type(*mention) for mention in mentions)
+        return declared > defined or (not defined and any(read_launch(*mention) for mention in mentions))
+
+    def _nodes_at(self, unit: Unit, path: str, offset: int) -> list[Node]:
+        if unit not in self._spelled:
+            self._spelled[unit] = {}
+            for function in unit.functions:
+                for node in function.nodes:
+                    if node.spelled_at:
+                        self._spelled[unit].setdefault(node.spelled_at, []).append(node)
+        return self._spelled[unit].get((path, offset), [])
+
+    def _means(self, node: Node, function: Function) -> bool:
+        if node.callee is None or node.callee.name != function.name:
+            return False
+        return any(target.name_span == function.name_span for target in self.linker.targets(node).functions)
+
+    def _classify(self, function: Function, source: SourceFile, token: Token, units: list[Unit], uses: Uses) -> None:
+        span = source.span(token)
+        declared = [(unit, d.symbol) for unit in units for d in unit.declarations if d.name_span == span]
+        nodes = [node for unit in units for node in self._nodes_at(unit, source.path, token.start)]
+        ours = list({(node.span, node.kind): node for node in nodes if self._means(node, function)}.values())
+        if declared:
+            if any(symbol == function.symbol and self._links_here(function, unit) for unit, symbol in declared):
+                uses.declarations.append(span)
+        elif ours:
+            self._add_nodes(function, source, token, ours, uses)
+        elif not any(node.callee and not node.callee.candidates and not node.callee.library for node in nodes) and nodes:
+            return
+        elif any(self._links_here(function, unit) for unit in units):
+            self._add_unseen(function, source, token, uses)
+
+    @staticmethod
+    def _links_here(function: Function, unit: Unit) -> bool:
+        own = unit.definitions.get(function.symbol)
+        return own is None or own.name_span == function.name_span
+
+    def _add_nodes(self, function: Function, source: SourceFile, token: Token, nodes: list[Node], uses: Uses) -> None:
+        span = source.span(token)
+        targets = tuple(dict.fromkeys(f for node in nodes for f in self.linker.targets(node).functions))
+        if len({target.symbol for target in targets}) < len({target.name_span for target in targets}):
+            uses.others.append(OtherUse(span, "named in a file that could also link to another definition"))
+            return
+        is_fully_seen = not self._has_unseen_expansions(source, token, nodes)
+        syntax = read_launch(source, token)
+        launches = [node for node in nodes if node.kind is Kind.LAUNCH]
+        if launches or (syntax and not any(node.function.on_device for node in nodes)):
+            instances = tuple(instance_of(node) for node in launches)
+            if any(node.function.on_device for node in launches):
+                uses.others.append(OtherUse(span, "launched from device code"))
+            else:
+                is_fully_seen &= len(launches) == len(nodes)
+                uses.launches.append(Launch(span, syntax, instances, is_fully_seen, targets))
+            return
+        if not is_fully_seen:
+            uses.others.append(OtherUse(span, "named in a macro that inactive code also uses"))
+        for node in nodes:
+            if node.kind is not Kind.FUNCTION_NAME and not function.is_kernel:
+                uses.calls.append(node)
+            elif node.kind is not Kind.FUNCTION_NAME:
+                uses.others.append(OtherUse(span, "launched from device code"))
+            elif api := read_api_launch(node):
+                uses.launches.append(Launch(span, api[0], (api[1],), True, targets))
+            else:
+                user = next(above for above in node.ancestors() if above.kind not in (Kind.CAST, Kind.UNARY))
+                if user.name not in _HARMLESS_API:
+                    how = f"passed to {user.name}" if user.kind is Kind.CALL and user.name else "used through a pointer"
+                    uses.others.append(OtherUse(span, how))
+
+    @staticmethod
+    def _has_unseen_expansions(source: SourceFile, token: Token, nodes: list[Node]) -> bool:
+        macro = macro_around(source, token)
+        if macro is None:
+            return False
+        return any(
+            use is not macro.name
+            and home.tokens.after(use, -1).text not in ("undef", "ifdef", "ifndef")
+            and not any(node.span.path == home.path and node.span.start <= use.start < node.span.end for node in nodes)
+            for unit in {node.function.unit for node in nodes}
+            for home in unit.sources.values()
+            for use in home.tokens.spelling(macro.name.text)
+        )
+
+    def _add_unseen(self, function: Function, source: SourceFile, token: Token, uses: Uses) -> None:
+        span, tokens = source.span(token), source.tokens
+        namesakes = [other for other in function.unit.functions if other.name == function.name]
+        is_overloaded = any((f.specializes or f.symbol) != (function.specializes or function.symbol) for f in namesakes)
+        syntax = read_launch(source, token)
+        if token.directive >= 0 and tokens[token.directive + 1].text != "define":
+            return
+        if tokens.after(token, -1).text in (".", "->") and not function.is_method:
+            return
+        if syntax and not is_overloaded:
+            uses.launches.append(Launch(span, syntax, (), False, tuple(namesakes)))
+        elif _is_explicit_instantiation(source, token) and not is_overloaded:
+            uses.declarations.append(span)
+            uses.explicit_instantiations.append(span)
+        else:
+            inactive = function.unit.is_inactive(source.path, token.start)
+            where = "an inactive #if branch" if inactive else "code that was not understood"
+            uses.others.append(OtherUse(span, f"named in {where}"))
+
+    def _add_pasted(self, function: Function, uses: Uses) -> None:
+        """A name made with `##` has no token of its own."""
+        for other in function.unit.functions:
+            for node in other.nodes:
+                if node.spelled_at and node.spelled_at[0] not in function.unit.sources and self._means(node, function):
+                    uses.others.append(OtherUse(node.span, "named by pasting tokens in a macro"))
+
+
+def _is_explicit_instantiation(source: SourceFile, name: Token) -> bool:
+    token = name
+    while token.text not in (";", "{", "}", "template", ""):
+        token = source.tokens.after(token, -1)
+    return token.text == "template" and source.tokens.after(token).text != "<"

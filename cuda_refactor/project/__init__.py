@@ -1,0 +1,1 @@
+"""Source files as bytes, their tokens, flags and settings."""

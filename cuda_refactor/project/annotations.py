@@ -1,0 +1,65 @@
+"""`// cuda-refactor: …` comments."""
+
+import re
+
+from .errors import UserError
+from .settings import Assumption
+from .source import SourceFile, Span
+
+_ANNOTATION = re.compile(r"/[/*]+\s*cuda-refactor:\s*(.*?)\s*(?:\*/)?", re.DOTALL)
+_LENGTH = re.compile(r"length\s*\(\s*(\w+)\s*\)\s*=\s*(\S.*)")
+_ASSUME = re.compile(r"assume\b\s*(.*)")
+_IGNORE = re.compile(r"ignore(?:\[([\w\s,-]*)\])?(?:\s.*)?")
+
+
+def _annotations(source: SourceFile, span: Span) -> list[tuple[int, str]]:
+    if "cuda-refactor:" not in source.text:
+        return []
+    start = source.tokens.before(span.start).end
+    comments = [(first, last) for first, last in source.tokens.comments if start <= first < span.end]
+    matches = [(first, _ANNOTATION.fullmatch(source.text, first, last)) for first, last in comments]
+    return [(first, match[1]) for first, match in matches if match]
+
+
+def lengths(source: SourceFile, span: Span) -> dict[str, str]:
+    """`length(name) = expression`, in `span` or in the comments just before it."""
+    matches = (_LENGTH.fullmatch(text) for _, text in _annotations(source, span))
+    return {match[1]: match[2] for match in matches if match}
+
+
+def assumptions(source: SourceFile, span: Span) -> list[Assumption]:
+    """`assume n <= 32`, in `span` or in the comments just before it. `problems` reports unreadable ones."""
+    found = []
+    for _, text in _annotations(source, span):
+        try:
+            found += _assumptions(text)
+        except UserError:
+            continue
+    return found
+
+
+def _assumptions(text: str) -> list[Assumption]:
+    match = _ASSUME.fullmatch(text)
+    return [Assumption.parse(part.strip(" '\"()")) for part in match[1].split(",")] if match else []
+
+
+def ignores(source: SourceFile, offset: int, rule: str) -> bool:
+    """Whether `ignore[rule]` stands on the line of `offset`, or alone on the line before."""
+    line = source.line_number(offset)
+    for start, text in _annotations(source, Span(source.path, 0, source.line_end(offset))):
+        match = _IGNORE.fullmatch(text)
+        applies = source.line_number(start) + source.starts_line(start) == line
+        if match and applies and (match[1] is None or rule in map(str.strip, match[1].split(","))):
+            return True
+    return False
+
+
+def problems(source: SourceFile) -> list[str]:
+    found = []
+    for start, text in _annotations(source, Span(source.path, 0, len(source.text))):
+        try:
+            if not (_assumptions(text) or _LENGTH.fullmatch(text) or _IGNORE.fullmatch(text)):
+                raise UserError(f"unknown annotation {text!r}: use assume, length(name) = … or ignore[rule]")
+        except UserError as error:
+            found.append(f"line {source.line_number(start)}: {error}")
+    return found

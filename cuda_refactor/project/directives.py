@@ -1,0 +1,92 @@
+"""Preprocessor lines as they are written, whichever of them a build activates."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from .tokens import Token, TokenKind, Tokens
+
+
+@dataclass(frozen=True)
+class Macro:
+    name: Token
+    parameters: tuple[str, ...] | None
+    body: tuple[Token, ...]
+
+    @property
+    def free_words(self) -> list[Token]:
+        own = self.parameters or ()
+        return [token for token in self.body if token.kind is TokenKind.WORD and token.text not in own]
+
+
+@dataclass(frozen=True)
+class Include:
+    name: str
+    start: int
+    end: int
+
+
+class Directives:
+    def __init__(self, tokens: Tokens, text: str) -> None:
+        self.macros: list[Macro] = []
+        self.includes: list[Include] = []
+        self.guard_end = 0
+        """Where code may start: after `#pragma once` or the opening lines of an include guard."""
+        self._changes: list[int] = [-1]
+        self._branches: list[int] = [-1]
+        lines = [line for line in tokens.directives() if len(line) > 1]
+        guard = _include_guard(lines, tokens)
+        open_branches = [-1]
+        for line in lines:
+            word = line[1].text
+            if word == "define" and len(line) > 2:
+                self.macros.append(_macro(line, tokens))
+            elif word == "include" and len(line) > 2:
+                name = text[line[2].start + 1 : line[-1].end - 1]
+                self.includes.append(Include(name.replace("\\", "/"), line[0].start, line[-1].end))
+            elif word == "pragma" and line[-1].text == "once":
+                self.guard_end = max(self.guard_end, line[-1].end)
+            elif line is guard:
+                self.guard_end = max(self.guard_end, lines[lines.index(line) + 1][-1].end)
+                open_branches.append(-1)
+            elif word.startswith(("if", "el", "endif")):
+                if not word.startswith("if") and len(open_branches) > 1:
+                    open_branches.pop()
+                if word != "endif":
+                    open_branches.append(line[0].start)
+                self._changes.append(line[0].start)
+                self._branches.append(open_branches[-1])
+
+    def branch_at(self, offset: int) -> int:
+        """Where the innermost `#if` branch around `offset` starts, or -1. An include guard is no branch."""
+        return self._branches[bisect_right(self._changes, offset) - 1]
+
+    def branches_within(self, start: int, end: int) -> bool:
+        return bisect_right(self._changes, start) != bisect_right(self._changes, end)
+
+
+def _include_guard(lines: list[list[Token]], tokens: Tokens) -> list[Token] | None:
+    lines = [line for line in lines if line[1].text != "pragma"]
+    if len(lines) < 3 or lines[-1][1].text != "endif" or lines[-1][-1] is not tokens.all[-1]:
+        return None
+    test, definition = lines[:2]
+    words = [token.text for token in test[1:] if token.text not in ("(", ")")]
+    if definition[1].text != "define" or len(definition) < 3:
+        return None
+    if any(token.directive < 0 for token in tokens.between(0, test[0].start)):
+        return None
+    depth = 0
+    for line in lines[:-1]:
+        depth += line[1].text.startswith("if") - (line[1].text == "endif")
+        if depth == 0:
+            return None
+    name = definition[2].text
+    return test if words in (["ifndef", name], ["if", "!", "defined", name]) else None
+
+
+def _macro(line: list[Token], tokens: Tokens) -> Macro:
+    name, rest = line[2], line[3:]
+    if not rest or rest[0].text != "(" or rest[0].start != name.end:
+        return Macro(name, None, tuple(rest))
+    length = max(0, tokens.partner(rest[0]).position - rest[0].position)
+    words = ["__VA_ARGS__" if token.text == "..." else token.text for token in rest[1:length] if token.text != ","]
+    return Macro(name, tuple(words), tuple(rest[length + 1 :]))

@@ -1,0 +1,42 @@
+"""What the user can choose."""
+
+import re
+from dataclasses import dataclass
+
+from .errors import UserError
+
+DEFAULT_LOCAL_BYTES = 1024
+DEFAULT_SHARED_BYTES = 227 * 1024
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """The user's promise that every variable or field of this name is at most `limit`."""
+
+    name: str
+    limit: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Assumption":
+        match = re.fullmatch(r"\s*([A-Za-z_][\w.]*)\s*(<=|<)\s*([0-9]{1,18})\s*", text)
+        if not match:
+            raise UserError(f"cannot read the assumption {text!r}: write it like 'n<=32'")
+        return cls(match[1], int(match[3]) - (match[2] == "<"))
+
+
+@dataclass(frozen=True)
+class Settings:
+    nvcc_flags: tuple[str, ...] = ()
+    """As given to nvcc. Parsing uses those that affect it; `verify` passes them all on."""
+    build_dir: str | None = None
+    """A folder with `compile_commands.json`."""
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    unsafe: bool = False
+    assumptions: tuple[Assumption, ...] = ()
+    max_local_bytes: int = DEFAULT_LOCAL_BYTES
+    max_shared_bytes: int = DEFAULT_SHARED_BYTES
+    merge_shared: bool = False
+    """Turn several `extern __shared__` into one explicit buffer even where their aliasing is meant."""
+    jobs: int | None = None
+    use_cache: bool = True

@@ -1,0 +1,132 @@
+"""Source files as they are on disk."""
+
+import codecs
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .directives import Directives
+from .errors import UserError
+from .tokens import Token, Tokens
+
+_WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+class Span(NamedTuple):
+    """A half-open range of byte offsets in a file."""
+
+    path: str
+    start: int
+    end: int
+
+    def covers(self, other: "Span") -> bool:
+        return self.path == other.path and self.start <= other.start and other.end <= self.end
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.path == other.path and self.start < other.end and other.start < self.end
+
+
+def readable(text: str) -> str:
+    """Byte text, as `SourceFile.text` holds it, decoded for people."""
+    try:
+        data = text.encode("latin-1")
+    except UnicodeEncodeError:
+        return text
+    try:
+        return data.decode("utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    """A file's bytes. `text` holds one character a byte, so string indices are Clang's offsets in any encoding."""
+
+    path: str
+    text: str
+    wide_encoding: str | None = None
+    """Set for UTF-16, which Clang cannot read: `text` then holds the file's UTF-8 form."""
+
+    @classmethod
+    def from_bytes(cls, path: str, data: bytes) -> "SourceFile":
+        encoding = _WIDE_ENCODINGS.get(data[:2])
+        if encoding:
+            try:
+                data = data.decode(encoding).encode("utf-8")
+            except UnicodeError as error:
+                raise UserError("the file starts as UTF-16 but is not valid UTF-16") from error
+        if b"\0" in data:
+            raise UserError("this is a binary file, not source code")
+        return cls(path, data.decode("latin-1"), encoding)
+
+    @classmethod
+    def read(cls, path: str) -> "SourceFile":
+        try:
+            return cls.from_bytes(path, Path(path).read_bytes())
+        except OSError as error:
+            raise UserError(f"cannot read the file: {error.strerror}") from error
+
+    def to_bytes(self) -> bytes:
+        data = self.text.encode("latin-1")
+        return data.decode("utf-8").encode(self.wide_encoding) if self.wide_encoding else data
+
+    def with_text(self, text: str) -> "SourceFile":
+        return SourceFile(self.path, text, self.wide_encoding)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SourceFile, (self.path, self.text, self.wide_encoding)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens(self.text)
+
+    @cached_property
+    def directives(self) -> Directives:
+        return Directives(self.tokens, self.text)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        first = 3 if self.text.startswith("\xef\xbb\xbf") else 0
+        return [first, *(match.end() for match in re.finditer(r"\r\n|\n|\r", self.text))]
+
+    def span(self, first: Token, last: Token | None = None) -> Span:
+        return Span(self.path, first.start, (last or first).end)
+
+    def slice(self, span: Span) -> str:
+        return self.text[span.start : span.end]
+
+    def line_number(self, offset: int) -> int:
+        return max(1, bisect_right(self._line_starts, offset))
+
+    def column(self, offset: int) -> int:
+        return len(readable(self.text[self.line_start(offset) : offset])) + 1
+
+    def line_start(self, offset: int) -> int:
+        return self._line_starts[self.line_number(offset) - 1]
+
+    def next_line_start(self, offset: int) -> int:
+        line = self.line_number(offset)
+        return self._line_starts[line] if line < len(self._line_starts) else len(self.text)
+
+    def line_end(self, offset: int) -> int:
+        return self.line_start(offset) + len(self.line(offset))
+
+    def line(self, offset: int) -> str:
+        return self.text[self.line_start(offset) : self.next_line_start(offset)].rstrip("\r\n")
+
+    def indentation(self, offset: int) -> str:
+        line = self.line(offset)
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def starts_line(self, offset: int) -> bool:
+        return not self.text[self.line_start(offset) : offset].strip(" \t")
+
+    def newline(self, offset: int) -> str:
+        """The line end in use at `offset`."""
+        ending = self.text[self.line_end(offset) : self.next_line_start(offset)]
+        if not ending and self.line_number(offset) > 1:
+            return self.newline(self.line_start(offset) - 1)
+        return ending or "\n"

@@ -1,0 +1,1 @@
+"""Composes the fixes of all rules into new file contents."""

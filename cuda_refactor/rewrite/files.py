@@ -1,0 +1,90 @@
+"""Makes edits in files, and adds the support header where they use it."""
+
+import os
+import re
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.render import RUNTIME
+from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tree import Tree
+
+SUPPORT_HEADER = "cuda_refactor.cuh"
+
+
+def ordered(edits: Iterable[Edit]) -> list[Edit]:
+    """In file order, without repeats. Raises `Obstacle` if two touch the same text."""
+    edits = list(dict.fromkeys(edits))
+    dead = [edit for edit in edits if edit.removes_dead_code]
+    alive = [edit for edit in edits if not any(edit.span != d.span and _lies_in(edit.span, d.span) for d in dead)]
+    result = sorted(alive, key=lambda edit: edit.span)
+    for left, right in zip(result, result[1:], strict=False):
+        if left.span.path == right.span.path and right.span.start < left.span.end:
+            raise Obstacle("another fix changes the same code", right.span, "apply that one, then run again")
+    return result
+
+
+def _lies_in(inner: Span, outer: Span) -> bool:
+    return outer.covers(inner) and inner.end > outer.start and inner.start < outer.end
+
+
+def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:
+    by_file: dict[str, list[Edit]] = {}
+    for edit in ordered(edits):
+        by_file.setdefault(edit.span.path, []).append(edit)
+    changed = {}
+    users = [path for path, own in by_file.items() if any(RUNTIME in edit.text for edit in own)]
+    users = [path for path in users if not _includes_support(tree.source(path))]
+    if users:
+        header = _support_path(tree, users)
+        if not tree.text(header):
+            changed[header] = SourceFile(header, files("cuda_refactor.runtime").joinpath(SUPPORT_HEADER).read_text())
+        for path in users:
+            by_file[path].insert(0, _include(tree.source(path), header, by_file[path][0].span.start))
+    for path, own in by_file.items():
+        changed[path] = _apply(tree.source(path), own)
+    return dict(sorted(changed.items()))
+
+
+def _apply(source: SourceFile, edits: list[Edit]) -> SourceFile:
+    parts, position = [], 0
+    for edit in edits:
+        parts += [source.text[position : edit.span.start], re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text)]
+        position = edit.span.end
+    return source.with_text("".join(parts) + source.text[position:])
+
+
+def _includes_support(source: SourceFile) -> bool:
+    return any(include.name.endswith(SUPPORT_HEADER) for include in source.directives.includes)
+
+
+def _support_path(tree: Tree, users: list[str]) -> str:
+    """In the deepest folder that holds all its users, unless one above already has it."""
+    common = Path(os.path.commonpath([Path(path).parent for path in users]))
+    for folder in (common, *common.parents):
+        if any(folder.is_relative_to(root) for root in tree.roots) and tree.text(str(folder / SUPPORT_HEADER)):
+            return str(folder / SUPPORT_HEADER)
+    return str(common / SUPPORT_HEADER)
+
+
+def _include(source: SourceFile, header: str, first_edit: int) -> Edit:
+    """After the includes that open the file, or else before its first code."""
+    name = os.fsencode(Path(os.path.relpath(header, Path(source.path).parent)).as_posix()).decode("latin-1")
+    line, directives = f'#include "{name}"', source.directives
+    first_code = min(next((token.start for token in source.tokens.all if token.directive < 0), first_edit), first_edit)
+    ends = [item.end for item in directives.includes if item.end < first_code and directives.branch_at(item.start) < 0]
+    if directives.guard_end and directives.guard_end < first_code:
+        ends.append(directives.guard_end)
+    if ends:
+        offset = source.next_line_start(max(ends))
+        if not any(start < offset < end for start, end in source.tokens.comments):
+            return insert(source.path, offset, line + "\n")
+    first = source.tokens[0].start
+    if source.tokens[0].directive < 0:
+        for start, end in reversed(source.tokens.comments):  # a comment directly above the code belongs to it
+            if end <= first and source.line_number(first) - source.line_number(end) <= 1 and start > 3:
+                first = start
+    return insert(source.path, source.line_start(first) if source.starts_line(first) else first, line + "\n\n")

@@ -1,0 +1,182 @@
+"""The one owner of a kernel's dynamic shared memory and workspace: places all regions and sizes every launch."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cuda_refactor.analysis import shared_memory
+from cuda_refactor.analysis.contexts import under_launches
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.render import RUNTIME, parenthesised, render
+from cuda_refactor.analysis.sizes import block_bytes
+from cuda_refactor.findings.declarations import pointer_to
+from cuda_refactor.findings.edit import Edit, prologue
+from cuda_refactor.findings.naming import fresh_name
+from cuda_refactor.findings.requests import BytesRequest, Change, Memory, Need, Region
+from cuda_refactor.model.code import Function
+from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch
+from cuda_refactor.program.program import Program
+
+from .launch_editor import LaunchEditor, editable
+from .signatures import Signatures
+
+_RESERVE = 1024
+"""For shared memory that library code declares."""
+
+
+def _template(name: str, element: str, count: str, alignment: int) -> str:
+    element += " " * element.endswith(">")  # old C++ reads `>>` as a shift
+    return f"{name}<{element}>({count}{f', {alignment}' if alignment else ''})"
+
+
+@dataclass
+class KernelMemory:
+    program: Program
+    kernel: Function
+    regions: dict[Memory, list[tuple[Region, Need]]] = field(default_factory=dict)
+    own: BytesRequest | None = None
+    allows_plain: bool = True
+
+    def name(self, wanted: str) -> str:
+        return fresh_name(self.program, wanted, [self.kernel], owner=(KernelMemory, wanted))
+
+    @property
+    def slices(self) -> list[tuple[Region, Need]]:
+        return self.regions.get(Memory.SHARED, [])
+
+    @property
+    def workspace(self) -> list[tuple[Region, Need]]:
+        return self.regions.get(Memory.WORKSPACE, [])
+
+    @cached_property
+    def passes_offset(self) -> bool:
+        """Beside other dynamic shared memory, the size that a launch gave does not tell where the slices start."""
+        return bool(self.slices) and shared_memory.may_use_dynamic(self.program, self.kernel)
+
+    @property
+    def needs_every_launch(self) -> bool:
+        return self.passes_offset or bool(self.workspace) or self.own is not None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """The slices provably fit at every launch, on every device and in every build."""
+        frames = under_launches(self.program, self.kernel)
+        static = shared_memory.static_bytes(self.program, self.kernel)
+        if not self.allows_plain or self.own or frames is None or static is None:
+            return False
+        if not all(self._can_edit(launch) and len(launch.targets) == 1 for launch in self.launches):
+            return False
+        wanted = [(need.element_text, need.element, need.count, region.alignment) for region, need in self.slices]
+        for frame in frames:
+            assert frame.launch and frame.caller
+            given = frame.launch.configuration[BYTES:STREAM]
+            own = frame.caller.value(given[0]).folded().constant if given else 0
+            needed = block_bytes(frame, wanted)
+            if own is None or needed is None or static + own + needed + _RESERVE > shared_memory.DEFAULT_LIMIT:
+                return False
+        return True
+
+    @property
+    def launches(self) -> list[Launch]:
+        return self.program.uses(self.kernel).launches
+
+    def _can_edit(self, launch: Launch) -> bool:
+        try:
+            editable(launch, self.kernel)
+        except Obstacle:
+            return False
+        return True
+
+    def launches_to_edit(self) -> list[Launch]:
+        """A launch that gives no slices is still right where the kernel falls back on the size that it was given."""
+        launches = self.launches
+        if self.own and not self.own.host_lengths and not self.regions:
+            return [launch for launch in launches if self.own.changes.get(launch.span, Change.KEEP) is not Change.KEEP]
+        found = [launch for launch in launches if self.needs_every_launch or self._can_edit(launch)]
+        return found or launches
+
+    def owner(self, memory: Memory) -> str:
+        return self.name("slices" if memory is Memory.SHARED else "workspace")
+
+    def take(self, memory: Memory, region: Region, need: Need) -> str:
+        method = "interleaved" if region.interleaved else "take"
+        count = render(need.count, wide=True)
+        return _template(f"{self.owner(memory)}.{method}", need.element_text, count, region.alignment)
+
+    def kernel_edits(self, signatures: Signatures) -> list[Edit]:
+        lines = []
+        for name in self.own.host_lengths if self.own else ():
+            signatures.add_parameter(self.kernel, f"size_t {name}")
+        if self.slices:
+            sizes = [
+                _template(f"{RUNTIME}slice_bytes", need.element_text, render(need.count, wide=True), region.alignment)
+                for region, need in self.slices
+            ]
+            head = f"{RUNTIME}ThreadSlices {self.owner(Memory.SHARED)}("
+            arguments = [f"{RUNTIME}known_to_fit" if self.is_plain else _sum(sizes, len(head))]
+            if self.passes_offset:
+                signatures.add_parameter(self.kernel, f"size_t {self.name('own_shared_bytes')}")
+                arguments.append(self.name("own_shared_bytes"))
+            lines.append(f"{head}{', '.join(arguments)});")
+        if self.workspace:
+            signatures.add_parameter(self.kernel, f"{RUNTIME}Workspace {self.owner(Memory.WORKSPACE)}")
+        for memory, regions in self.regions.items():
+            lines += [
+                f"{pointer_to(need.element_text, region.name)} = {self.take(memory, region, need)};"
+                for region, need in regions
+                if not region.is_taken_in_place
+            ]
+        return [prologue(self.kernel, lines)] if lines else []
+
+    def edit_launch(self, editor: LaunchEditor) -> None:
+        own_bytes = self._own_bytes(editor)
+        changed = own_bytes is not None
+        if own_bytes is not None:
+            opts_in = self.own is not None and self.own.may_pass_default_limit
+            editor.bytes = f"{RUNTIME}allow_shared({editor.kernel_address()}, {own_bytes})" if opts_in else own_bytes
+        if self.slices:
+            before = editor.bytes or editor.configuration(BYTES)
+            sizes = self._sizes(editor, self.slices, "slice_bytes")
+            parts = [editor.configuration(BLOCK), sizes, *([before] if before != "0" else [])]
+            if self.is_plain:
+                editor.bytes = f"{RUNTIME}block_bytes({', '.join(parts)})"
+            else:
+                editor.bytes = f"{RUNTIME}shared_for({editor.kernel_address()}, {', '.join(parts)})"
+            if self.passes_offset:
+                editor.extra_arguments.append(own_bytes if changed and own_bytes else editor.configuration(BYTES))
+        if self.workspace:
+            parts = [editor.configuration(GRID), editor.configuration(BLOCK)]
+            parts += [self._sizes(editor, self.workspace, "workspace_bytes"), editor.configuration(STREAM)]
+            editor.extra_arguments.append(f"{RUNTIME}LaunchWorkspace({', '.join(parts)}).get()")
+
+    def _sizes(self, editor: LaunchEditor, regions: list[tuple[Region, Need]], helper: str) -> str:
+        return " + ".join(
+            _template(
+                RUNTIME + helper,
+                editor.in_host_terms(need.element_text, need.element),
+                editor.text_of(need.count),
+                region.alignment,
+            )
+            for region, need in regions
+        )
+
+    def _own_bytes(self, editor: LaunchEditor) -> str | None:
+        if self.own is None:
+            return None
+        lengths = {name: texts[editor.launch.span] for name, texts in self.own.host_lengths.items()}
+        editor.extra_arguments += lengths.values()
+        change = self.own.changes.get(editor.launch.span, Change.KEEP)
+        if change is Change.KEEP:
+            return None
+        size = editor.text_of(self.own.size, lengths, exact=True)
+        if change is Change.REPLACE:
+            return size
+        given = editor.configuration(BYTES)
+        if change is Change.ADD:
+            is_sum = not any(word in given for word in ("?", "<<", ">>", "&", "|", "^"))
+            return f"{given if is_sum else parenthesised(given)} + {size}"
+        return f"{RUNTIME}larger({given}, {size})"
+
+
+def _sum(terms: list[str], column: int) -> str:
+    text = " + ".join(terms)
+    return text if column + len(text) < 110 else (" +\n" + " " * column).join(terms)

@@ -1,0 +1,254 @@
+"""Edits one launch, evaluating each of its expressions once and in the original order."""
+
+from cuda_refactor.analysis.access import type_of
+from cuda_refactor.analysis.effects import side_effect
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.render import parenthesised, render
+from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly
+from cuda_refactor.analysis.templates import bind
+from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
+from cuda_refactor.program.names import substitute, words
+from cuda_refactor.program.program import Program
+from cuda_refactor.project.source import Span
+from cuda_refactor.project.tokens import NO_TOKEN, TokenKind
+
+from .signatures import append_items
+
+_CONFIGURATION = (("dim3", "grid"), ("dim3", "block"), ("size_t", "bytes"), ("cudaStream_t", "stream"))
+_LINE_LIMIT = 120
+
+
+def editable(launch: Launch, kernel: Function) -> LaunchSyntax:
+    if launch.syntax is None:
+        remedy = "write the launch out, or in a macro that names the kernel itself"
+        raise Obstacle(f"`{kernel.name}` is launched by a macro that takes the kernel's name", launch.span, remedy)
+    if len(launch.syntax.arguments) != len(kernel.parameters) or "__VA_ARGS__" in _text(launch.syntax):
+        raise Obstacle("the launch's arguments cannot be matched to the kernel's parameters", launch.span)
+    return launch.syntax
+
+
+def _text(syntax: LaunchSyntax) -> str:
+    return syntax.source.slice(syntax.whole)
+
+
+class LaunchEditor:
+    """Hands out text for the launch's values. With `hoist`, they come from variables declared before the launch."""
+
+    def __init__(self, program: Program, launch: Launch, kernel: Function, hoist: bool) -> None:
+        self.program = program
+        self.launch = launch
+        self.kernel = kernel
+        self.syntax = editable(launch, kernel)
+        self.source = self.syntax.source
+        self.hoist = hoist
+        self.bytes: str | None = None
+        self.extra_arguments: list[str] = []
+        self._used: dict[Span, tuple[str, str]] = {}
+
+    def _nodes(self, span: Span) -> list[Node]:
+        spans = (*self.syntax.configuration, *self.syntax.arguments)
+        found = [(*instance.configuration, *instance.arguments) for instance in self.launch.instances]
+        is_aligned = self.launch.is_fully_seen and all(len(nodes) == len(spans) for nodes in found)
+        return [nodes[spans.index(span)] for nodes in found] if is_aligned else []
+
+    def _is_pure(self, span: Span) -> bool:
+        nodes = self._nodes(span)
+        if nodes and not any(node.find(Kind.OPAQUE) for node in nodes):
+            return not any(side_effect(self.program, node) for node in nodes)
+        tokens = self.source.tokens.between(span.start, span.end)
+        parameters = (self.syntax.macro and self.syntax.macro.parameters) or ()
+        calls = [t for t in tokens if t.kind is TokenKind.WORD and self.source.tokens.after(t).text == "("]
+        is_call_free = all(token.text in ("sizeof", "dim3", "min", "max", "size") for token in calls)
+        return is_call_free and not self._assigns(span) and not any(token.text in parameters for token in tokens)
+
+    def _assigns(self, span: Span) -> bool:
+        texts = [token.text for token in self.source.tokens.between(span.start, span.end)]
+        return any(text in ("++", "--") or (text[-1] == "=" and text not in ("==", "!=", "<=", ">=")) for text in texts)
+
+    @property
+    def needs_hoisting(self) -> bool:
+        if self.bytes is None and not self.extra_arguments:
+            return False
+        spans = [*self._used, *self.syntax.configuration]
+        races = bool(self.extra_arguments) and any(map(self._assigns, self.syntax.arguments))
+        return races or not all(map(self._is_pure, spans))
+
+    def _use(self, span: Span, type_text: str, stem: str) -> str:
+        text = self.source.slice(span)
+        if text.isdecimal():
+            return text
+        name = f"launch_{stem}"
+        while self.source.tokens.spelling(name):
+            name += "_"
+        self._used[span] = (type_text, name)
+        if self.hoist:
+            return name
+        parameters = (self.syntax.macro and self.syntax.macro.parameters) or ()
+        is_bare_macro = text.isidentifier() and (text in parameters or self._is_loose_macro(text))
+        return f"({text})" if is_bare_macro else text
+
+    def _is_loose_macro(self, word: str) -> bool:
+        definitions = self.program.names(self.kernel.unit).macros.get(word, [])
+        definitions = definitions + [(self.source, m) for m in self.source.directives.macros if m.name.text == word]
+        bodies = [" ".join(token.text for token in macro.body) for _, macro in definitions]
+        return any(parenthesised(body) != body for body in bodies)
+
+    def configuration(self, position: int) -> str:
+        if position >= len(self.syntax.configuration):
+            return "0"
+        return self._use(self.syntax.configuration[position], *_CONFIGURATION[position])
+
+    def argument(self, position: int) -> str:
+        """As the kernel receives it, so converted to the parameter's type."""
+        parameter, span = self.kernel.parameters[position], self.syntax.arguments[position]
+        wanted = parameter.type
+        type_text = self.in_host_terms(wanted.spelling) if wanted.kind is TypeKind.PARAMETER else wanted.canonical
+        text = self._use(span, type_text, parameter.name)
+        given = [type_of(node) for node in self._nodes(span)]
+        narrows = any(
+            type_.kind is TypeKind.FLOAT or (type_.is_integer and (wanted.size or 8) < min(4, type_.size or 0))
+            for type_ in given
+        )
+        return f"({type_text}){parenthesised(text)}" if narrows and not self.hoist and wanted.is_integer else text
+
+    def _template_arguments(self) -> dict[str, str]:
+        explicit = [self.source.slice(span) for span in self.syntax.template_arguments or ()]
+        template = self.kernel.unit.definitions.get(self.kernel.specializes or "", self.kernel)
+        options = [bind(template, i.node, i.arguments, explicit) for i in self.launch.instances]
+        found = [{name: binding.text for name, binding in option.items()} for option in options]
+        found = found or [{name: binding.text for name, binding in bind(template, None, (), explicit).items()}]
+        if any(option != found[0] for option in found) or len(found[0]) < len(template.template_parameters):
+            remedy = "write the template arguments at the launch"
+            raise Obstacle(f"the template arguments of `{self.kernel.name}` cannot be deduced", self.launch.span, remedy)
+        return found[0]
+
+    def in_host_terms(self, text: str, type_: Type | None = None) -> str:
+        if type_ and type_.is_arithmetic and not self._is_visible(text):
+            return type_.canonical
+        uses_templates = not set(words(text)).isdisjoint(self.kernel.template_parameters)
+        return substitute(text, self._template_arguments()) if uses_templates else text
+
+    def _is_visible(self, text: str) -> bool:
+        """Whether the launch sees the kernel's macros and constants, and no local of its own hides them."""
+        kernels = self.program.names(self.kernel.unit)
+        used = [word for word in words(text) if kernels.knows(word) and word not in self.kernel.template_parameters]
+        hosts = [instance.node.function for instance in self.launch.instances]
+        if not hosts:
+            return self.source.path in self.kernel.unit.sources
+        hidden = {variable.name for host in hosts for variable in host.variables if not variable.at_file_scope}
+        is_late = self.source.path == self.kernel.source.path and self.launch.span.start < self.kernel.span.start
+        known = all(self.program.names(host.unit).knows(word) for host in hosts for word in used)
+        return known and hidden.isdisjoint(used) and not (is_late and any(map(self._is_defined_later, used)))
+
+    def _is_defined_later(self, word: str) -> bool:
+        return all(token.start > self.launch.span.start for token in self.source.tokens.spelling(word)[:1]) and (
+            word in self.program.names(self.kernel.unit).qualified or self.program.names(self.kernel.unit).is_macro(word)
+        )
+
+    def kernel_address(self) -> str:
+        """An expression for the very overload and instantiation that is launched."""
+        text = self.source.slice(self.syntax.kernel)
+        arguments = self._template_arguments()
+        if len(self.syntax.template_arguments or ()) < len(arguments):
+            name = self.source.text[self.syntax.kernel.start : self.launch.span.end]
+            text = f"{name}<{', '.join(arguments.values())}>"
+        units = {self.kernel.unit, *(instance.node.function.unit for instance in self.launch.instances)}
+        own = {self.kernel.symbol, self.kernel.specializes}
+        others = [
+            declaration
+            for unit in units
+            for declaration in unit.declarations
+            if unit.sources[declaration.name_span.path].slice(declaration.name_span) == self.kernel.name
+            and declaration.symbol not in own
+            and not (declaration.symbol in unit.definitions and unit.definitions[declaration.symbol].specializes in own - {None})
+        ]
+        if not others:
+            return text
+        spellings = [p.type.spelling if self.kernel.template_parameters else p.type.canonical for p in self.kernel.parameters]
+        return f"static_cast<void (*)({self.in_host_terms(', '.join(spellings))})>({text})"
+
+    def text_of(self, value: Poly, own_names: dict[str, str] | None = None, exact: bool = False) -> str:
+        """A value in the kernel's terms, as the host computes it. Without `exact`, this build's constants will do."""
+
+        def spell(atom: Atom) -> str:
+            if own_names and atom.name in own_names:
+                return own_names[atom.name]
+            if atom.kind is AtomKind.BUILTIN:
+                return self._dimension(atom.name)
+            if atom.variable:
+                fields = atom.name.removeprefix(atom.variable.name)
+                position = [parameter.span for parameter in self.kernel.parameters].index(atom.variable.span)
+                return parenthesised(self.argument(position)) + fields
+            if self._is_visible(atom.name):
+                return self.in_host_terms(atom.name)
+            if atom.value is None or (exact and not atom.is_fixed):
+                raise Obstacle(f"`{atom.name}` cannot be named at the launch", self.launch.span, "move it to a header")
+            return str(atom.value)
+
+        return render(value.replace(self._unit_dimension), spell, wide=not exact)
+
+    def _is_scalar(self, position: int) -> bool:
+        span = self.syntax.configuration[position]
+        nodes = [node[0] if node.kind is Kind.CONSTRUCT and node.span == node[0].outer else node for node in self._nodes(span)]
+        return not self.hoist and bool(nodes) and all(type_of(node).is_integer for node in nodes)
+
+    def _unit_dimension(self, atom: Atom) -> int | None:
+        is_dimension = atom.kind is AtomKind.BUILTIN and not atom.name.endswith(".x")
+        return 1 if is_dimension and self._is_scalar(BLOCK if atom.name.startswith("block") else GRID) else None
+
+    def _dimension(self, name: str) -> str:
+        position = BLOCK if name.startswith("block") else GRID
+        text, nodes = self.configuration(position), self._nodes(self.syntax.configuration[position])
+        if self._is_scalar(position):
+            return text
+        is_dim3 = text.isidentifier() and (self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes)))
+        return f"{text}{name[-2:]}" if is_dim3 else f"dim3({text}){name[-2:]}"
+
+    def edits(self) -> list[Edit]:
+        syntax, edits = self.syntax, self._hoisting_edits() if self.hoist else []
+        if self.bytes is not None:
+            if len(syntax.configuration) > BYTES:
+                edits = [edit for edit in edits if edit.span != syntax.configuration[BYTES]]
+                edits.append(Edit(syntax.configuration[BYTES], self.bytes))
+            else:
+                edits.append(insert(self.source.path, syntax.configuration[BLOCK].end, self._separator() + self.bytes))
+        if self.extra_arguments:
+            if syntax.closing is NO_TOKEN:
+                raise Obstacle("the kernel needs a parameter, but is launched with an array of arguments", self.launch.span)
+            edits.append(append_items(self.source, syntax.closing, self.extra_arguments))
+        return edits
+
+    def _separator(self) -> str:
+        start = self.syntax.configuration[GRID].start
+        line_start = self.source.line_start(start)
+        if self.syntax.macro or len(self.source.line(start)) + len(self.bytes or "") <= _LINE_LIMIT:
+            return ", "
+        indent = self.source.indentation(start)
+        return ",\n" + indent + " " * min(start - line_start - len(indent), 24)
+
+    def _hoisting_edits(self) -> list[Edit]:
+        syntax, source, tokens = self.syntax, self.source, self.source.tokens
+        for position in range(min(len(syntax.configuration), STREAM + 1)):
+            self.configuration(position)
+        used = sorted(self._used.items())
+        lines = [f"const {type_text} {name} = {source.slice(span)};" for span, (type_text, name) in used]
+        edits = [Edit(span, name) for span, (_, name) in used]
+        before, after = tokens.before(syntax.whole.start), tokens.at(syntax.whole.end)
+        body = syntax.macro.body if syntax.macro else ()
+        if body and (body[0].start, body[-1].end) == syntax.whole[1:]:
+            opening, closing, end = f"do {{ {' '.join(lines)} ", "; } while (0)", syntax.whole.end
+        elif after.text != ";" or not (before.text in (";", "{", "}", ")", ":", "else") or before.directive >= 0):
+            remedy = "compute the launch's arguments into variables first"
+            raise Obstacle("the launch has arguments with side effects and is not a statement", self.launch.span, remedy)
+        elif syntax.macro or not source.starts_line(syntax.whole.start):
+            opening, closing, end = f"{{ {' '.join(lines)} ", " }", after.end
+            if body and after is body[-1]:
+                opening, closing = f"do {opening}", " } while (0);"
+        else:
+            indent = source.indentation(syntax.whole.start)
+            inner = "\n" + indent + ("\t" if "\t" in indent else "    ")
+            opening, closing, end = "{" + inner + inner.join(lines) + inner, f"\n{indent}}}", after.end
+        return [insert(source.path, syntax.whole.start, opening), *edits, insert(source.path, end, closing)]

@@ -1,0 +1,82 @@
+"""Chooses one fix for each site, such that all the chosen ones can be made together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.findings.finding import Finding, Fix, Status
+from cuda_refactor.program.program import Program
+from cuda_refactor.project.source import SourceFile, Span
+
+from .compose import compose
+from .files import edited_files
+
+Recheck = Callable[[dict[str, SourceFile]], None]
+"""Raises `Obstacle` if the changed files have an error that the originals lack."""
+_PREFERENCE = {Status.SAFE: 0, Status.REPAIR: 0, Status.REVIEW: 1, Status.DECLINED: 2}
+
+
+@dataclass(frozen=True)
+class Plan:
+    findings: tuple[Finding, ...]
+    """One for each site."""
+    files: dict[str, SourceFile]
+    """New contents, with the `review` fixes only if the settings ask for them."""
+
+
+def plan(program: Program, findings: Sequence[Finding], ranks: Mapping[str, int], recheck: Recheck) -> Plan:
+    return _Planner(program, ranks, recheck).run(list(findings))
+
+
+class _Planner:
+    def __init__(self, program: Program, ranks: Mapping[str, int], recheck: Recheck) -> None:
+        self.program = program
+        self.ranks = ranks
+        self.recheck = recheck
+
+    def run(self, findings: list[Finding]) -> Plan:
+        while True:
+            chosen = self._choose(findings)
+            trusted = _fixes([finding for finding in chosen if finding.status is not Status.REVIEW])
+            everything = list(dict.fromkeys(trusted + _fixes(chosen)))
+            failures = self._failures([], trusted) or self._failures(trusted, everything[len(trusted) :])
+            if not failures:
+                files = self._files(everything if self.program.settings.unsafe else trusted)
+                return Plan(tuple(sorted(chosen, key=lambda finding: (finding.span, finding.rule))), files)
+            findings = [f.declined(failures[f.fix]) if f.fix in failures and f.fix else f for f in findings]
+
+    def _choose(self, findings: list[Finding]) -> list[Finding]:
+        sites: dict[Span, Finding] = {}
+        sharing: dict[Fix | None, list[Finding]] = {}
+        for finding in findings:
+            sharing.setdefault(finding.fix, []).append(finding)
+        for finding in sorted(findings, key=self._order):
+            together = sharing[finding.fix] if finding.fix else [finding]
+            if not any(member.span in sites for member in together):
+                sites.update({member.span: member for member in together})
+        return list(sites.values())
+
+    def _order(self, finding: Finding) -> tuple[int, bool, int, Span]:
+        return _PREFERENCE[finding.status], finding.is_inapplicable, self.ranks[finding.rule], finding.span
+
+    def _files(self, fixes: list[Fix]) -> dict[str, SourceFile]:
+        return edited_files(self.program.tree, compose(self.program, fixes))
+
+    def _failures(self, accepted: list[Fix], candidates: list[Fix]) -> dict[Fix, Obstacle]:
+        """The candidates that cannot join the accepted fixes, found by halving."""
+        if not candidates:
+            return {}
+        try:
+            self.recheck(self._files(accepted + candidates))
+        except Obstacle as obstacle:
+            if len(candidates) == 1:
+                return {candidates[0]: obstacle}
+            first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+            failures = self._failures(accepted, first)
+            return failures | self._failures(accepted + [fix for fix in first if fix not in failures], second)
+        return {}
+
+
+def _fixes(findings: list[Finding]) -> list[Fix]:
+    in_order = sorted(findings, key=lambda finding: finding.span)
+    return list(dict.fromkeys(finding.fix for finding in in_order if finding.fix))

@@ -1,0 +1,88 @@
+"""Adds parameters and attributes to every declaration of a function, and arguments to its calls."""
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.program.launches import template_arguments
+from cuda_refactor.program.program import Program
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tokens import Token
+
+_LINE_LIMIT = 120
+
+
+def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
+    """Adds to a parenthesised list, on new lines where the list already has several or the line gets long."""
+    tokens = source.tokens
+    opener, last = tokens.partner(closer), tokens.after(closer, -1)
+    if last is opener or (last.text == "void" and tokens.after(last, -1) is opener):
+        return Edit(Span(source.path, opener.end, closer.start), ", ".join(items))
+    if last.directive != closer.directive:
+        raise Obstacle("a list to extend ends with a preprocessor line", source.span(closer))
+    text = "".join(f", {item}" for item in items)
+    if closer.directive >= 0 or len(source.line(last.start)) + len(text) <= _LINE_LIMIT:
+        return insert(source.path, last.end, text)
+    indent = source.indentation(last.start)
+    if source.line_number(opener.start) == source.line_number(last.start):
+        indent += " " * (opener.end - source.line_start(opener.start) - len(indent))
+    return insert(source.path, last.end, "".join(f",\n{indent}{item}" for item in items))
+
+
+class Signatures:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._additions: dict[Span, dict[object, str]] = {}
+        self._attributes: list[Edit] = []
+
+    def add_parameter(self, function: Function, declaration: str) -> None:
+        relatives = [f for f in function.unit.functions if f.specializes == function.symbol]
+        if relatives or function.specializes:
+            raise Obstacle(f"`{function.name}` needs a parameter, but is specialised", function.name_span)
+        if function.is_special or function.is_virtual:
+            raise Obstacle(f"`{function.name}` needs a parameter, but its signature is fixed", function.name_span)
+        uses = self.program.uses(function)
+        for name in {function.name_span, *uses.declarations}:
+            source = self.program.tree.source(name.path)
+            closer = self._parameter_list_end(function, source, name)
+            if name in uses.explicit_instantiations and set(declaration.split()) & set(function.template_parameters):
+                raise Obstacle(f"`{function.name}` needs a parameter, but is instantiated explicitly", name)
+            self._additions.setdefault(source.span(closer), {})[declaration] = declaration
+
+    @staticmethod
+    def _parameter_list_end(function: Function, source: SourceFile, name: Span) -> Token:
+        tokens, first = source.tokens, source.tokens.at(name.start)
+        opener = tokens.after(template_arguments(source, first)[1])
+        if first.text != function.name or opener.text != "(":
+            raise Obstacle(f"`{function.name}` needs a parameter, but is declared by a macro", name)
+        closer = tokens.partner(opener)
+        if any(token.text in ("=", "...") for token in tokens.between(opener.start, closer.start)):
+            raise Obstacle(f"`{function.name}` needs a last parameter, but has default or variadic ones", name)
+        return closer
+
+    def add_argument(self, call: Node, declaration: str, text: str) -> None:
+        """`declaration` is that of the parameter, so that a call seen in several files gets its argument once."""
+        closer = call.source.tokens.before(call.span.end)
+        is_written_here = call.spelled_at is not None and call.span.start <= call.spelled_at[1] < call.span.end
+        if call.kind is not Kind.CALL or not call.exact or closer.text != ")" or not is_written_here:
+            raise Obstacle(f"a call of `{call.name}` needs an argument, but is written in a macro", call)
+        if len({target.name_span for target in self.program.targets(call).functions}) > 1:
+            raise Obstacle(f"a call of `{call.name}` needs an argument, but may mean another overload", call)
+        self._additions.setdefault(call.source.span(closer), {})[declaration] = text
+
+    def add_attribute(self, function: Function, attribute: str) -> None:
+        uses = self.program.uses(function)
+        for name in sorted({function.name_span, *uses.declarations} - set(uses.explicit_instantiations)):
+            tokens = self.program.tree.source(name.path).tokens
+            first = tokens.at(name.start)
+            if first.text != function.name:
+                raise Obstacle(f"`{function.name}` needs {attribute}, but is declared by a macro", name)
+            while tokens.after(first, -1).text == "::":
+                first = tokens.after(first, -2)
+            self._attributes.append(insert(name.path, first.start, attribute + " "))
+
+    def edits(self) -> list[Edit]:
+        edits = list(self._attributes)
+        for span, items in self._additions.items():
+            source = self.program.tree.source(span.path)
+            edits.append(append_items(source, source.tokens.at(span.start), list(items.values())))
+        return edits

@@ -1,0 +1,191 @@
+// Per-thread storage for CUDA kernels, added by cuda-refactor (MIT licence). Needs no build flags; valid C++03.
+#if !defined(CUDA_REFACTOR_CUH) && (defined(__CUDACC__) || defined(CUDART_VERSION))
+#define CUDA_REFACTOR_CUH
+
+// The most that one launch's workspace may take. A larger launch uses the device heap.
+#ifndef CUDA_REFACTOR_MAX_WORKSPACE
+#define CUDA_REFACTOR_MAX_WORKSPACE (4ull << 30)
+#endif
+
+extern "C++" {
+namespace cuda_refactor {
+
+typedef unsigned long long Bytes;
+
+__host__ __device__ inline long long smaller(long long a, long long b) { return a < b ? a : b; }
+__host__ __device__ inline long long larger(long long a, long long b) { return a > b ? a : b; }
+// Sizes are worked out for every launch, also one whose threads would never have divided.
+__host__ __device__ inline long long quotient(long long a, long long b) { return b ? a / b : 0; }
+__host__ __device__ inline long long modulo(long long a, long long b) { return b ? a % b : 0; }
+__host__ __device__ inline Bytes round_up(Bytes bytes, Bytes unit) { return (bytes + unit - 1) / unit * unit; }
+
+// The distance between two threads' slices. An odd number of words puts neighbouring threads in different banks.
+template <typename T> __host__ __device__ inline unsigned slice_stride(unsigned count, unsigned alignment) {
+    unsigned word = __alignof(T) > 4 ? __alignof(T) : 4;
+    if (alignment > word) word = alignment;
+    return ((count * (unsigned)sizeof(T) + word - 1) / word | 1) * word;
+}
+
+// One thread's bytes. A negative or huge count gives more than any device has, but too few to overflow a sum.
+template <typename T> __host__ __device__ inline Bytes slice_bytes(long long count, unsigned alignment = 0) {
+    const Bytes too_many = 1 << 24;
+    return (Bytes)count < too_many / sizeof(T) ? slice_stride<T>((unsigned)count, alignment) : too_many;
+}
+
+// A launch's bytes: the kernel's own, then the slices. Counting threads in fours keeps each region 16-byte aligned.
+__host__ __device__ inline Bytes block_bytes(dim3 block, Bytes per_thread, Bytes own = 0) {
+    return round_up(own, 16) + ((block.x * block.y * block.z + 3) & ~3u) * per_thread;
+}
+
+template <typename T> __host__ __device__ inline Bytes workspace_bytes(long long count, unsigned = 0) {
+    const Bytes too_many = 1ull << 40;
+    return (Bytes)count < too_many / sizeof(T) ? round_up(count * sizeof(T), 16) : too_many;
+}
+
+// If interleaved, elements lie 32 apart, so that a warp's accesses to one index are neighbours in memory.
+template <typename T> struct Strided {
+    T *data;
+    int stride;
+    __host__ __device__ Strided(T *first, bool interleaved) : data(first), stride(interleaved ? 32 : 1) {}
+    __host__ __device__ T &operator[](long long index) const { return data[index * stride]; }
+};
+
+template <typename T> __host__ __device__ inline T *zeroed(T *first, long long count) {
+    for (long long i = 0; i < count; i++) first[i] = T();
+    return first;
+}
+
+template <typename T> __host__ __device__ inline Strided<T> zeroed(Strided<T> first, long long count) {
+    for (long long i = 0; i < count; i++) first[i] = T();
+    return first;
+}
+
+template <typename T> __host__ __device__ inline T *aligned(const volatile void *address) {
+    return (T *)((const char *)address + (0 - (Bytes)address) % __alignof(T));
+}
+
+// A launch's global scratch memory, as its kernel sees it. Without `fit`, the kernel uses the heap.
+struct Workspace {
+    unsigned char *next;
+    Bytes threads;
+    bool fit;
+#ifdef __CUDACC__
+    template <typename T> __device__ T *take(long long count, unsigned = 0) {
+        return (T *)advance(workspace_bytes<T>(count), thread() * workspace_bytes<T>(count));
+    }
+    // For a Strided.
+    template <typename T> __device__ T *interleaved(long long count) {
+        return (T *)advance(workspace_bytes<T>(count), thread() / 32 * 32 * workspace_bytes<T>(count) + thread() % 32 * sizeof(T));
+    }
+
+  private:
+    __device__ static Bytes thread() {
+        const Bytes block = blockIdx.x + gridDim.x * (blockIdx.y + (Bytes)gridDim.y * blockIdx.z);
+        return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * (threadIdx.z + blockDim.z * block));
+    }
+    __device__ unsigned char *advance(Bytes per_thread, Bytes offset) {
+        unsigned char *mine = next + offset;
+        next += threads * per_thread;
+        return fit ? mine : 0;
+    }
+#endif
+};
+
+#ifdef __CUDACC__
+enum KnownToFit { known_to_fit };
+
+// Hands a thread its slices of dynamic shared memory. Without `fit`, the launch gave too little: use the heap.
+class ThreadSlices {
+  public:
+    __device__ explicit ThreadSlices(Bytes per_thread, Bytes own = 0)
+        : fit(block_bytes(blockDim, per_thread, own) <= given()), offset_((unsigned)round_up(own, 16)) {}
+    __device__ explicit ThreadSlices(KnownToFit, Bytes own = 0) : fit(true), offset_((unsigned)round_up(own, 16)) {}
+
+    template <typename T> __device__ T *take(long long count, unsigned alignment = 0) {
+        extern __shared__ __align__(16) unsigned char cuda_refactor_shared[];
+        const unsigned stride = slice_stride<T>((unsigned)count, alignment);
+        const unsigned mine = offset_ + (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) * stride;
+        offset_ += (unsigned)block_bytes(blockDim, stride);
+        return fit ? (T *)(cuda_refactor_shared + mine) : 0;
+    }
+
+    const bool fit;
+
+  private:
+    __device__ static unsigned given() {
+        unsigned bytes;
+        asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+        return bytes;
+    }
+    unsigned offset_;
+};
+#endif
+
+#ifndef __CUDACC_RTC__
+// Whether the kernel can have this much dynamic shared memory, opting in if it must. The limit is only ever raised,
+// and straight to the device's maximum, because host threads race on it.
+inline bool reserve_shared(const void *kernel, Bytes bytes) {
+    const bool had_error = cudaPeekAtLastError() != cudaSuccess;
+    cudaFuncAttributes attributes;
+    int device = 0, limit = 0;
+    cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
+    if (status == cudaSuccess && bytes <= (Bytes)attributes.maxDynamicSharedSizeBytes) return true;
+    if (status == cudaSuccess) status = cudaGetDevice(&device);
+    if (status == cudaSuccess) status = cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
+    if (status == cudaSuccess) {
+        if (bytes + attributes.sharedSizeBytes > (Bytes)limit) return false;
+        limit -= (int)attributes.sharedSizeBytes;
+        status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit);
+    }
+    if (status != cudaSuccess && !had_error) cudaGetLastError();
+    return status == cudaSuccess;
+}
+
+// A launch's bytes with slices if they fit this device, and without them if not.
+template <typename Kernel> size_t shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes own = 0) {
+    const Bytes bytes = block_bytes(block, per_thread, own);
+    return (size_t)(reserve_shared((const void *)kernel, bytes) ? bytes : own);
+}
+
+template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
+    reserve_shared((const void *)kernel, bytes);
+    return (size_t)bytes;
+}
+
+// Written as a launch's argument, it is allocated before the launch and freed after it, in the stream's order.
+class LaunchWorkspace {
+  public:
+    LaunchWorkspace(dim3 grid, dim3 block, Bytes per_thread, cudaStream_t stream) : memory_(0), stream_(stream) {
+        const double threads = (double)grid.x * grid.y * grid.z * block.x * block.y * block.z;
+        const bool is_within_cap = (threads + 32) * (per_thread + 1) <= (double)CUDA_REFACTOR_MAX_WORKSPACE;
+        threads_ = is_within_cap ? round_up((Bytes)threads, 32) : 0;
+#if CUDART_VERSION >= 11020
+        // A failure would replace an error that the program has yet to read, and a graph would keep the allocation.
+        cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+        if (!threads_ || cudaPeekAtLastError() != cudaSuccess) return;
+        if (cudaStreamIsCapturing(stream, &capture) == cudaSuccess && capture != cudaStreamCaptureStatusNone) return;
+        if (cudaMallocAsync(&memory_, threads_ * per_thread + 16, stream) != cudaSuccess) memory_ = 0;
+        cudaGetLastError();
+#endif
+    }
+    ~LaunchWorkspace() {
+#if CUDART_VERSION >= 11020
+        if (memory_) cudaFreeAsync(memory_, stream_);
+#endif
+    }
+    Workspace get() const {
+        Workspace workspace = {(unsigned char *)memory_, threads_, memory_ != 0};
+        return workspace;
+    }
+
+  private:
+    LaunchWorkspace(const LaunchWorkspace &);
+    void *memory_;
+    Bytes threads_;
+    cudaStream_t stream_;
+};
+#endif
+
+}  // namespace cuda_refactor
+}
+#endif

@@ -1,0 +1,1 @@
+"""Builds and runs programs before and after a patch."""

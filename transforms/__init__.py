@@ -1,0 +1,1 @@
+"""The rules. Each folder holds one, with the page that `explain` prints."""

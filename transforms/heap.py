@@ -1,0 +1,118 @@
+"""Checks and edits that all rules need when they take a buffer off the heap."""
+
+from collections.abc import Collection
+
+from cuda_refactor.analysis.access import is_null, strip_casts
+from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
+from cuda_refactor.analysis.buffers import Group, require_no_overrun, require_one_at_a_time
+from cuda_refactor.analysis.effects import side_effect
+from cuda_refactor.analysis.loops import counted_loop
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.values import Frame
+from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.types import Variable
+from cuda_refactor.program.program import Program
+
+
+def read_group(program: Program, group: Group) -> list[Allocation]:
+    allocations = [read_allocation(buffer.origin) for buffer in group.buffers]
+    for allocation, buffer in zip(allocations, group.buffers, strict=True):
+        if allocation.size and (effect := side_effect(program, allocation.size)):
+            raise Obstacle("working out its size may have a side effect", effect, "put the size in a variable first")
+        require_one_at_a_time(program, buffer, group)
+        require_no_overrun(program, allocation, buffer)
+    return allocations
+
+
+def tested_for_null(condition: Node) -> tuple[Node, bool] | None:
+    """The pointer that a condition tests, and whether the condition holds when it is null."""
+    if condition.is_op(Kind.UNARY, "!"):
+        return condition[0], True
+    if condition.is_op(Kind.BINARY, "==", "!="):
+        pointers = [side for side in condition.children if not is_null(side)]
+        return (pointers[0], condition.op == "==") if len(pointers) == 1 else None
+    return condition, False
+
+
+def remove_null_checks(variable: Variable, home: Node) -> list[Edit]:
+    """Removes each `if (!p) …` of a pointer that can no longer be null."""
+    edits = []
+    for statement in home.function.root.find(Kind.IF):
+        test = tested_for_null(statement[0]) if len(statement.children) == 3 else None
+        is_dead = test is not None and test[1] and test[0].names(variable) and statement[2].kind is Kind.EMPTY
+        has_directives = statement.source.directives.branches_within(statement.span.start, statement.span.end)
+        if is_dead and statement.exact and not has_directives and not statement.find(Kind.LABEL, Kind.CASE):
+            edits.append(remove_dead_statement(statement))
+    return edits
+
+
+def remove_releases(program: Program, releases: Collection[Node], also: Collection[Node] = ()) -> list[Edit]:
+    """A test or a loop that is only there for the releases goes with them, as do the statements in `also`."""
+    edits, removed = [], {*also, *(release for release in releases if release.is_statement)}
+    for release in releases:
+        require_exact(release)
+        if effect := side_effect(program, release[0]):
+            raise Obstacle("the statement that frees it also does something else", effect)
+        if not release.is_statement:
+            edits.append(replace(release, "cudaSuccess" if release.name == "cudaFree" else "(void)0"))
+    outermost = []
+    for statement in sorted(removed, key=lambda node: node.index):
+        while (wrapper := _needless_wrapper(program, statement, removed)) is not None:
+            statement = wrapper
+            removed.add(wrapper)
+        outermost.append(statement)
+    return edits + [remove_dead_statement(statement) for statement in dict.fromkeys(outermost)]
+
+
+def _needless_wrapper(program: Program, statement: Node, removed: set[Node]) -> Node | None:
+    body = statement.parent if statement.parent.kind is Kind.BLOCK else statement
+    wrapper, source = body.parent, statement.source
+    if not removed.issuperset(body.statements) or not wrapper.exact:
+        return None
+    if source.directives.branches_within(wrapper.span.start, wrapper.span.end):
+        return None
+    if any(wrapper.span.start < start < wrapper.span.end for start, _ in source.tokens.comments):
+        return None
+    if wrapper.kind is Kind.IF and len(wrapper.children) == 3 and wrapper[2].kind is Kind.EMPTY:
+        return None if side_effect(program, wrapper[0]) else wrapper
+    loop = counted_loop(Frame(program, statement.function), wrapper)
+    if loop and wrapper[0].kind is Kind.DECLARATION and wrapper[2].kind is not Kind.BINARY:
+        return None if side_effect(program, wrapper[0]) or side_effect(program, wrapper[1]) else wrapper
+    return None
+
+
+def guard_releases(releases: Collection[Node], fit: str) -> list[Edit]:
+    edits = []
+    for release in releases:
+        require_exact(release)
+        if not release.is_statement:
+            nothing = "cudaSuccess" if release.name == "cudaFree" else "(void)0"
+            opening, closing, span = f"({fit} ? {nothing} : ", ")", release.span
+        elif release.parent.kind is Kind.BLOCK:
+            opening, closing, span = f"if (!{fit}) ", "", release.outer
+        else:
+            opening, closing, span = f"{{ if (!{fit}) ", " }", statement_span(release)
+        edits += [insert(span.path, span.start, opening), insert(span.path, span.end, closing)]
+    return edits
+
+
+def use_pointer(allocation: Allocation, pointer: str, fit: str | None = None) -> list[Edit]:
+    """Puts `pointer` in the allocation's place, or with `fit` in front of it as the first choice."""
+    node, target = allocation.expression, allocation.target
+    if allocation.form is Form.CUDA_MALLOC and target:
+        pointer = f"{target.text} = {pointer}"
+        pointer = pointer if node.is_statement and not fit else f"({pointer}, cudaSuccess)"
+    if fit is None:
+        return [replace(node, pointer)]
+    require_exact(node)
+    is_whole_value = node.is_statement or node.parent.kind is Kind.VARIABLE or node.parent.is_op(Kind.ASSIGN, "=")
+    opening, closing = ("", "") if is_whole_value else ("(", ")")
+    path = node.span.path
+    return [insert(path, node.span.start, f"{opening}{fit} ? {pointer} : "), insert(path, node.span.end, closing)]
+
+
+def null_assignments(variable: Variable, home: Node) -> list[Node]:
+    """The statements `p = NULL;`."""
+    parents = [mention.parent for mention in home.function.mentions(variable) if mention.position == 0]
+    return [node for node in parents if node.is_op(Kind.ASSIGN, "=") and node.is_statement and is_null(strip_casts(node[1]))]

@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "A small device allocation becomes a local array or object.", check, rank=2)

@@ -1,0 +1,116 @@
+"""The length that a local array must have, as a constant expression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cuda_refactor.analysis.access import never_changes
+from cuda_refactor.analysis.allocations import Allocation
+from cuda_refactor.analysis.contexts import under_callers
+from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
+from cuda_refactor.analysis.ranges import Ranges, is_constant
+from cuda_refactor.analysis.render import parenthesised, render
+from cuda_refactor.analysis.symbolic import Atom, Poly, maximum
+from cuda_refactor.analysis.templates import instances
+from cuda_refactor.analysis.values import Frame
+from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.model.code import Kind, Node, TemplateArguments
+from cuda_refactor.model.types import Storage, Type
+from cuda_refactor.program.program import Program
+
+_OPERATORS = (Kind.BINARY, Kind.CONDITIONAL, Kind.CAST)
+
+
+@dataclass(frozen=True)
+class Length:
+    text: str
+    largest: int | None
+    """Over all instantiations in this build, if they are known."""
+    is_exact: bool
+    edits: tuple[Edit, ...] = ()
+    doubt: str | None = None
+
+
+def length_of(program: Program, allocation: Allocation, place: Node | None) -> Length:
+    """`place` is the statement before which the length is written; None if that is in another function."""
+    node, size = allocation.node, allocation.size
+    count = allocation.count(Frame(program, node.function))
+    if size is None:
+        return Length("1", 1, True)
+    edits = _make_constant(program, size, place)
+    if edits is not None:
+        return _checked(program, node, count, allocation.count_text, tuple(edits))
+    return bound_of(program, node, allocation.count)
+
+
+def bound_of(program: Program, node: Node, count: Callable[[Frame], Poly]) -> Length:
+    alone = Frame(program, node.function)
+    for trust_asserts in (False, True):
+        doubt = "assumes that the assert on the size holds, also when NDEBUG turns it off" if trust_asserts else None
+        bound = Ranges(alone, node, trust_asserts).upper_bound(count(alone), is_constant)
+        if bound is None:
+            frames = under_callers(program, node.function)
+            found = [Ranges(frame, node, trust_asserts).upper_bound(count(frame).folded(), _is_fixed) for frame in frames]
+            bounds = [each.folded() for each in found if each is not None]
+            bound = maximum(bounds) if len(bounds) == len(found) else None
+        if bound is not None:
+            length = _checked(program, node, bound, render(bound, constant=True), ())
+            return Length(length.text, length.largest, bound == count(alone), (), doubt or length.doubt)
+    remedy = "bound it with min() or a guard, or pass --assume 'n<=32'"
+    raise Inapplicable("its size has no constant bound", node, remedy)
+
+
+def _is_fixed(atom: Atom) -> bool:
+    return atom.is_fixed
+
+
+def _checked(program: Program, node: Node, count: Poly, text: str, edits: tuple[Edit, ...]) -> Length:
+    constant = count.in_this_build().constant
+    values = [constant]
+    if constant is None:
+        values = [_in_instance(count, arguments) for arguments in instances(program, node.function) or [{}]]
+    known = [value for value in values if value is not None]
+    if any(value < 0 for value in known):
+        raise Obstacle("its size is negative", node)
+    if 0 in known:  # C++ has no arrays of length zero
+        text = "1" if text == "0" else f"{parenthesised(text)} > 0 ? {parenthesised(text)} : 1"
+    if len(known) < len(values):
+        return Length(text, None, True, edits, f"not all instantiations are in sight: assumes that `{text}` is small and not 0")
+    return Length(text, max(known), True, edits)
+
+
+def _in_instance(count: Poly, arguments: TemplateArguments) -> int | None:
+    def value(atom: Atom) -> int | None:
+        given = arguments.get(atom.name.removeprefix("sizeof").strip("() "), atom.value)
+        return given.size if isinstance(given, Type) else given
+
+    return count.replace(value).constant
+
+
+def _make_constant(program: Program, expression: Node, place: Node | None) -> list[Edit] | None:
+    """The edits after which the expression can size an array at `place`: they add `const` to locals that never change."""
+    edits: list[Edit] = []
+    pending = [expression]
+    while pending:
+        node = pending.pop()
+        variable = node.variable
+        declaration = node.function.declaration(variable) if variable else None
+        if declaration and (place is None or declaration.index >= place.index):
+            return None
+        if variable and variable.storage is Storage.LOCAL and declaration and declaration.initialiser:
+            if variable.constant is None and not (variable.type.is_integer and never_changes(program, variable, node)):
+                return None
+            if not variable.type.const:
+                statement = declaration.parent
+                if len(statement.children) > 1 or not statement.exact or statement.parent.kind is not Kind.BLOCK:
+                    return None
+                edits.append(insert(statement.span.path, statement.span.start, "const "))
+            if variable.constant is None:
+                pending.append(declaration[-1])
+        elif variable and variable.storage is Storage.TEMPLATE or node.kind is Kind.SIZEOF:
+            if place is None and node.value is None:
+                return None
+        elif node.kind in _OPERATORS or node.is_op(Kind.UNARY, "+", "-", "~", "!"):
+            pending += node.children
+        elif node.value is None:
+            return None
+    return edits

@@ -1,0 +1,94 @@
+"""Declares the local storage and points the user's code at it."""
+
+from cuda_refactor.analysis.access import changes, is_dereference, parameter_type
+from cuda_refactor.analysis.allocations import Allocation, Form
+from cuda_refactor.analysis.buffers import Buffer
+from cuda_refactor.analysis.liveness import next_read
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.pointers import HEAP_ALIGNMENT
+from cuda_refactor.findings.declarations import declarator_span, declare
+from cuda_refactor.findings.edit import Edit, require_exact
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.program import Program
+
+from ..heap import null_assignments
+
+
+def anchor_of(buffer: Buffer, around: Node | None = None) -> Node:
+    """The latest statement before which storage lives as long as every variable that points to it."""
+    function = buffer.origin.function
+    declarations = [function.declaration(holder) for holder in buffer.holders]
+    anchor = (around or buffer.origin).statement
+    while anchor.parent is not function.body and not (
+        anchor.parent.kind is Kind.BLOCK and all(each and anchor.parent.contains(each) for each in declarations)
+    ):
+        if anchor.index == 0:
+            raise Obstacle("it is allocated outside the function's body", buffer.origin)
+        anchor = anchor.parent
+    return anchor
+
+
+def storage_declaration(allocation: Allocation, alignment: int, declarator: str, initialise: bool) -> str:
+    aligned = f"__align__({HEAP_ALIGNMENT}) " if alignment > (allocation.element.alignment or 1) else ""
+    text = aligned + declare(allocation.element_text, declarator)
+    if not initialise or not allocation.initialiser:
+        return text + ";"
+    if allocation.form is Form.ARRAY:
+        return f"{text} = {'{}' if allocation.initialiser.startswith('(') else allocation.initialiser};"
+    if "".join(allocation.initialiser.split()) == "()":
+        is_scalar = allocation.element.is_arithmetic or allocation.element.kind is TypeKind.POINTER
+        return f"{text} = {'0' if is_scalar else allocation.element_text + '()'};"
+    return f"{text}{allocation.initialiser};"
+
+
+def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, frees: list[Node]) -> bool:
+    """Whether the pointer variable itself can be declared as the array, with no use noticing."""
+    declaration = buffer.target
+    variable = declaration.variable if declaration else None
+    if declaration is None or variable is None or declaration.initialiser is not allocation.expression:
+        return False
+    pointee, statement = variable.type.pointee, declaration.parent
+    if allocation.form is Form.OBJECT or statement is not anchor_of(buffer) or pointee.const or pointee.volatile:
+        return False
+    if pointee.canonical != allocation.element.canonical or program.mentions(declaration.function).hidden(variable) and any(
+        word.text == "sizeof" for word in program.mentions(declaration.function).inactive_words()
+    ):
+        return False
+    if len(statement.children) > 1:
+        is_aligned = buffer.flow.alignment <= (allocation.element.alignment or 1)
+        is_auto = any(token.text == "auto" for token in statement.tokens)
+        if is_auto or not is_aligned or not declaration.source.slice(declarator_span(declaration)).startswith("*"):
+            return False
+    resets = null_assignments(variable, declaration)
+    if any(next_read(variable, reset, frees) or not reset.exact for reset in resets):
+        return False
+    if any(change.parent not in resets for change in changes(program, variable, declaration.function.root)):
+        return False
+    return not any(_sees_the_type(program, use, declaration) for use in declaration.function.mentions(variable))
+
+
+def _sees_the_type(program: Program, use: Node, declaration: Node) -> bool:
+    parent = use.parent
+    if use.enclosing(Kind.LAMBDA) is not declaration.enclosing(Kind.LAMBDA):
+        return True
+    if parent.kind in (Kind.CALL, Kind.CONSTRUCT) and use in parent.arguments:
+        taken_as = parameter_type(program, use)
+        return taken_as is not None and taken_as.kind is TypeKind.REFERENCE
+    if parent.kind is Kind.VARIABLE:
+        return parent.initialiser is not use or parent.type.kind is TypeKind.REFERENCE
+    return use.enclosing(Kind.SIZEOF) is not None and not is_dereference(parent)
+
+
+def as_array(allocation: Allocation, buffer: Buffer, length: str) -> Edit:
+    declaration = buffer.target
+    assert declaration is not None
+    statement, span = declaration.parent, declarator_span(declaration)
+    require_exact(statement)
+    declarator = f"{allocation.name}[{length}]"
+    if len(statement.children) == 1:
+        return Edit(statement.span, storage_declaration(allocation, buffer.flow.alignment, declarator, initialise=True))
+    head = declaration.source.slice(span).partition(allocation.name)[0]
+    stars = head[: head.rindex("*")] if declaration.source.text[span.start - 1].isspace() else f" {head[: head.rindex('*')]}"
+    zeroes = storage_declaration(allocation, 1, declarator, initialise=True).partition(declarator)[2]
+    return Edit(span, stars + declarator + zeroes.removesuffix(";"))

@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "A per-thread buffer of runtime size becomes a slice of dynamic shared memory.", check, rank=3)
