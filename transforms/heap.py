@@ -115,4 +115,6 @@ def use_pointer(allocation: Allocation, pointer: str, fit: str | None = None) ->
 def null_assignments(variable: Variable, home: Node) -> list[Node]:
     """The statements `p = NULL;`."""
     parents = [mention.parent for mention in home.function.mentions(variable) if mention.position == 0]
-    return [node for node in parents if node.is_op(Kind.ASSIGN, "=") and node.is_statement and is_null(strip_casts(node[1]))]
+    return [
+        node for node in parents if node.is_op(Kind.ASSIGN, "=") and node.is_statement and is_null(strip_casts(node[1]))
+    ]

@@ -78,11 +78,17 @@ def size_sites(program: Program, group: Group, suffix: str) -> Sites:
     kernels = program.kernels_reaching(function) if function.on_device else []
     for caller in chain:
         if caller in program.reach(caller).recursive:
-            raise Obstacle(f"`{caller.name}` is recursive, so a thread can need several buffers at once", caller.name_span)
+            raise Obstacle(
+                f"`{caller.name}` is recursive, so a thread can need several buffers at once", caller.name_span
+            )
     if unknown := program.unknown_caller(function):
-        raise Obstacle(f"`{unknown[0].name}` would need a parameter, but it is {unknown[1].description}", unknown[1].span)
+        raise Obstacle(
+            f"`{unknown[0].name}` would need a parameter, but it is {unknown[1].description}", unknown[1].span
+        )
     if not kernels:
-        raise Obstacle(f"no kernel that reaches `{function.name}` is in sight", function.name_span, "add its folder to the paths")
+        raise Obstacle(
+            f"no kernel that reaches `{function.name}` is in sight", function.name_span, "add its folder to the paths"
+        )
     sites = []
     for allocation, buffer in zip(allocations, group.buffers, strict=True):
         if allocation.initialiser and not allocation.is_zeroed:
@@ -96,7 +102,9 @@ def size_sites(program: Program, group: Group, suffix: str) -> Sites:
         if max(alignment, allocation.element.alignment or 1) > 16 or (row and alignment):
             raise Obstacle("it needs more alignment than its region would have", allocation.node)
         in_place = len(allocations) == 1 and _runs_once_in_kernel(program, allocation, needs[0])
-        sites.append(Site(allocation, buffer, Region(name, function, pointer_type, needs, alignment, False, in_place), row))
+        sites.append(
+            Site(allocation, buffer, Region(name, function, pointer_type, needs, alignment, False, in_place), row)
+        )
     return Sites(program, group, tuple(sites), tuple(kernels), tuple(doubts))
 
 
@@ -119,14 +127,18 @@ def _need(program: Program, kernel: Function, allocation: Allocation, row: Node 
         texts.add(frame.outermost_text(_nameable_anywhere(program, allocation)))
     text = texts.pop()
     if text is None or texts:
-        raise Obstacle(f"its element type cannot be named in `{kernel.name}`", node, "pass the template arguments explicitly")
+        raise Obstacle(
+            f"its element type cannot be named in `{kernel.name}`", node, "pass the template arguments explicitly"
+        )
     return Need(kernel, text, allocation.element, maximum(counts))
 
 
 def _launch_wide(frame: Frame, node: Node, count: Poly, kernel: Function) -> Poly:
     if count.only(is_launch_wide):
         return count
-    bound = Ranges(frame, node).upper_bound(count, lambda atom: is_launch_wide(atom) and not atom.name.startswith("grid"))
+    bound = Ranges(frame, node).upper_bound(
+        count, lambda atom: is_launch_wide(atom) and not atom.name.startswith("grid")
+    )
     if bound is not None:
         return bound
     culprit = next(atom for atom in count.leaves() if not is_launch_wide(atom))
@@ -141,7 +153,9 @@ def _nameable_anywhere(program: Program, allocation: Allocation) -> str:
     names = program.names(function.unit)
     if all(names.knows(word) or word in function.template_parameters for word in words(text)):
         full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
-        return substitute(text, {word: name for word, name in full_names.items() if word not in function.template_parameters})
+        return substitute(
+            text, {word: name for word, name in full_names.items() if word not in function.template_parameters}
+        )
     is_dependent = allocation.element.kind is TypeKind.PARAMETER or "type-parameter" in allocation.element.canonical
     is_local = any(word in ("typedef", "using") for word in words(function.body.text))
     return allocation.element.canonical if is_local and not is_dependent else text

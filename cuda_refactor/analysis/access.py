@@ -113,6 +113,8 @@ def access(program: Program, node: Node) -> Access:
         return Access.WRITE if parent.op == "=" else Access.UPDATE
     if parent.is_op(Kind.UNARY, *STEPS):
         return Access.UPDATE
+    if parent.is_op(Kind.UNARY, "&") and _is_copied_from(parent):
+        return Access.READ
     if parent.is_op(Kind.UNARY, "&") or type_of(node).kind is TypeKind.ARRAY or parent.kind is Kind.ASM:
         return Access.ALIAS
     if node.converted.kind is not TypeKind.UNKNOWN and _is_converted(node):
@@ -127,6 +129,14 @@ def access(program: Program, node: Node) -> Access:
     if parent.kind is Kind.OPAQUE or (parent.kind is Kind.INIT_LIST and parent.type.kind is not TypeKind.ARRAY):
         return _by_tokens(node)
     return Access.ALIAS if parent.kind is Kind.RANGE_FOR else Access.READ
+
+
+def _is_copied_from(address: Node) -> bool:
+    """The source of a `cudaMemcpy` or its kin."""
+    while address.parent.kind is Kind.CAST:
+        address = address.parent
+    name = library.library_name(address.parent)
+    return name in ("memcpy", "cudaMemcpy", "cudaMemcpyToSymbol") and address.position == 1
 
 
 def _is_converted(node: Node) -> bool:

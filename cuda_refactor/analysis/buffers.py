@@ -134,7 +134,11 @@ def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer)
     if target is None or target.variable is None or allocation.size is None:
         return
     value = only_value(program, function, target.variable)
-    if value is None or not value.contains(allocation.node) or target.variable.type.pointee.size != allocation.element.size:
+    if (
+        value is None
+        or not value.contains(allocation.node)
+        or target.variable.type.pointee.size != allocation.element.size
+    ):
         return
     frame = Frame(program, function)
     for use in buffer.flow.reads + buffer.flow.writes:

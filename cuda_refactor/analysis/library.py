@@ -43,6 +43,11 @@ def is_barrier(call: Node) -> bool:
     return library_name(call) in _BARRIERS
 
 
+def aligns_pointer(call: Node) -> bool:
+    """The support header's `aligned`, which moves a pointer up by a few bytes."""
+    return call.callee is not None and call.callee.qualified_name == "cuda_refactor::aligned"
+
+
 def is_atomic(name: str) -> bool:
     return name.startswith("atomic")
 

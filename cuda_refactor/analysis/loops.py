@@ -56,7 +56,7 @@ def counted_loop(frame: Frame, loop: Node) -> CountedLoop | None:
         if step is None or len(counter) != 1 or not (is_invariant(limit, loop) and is_invariant(step, loop)):
             return None
         descends = (step.constant or 0) < 0
-        if operator == "!=" and step.constant not in (1, -1) or operator[0] == ("<" if descends else ">"):
+        if (operator == "!=" and step.constant not in (1, -1)) or operator[0] == ("<" if descends else ">"):
             return None
         last = limit if operator in ("<=", ">=") else limit + (1 if descends else -1)
         return CountedLoop(loop, variable, counter[0], frame.before_loop(variable, loop), last, step)

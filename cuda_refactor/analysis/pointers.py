@@ -332,7 +332,11 @@ class _Tracer:
             self.hold_this(path)
         elif pointer.kind is Kind.NEW or library.library_name(pointer) == "malloc":
             self.follow(pointer, path)
-        elif variable in self.function.parameters and variable and not changes(self.program, variable, pointer.function.root):
+        elif (
+            variable in self.function.parameters
+            and variable
+            and not changes(self.program, variable, pointer.function.root)
+        ):
             self._store_in_parameter(pointer, variable, path)
         elif variable and depth < 8 and (value := only_value(self.program, self.function, variable)):
             self.through(value, path, depth + 1)
@@ -348,7 +352,7 @@ class _Tracer:
                     self.hold(declaration.variable, path)
                 else:
                     self._touch(argument, reads=True, writes=False)
-        elif callee and callee.is_implicit:
+        elif (callee and callee.is_implicit) or library.aligns_pointer(call):
             self.follow(call, path)
         elif not path and self._takes_value(call, argument):
             self._touch(argument, reads=True, writes=False)
@@ -382,13 +386,15 @@ class _Tracer:
         if not path and not by_reference:
             self._touch(argument, reads=True, writes=False)
             return
-        summary = _summary(self.program, function, position, ("*", *path) if (position, call.op) == (_THIS, ".") else path)
+        summary = _summary(
+            self.program, function, position, ("*", *path) if (position, call.op) == (_THIS, ".") else path
+        )
         self.flow.lends.append(call)
         if summary is None:
             self._touch(call, reads=True, writes=True)
             if function.result.kind is not TypeKind.VOID and not function.result.is_arithmetic:
                 self.escape(f"it is passed to `{function.name}`, which is recursive and may return it", call)
-            if len(path) > 1 or by_reference and path:
+            if len(path) > 1 or (by_reference and path):
                 self.escape(f"the recursive `{function.name}` can change where it is kept", call)
             return
         self._apply(summary, call, function)
@@ -455,12 +461,16 @@ class _Tracer:
             self.flow.frees += [call] * (path == POINTER)
         elif name == "cudaMalloc":
             self._merges.append((call, partial(_Tracer.through, pointer=argument, path=path)))
-        elif not path and name in library.MINIMA + library.MAXIMA and call.callee and "std" in call.callee.qualified_name:
+        elif (
+            not path and name in library.MINIMA + library.MAXIMA and call.callee and "std" in call.callee.qualified_name
+        ):
             self._touch(argument, reads=True, writes=False)
             self.follow(call, ())
         elif not path and (library.is_pure(name) or access(self.program, argument) is Access.READ):
             self._touch(argument, reads=True, writes=False)
-        elif not path and call.callee and type_of(argument).plain and name.startswith("operator") and name != "operator&":
+        elif (
+            not path and call.callee and type_of(argument).plain and name.startswith("operator") and name != "operator&"
+        ):
             self._touch(argument, reads=True, writes=True)
         elif path == POINTER:
             self._library_call_with_pointer(call, argument, name)

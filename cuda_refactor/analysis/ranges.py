@@ -26,7 +26,7 @@ def is_launch_wide(atom: Atom) -> bool:
     """The same for every thread of a launch and known to the host: a constant, a dimension or a kernel parameter."""
     if atom.kind is AtomKind.VARIABLE:
         return atom.node is None and atom.frame.function.is_kernel and atom.type.kind is not TypeKind.POINTER
-    return is_constant(atom) or atom.name.startswith(("blockDim", "gridDim")) and atom.kind is AtomKind.BUILTIN
+    return is_constant(atom) or (atom.name.startswith(("blockDim", "gridDim")) and atom.kind is AtomKind.BUILTIN)
 
 
 class Ranges:
@@ -169,7 +169,11 @@ class Ranges:
             if sign < 0 and self.sizes_are_positive and atom.kind is AtomKind.VARIABLE and atom.node is None:
                 yield Poly(1)
             limits = atom.type.limits
-            if limits and atom.kind is not AtomKind.OPERATION and ((atom.type.size or 0) < 4 or (sign, limits[0]) == (-1, 0)):
+            if (
+                limits
+                and atom.kind is not AtomKind.OPERATION
+                and ((atom.type.size or 0) < 4 or (sign, limits[0]) == (-1, 0))
+            ):
                 yield Poly(limits[sign > 0])
 
     def _loop_limit(self, atom: Atom, sign: int) -> Iterator[Poly]:
@@ -186,7 +190,7 @@ class Ranges:
             if change.op in STEPS or change.is_op(Kind.ASSIGN, "+=", "-="):
                 step = Poly(1) if change.op in STEPS else frame.value(change[1])
                 grows = "+" in change.op
-                stays_above_zero = variable.type.signed or loop.kind is Kind.FOR and loop[1].is_op(Kind.BINARY, ">")
+                stays_above_zero = variable.type.signed or (loop.kind is Kind.FOR and loop[1].is_op(Kind.BINARY, ">"))
                 fits = (sign < 0 if grows else sign > 0 and stays_above_zero) and self.proves(step)
             elif change.is_op(Kind.ASSIGN, "/=", ">>=", "*=", "<<=") and self.proves(frame.value(change[1]) - 1):
                 fits = self.proves(start) and (sign > 0) == (change.op in ("/=", ">>="))

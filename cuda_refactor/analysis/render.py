@@ -23,6 +23,13 @@ def parenthesised(text: str) -> str:
     return text
 
 
+def summand(text: str) -> str:
+    """`text`, fit to be added to something."""
+    looser = ("?", ",", "<", ">", "=", "&", "|", "^")
+    operators = (token.text for token in Tokens(text).all if token.kind is TokenKind.PUNCTUATION and token.text != "->")
+    return parenthesised(text) if any(operator.startswith(looser) for operator in operators) else text
+
+
 def render(poly: Poly, spell: Spell = lambda atom: atom.name, wide: bool = False, constant: bool = False) -> str:
     """`wide` multiplies in 64 bits. `constant` keeps to what may size an array, and so to no helper."""
 
@@ -49,6 +56,8 @@ def render(poly: Poly, spell: Spell = lambda atom: atom.name, wide: bool = False
     text = ""
     for atoms, factor in sorted(poly.terms.items(), key=lambda term: (term[1] < 0, not term[0])):
         parts = [factor_text(atom) for atom in sorted(atoms, key=lambda atom: atom.is_sizeof)]
+        if factor == 1 and len(atoms) == 1 and atoms[0].kind is not AtomKind.OPERATION:
+            parts = [summand(spell(atoms[0]))]
         variables = sum(atom.kind is not AtomKind.CONSTANT for atom in atoms)
         parts = [str(abs(factor))] * (abs(factor) != 1 or not atoms) + parts
         needs_width = wide and variables > 1

@@ -16,8 +16,10 @@ def is_dynamic_array(program: Program, function: Function, variable: Variable) -
     if variable.storage is not Storage.DYNAMIC_SHARED:
         return False
     if variable.type.kind is not TypeKind.POINTER:
-        return variable.type.kind is not TypeKind.RECORD and not variable.type.is_arithmetic and (
-            variable.type.kind is not TypeKind.PARAMETER
+        return (
+            variable.type.kind is not TypeKind.RECORD
+            and not variable.type.is_arithmetic
+            and (variable.type.kind is not TypeKind.PARAMETER)
         )
     users = function.unit.functions if variable.at_file_scope else [function]
     mentions = [mention for user in users for mention in user.mentions(variable)]

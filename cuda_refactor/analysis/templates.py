@@ -21,7 +21,9 @@ class Binding:
     value: Type | int | None
 
 
-def bind(function: Function, call: Node | None, arguments: Sequence[Node], explicit: Sequence[str]) -> dict[str, Binding]:
+def bind(
+    function: Function, call: Node | None, arguments: Sequence[Node], explicit: Sequence[str]
+) -> dict[str, Binding]:
     """The template parameters that a call gives, resolves or lets us deduce."""
     resolved = call.callee.template_arguments if call and call.callee else ()
     bindings = {}

@@ -17,6 +17,7 @@ from .templates import Binding, bind, explicit_arguments
 
 _MAX_DEPTH = 80
 _AXES = ("x", "y", "z")
+_PADDING = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
 Fields = tuple[str, ...]
 
 
@@ -142,6 +143,8 @@ class Frame:
             return self.location(node[0])
         if node.is_op(Kind.UNARY, "+", "-"):
             return self.value(node[0]) * (-1 if node.op == "-" else 1)
+        if node.is_op(Kind.UNARY, "~") and self.value(node[0]).folded().constant is not None:
+            return -self.value(node[0]) - 1
         if node.is_op(Kind.UNARY, "post++", "post--"):
             return self.value(node[0])
         if node.is_op(Kind.UNARY, "++", "--"):
@@ -203,6 +206,8 @@ class Frame:
 
     def _call(self, call: Node) -> Poly | None:
         name, arguments = library.library_name(call), call.arguments
+        if library.aligns_pointer(call):
+            return self.value(call[0]) + self.opaque(call, _PADDING)
         if len(arguments) == 2 and not any(type_of(argument).kind is TypeKind.FLOAT for argument in arguments):
             operands = [self.value(argument) for argument in arguments]
             if name in library.MINIMA + library.MAXIMA:

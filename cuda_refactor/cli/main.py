@@ -60,7 +60,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """Exists to carry `--version`."""
 
@@ -99,7 +101,10 @@ def diff(
         except OSError as error:
             raise UserError(f"cannot write {output}: {error.strerror}") from error
     if any(not Path(change.path).is_relative_to(result.working_dir) for change in result.changes):
-        print("note: the diff has paths outside this folder; run from a folder above them for `git apply`", file=sys.stderr)
+        print(
+            "note: the diff has paths outside this folder; run from a folder above them for `git apply`",
+            file=sys.stderr,
+        )
     _finish(result, "In the diff")
 
 
@@ -134,7 +139,13 @@ def verify(
         for judgement in judgements:
             print(printable(f"{judgement.program}: {judgement.verdict}: {judgement.cause}"))
     verdicts = {judgement.verdict for judgement in judgements}
-    status = _FOUND if compare.Verdict.DIFFERENT in verdicts else 0 if verdicts == {compare.Verdict.VERIFIED} else _INCONCLUSIVE
+    status = (
+        _FOUND
+        if compare.Verdict.DIFFERENT in verdicts
+        else 0
+        if verdicts == {compare.Verdict.VERIFIED}
+        else _INCONCLUSIVE
+    )
     if not judgements:
         print("There is no change to verify.", file=sys.stderr)
     if patch:

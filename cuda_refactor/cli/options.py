@@ -34,7 +34,9 @@ def _names(values: Words) -> tuple[str, ...]:
 
 def _request(
     context: typer.Context,
-    paths: Annotated[list[Path] | None, typer.Argument(help="Files or folders (default: this folder).", readable=False)] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Files or folders (default: this folder).", readable=False)
+    ] = None,
     build_dir: Annotated[str | None, typer.Option("-p", metavar="BUILD_DIR", help="Has compile_commands.json.")] = None,
     include: Annotated[Words, typer.Option("-I", metavar="DIR", help="Add an include folder.")] = None,
     define: Annotated[Words, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")] = None,
@@ -43,12 +45,20 @@ def _request(
     unsafe: Annotated[bool, typer.Option("--unsafe", help="Also make the fixes that need review.")] = False,
     assume: Annotated[Words, typer.Option(metavar="BOUND", help="Promise a bound, such as 'n<=32'.")] = None,
     max_local_bytes: Annotated[int, typer.Option(min=0, help="The largest local array.")] = DEFAULT_LOCAL_BYTES,
-    max_shared_bytes: Annotated[int, typer.Option(min=0, help="Above this a block uses a workspace.")] = DEFAULT_SHARED_BYTES,
-    merge_shared: Annotated[bool, typer.Option("--merge-shared", help="Also merge arrays that alias on purpose.")] = False,
+    max_shared_bytes: Annotated[
+        int, typer.Option(min=0, help="Above this a block uses a workspace.")
+    ] = DEFAULT_SHARED_BYTES,
+    merge_shared: Annotated[
+        bool, typer.Option("--merge-shared", help="Also merge arrays that alias on purpose.")
+    ] = False,
     jobs: Annotated[int | None, typer.Option("-j", "--jobs", min=1, help="Files to parse at once.")] = None,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
 ) -> Request:
-    flags = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ()), *(context.obj or ())]
+    flags = [
+        *(f"-I{folder}" for folder in include or ()),
+        *(f"-D{macro}" for macro in define or ()),
+        *(context.obj or ()),
+    ]
     settings = Settings(
         nvcc_flags=tuple(flags),
         build_dir=build_dir,

@@ -119,7 +119,9 @@ def _has_device_code(path: str, tree: Tree) -> bool:
 
 def _root_of(path: str, tree: Tree, files: list[str]) -> str:
     """A header is read through a file that includes it, preferably one that nvcc compiles."""
-    return min(tree.units_of(path), key=lambda root: (not root.lower().endswith(CUDA_SUFFIXES), root not in files, root))
+    return min(
+        tree.units_of(path), key=lambda root: (not root.lower().endswith(CUDA_SUFFIXES), root not in files, root)
+    )
 
 
 def _is_in_scope(function: Function, files: list[str], given: list[Path]) -> bool:
@@ -155,7 +157,9 @@ def _report(path: str, unit: Unit | None, failure: str, faults: dict[str, list[s
     for problem in unit.problems:
         source = unit.sources.get(problem.span.path)
         place = f"line {source.line_number(problem.span.start)}: " if source else ""
-        problems.append(("" if not source or source.path == path else f"{Path(source.path).name}, ") + place + problem.message)
+        problems.append(
+            ("" if not source or source.path == path else f"{Path(source.path).name}, ") + place + problem.message
+        )
     if len(problems) > _MAX_PROBLEMS:
         problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS} more"]
     is_missing_header = any("file not found" in problem.message for problem in unit.problems)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.project.source import Span
 
 from .edit import Edit, remove_statement, require_exact
@@ -57,3 +57,20 @@ def _remove_declarator(declaration: Node, leads: bool) -> Edit:
         glued = not declaration.source.text[span.start - 1].isspace()
         return Edit(span._replace(end=declarator_span(statement[declaration.position + 1]).start), " " * glued)
     return Edit(span._replace(start=statement[declaration.position - 1].span.end), "")
+
+
+def remove_function(function: Function) -> list[Edit]:
+    """With the comment directly above it and a blank line. Nothing, if it shares a line with other code."""
+    source, start, end = function.source, function.span.start, function.span.end
+    before = source.tokens.before(start)
+    is_whole = before.text in (";", "{", "}", "") or before.directive >= 0
+    if not is_whole or not source.starts_line(start) or source.text[end : source.line_end(end)].strip():
+        return []
+    for first, last in reversed(source.tokens.comments):
+        is_attached = before.end < first < start and source.line_number(start) - source.line_number(last) == 1
+        if is_attached and source.starts_line(first) and source.line_number(first) > 1:
+            start = first
+    end = source.next_line_start(end)
+    if end < len(source.text) and not source.line(end).strip():
+        end = source.next_line_start(end)
+    return [Edit(Span(source.path, source.line_start(start), end), "", removes_dead_code=True)]

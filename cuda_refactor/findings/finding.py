@@ -44,7 +44,12 @@ class Finding:
 
     def declined(self, obstacle: Obstacle) -> "Finding":
         return replace(
-            self, status=Status.DECLINED, fix=None, reason=obstacle.reason, obstacle=obstacle.span, remedy=obstacle.remedy,
+            self,
+            status=Status.DECLINED,
+            fix=None,
+            reason=obstacle.reason,
+            obstacle=obstacle.span,
+            remedy=obstacle.remedy,
             is_inapplicable=isinstance(obstacle, Inapplicable),
         )
 

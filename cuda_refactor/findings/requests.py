@@ -68,7 +68,9 @@ class BytesRequest:
     """For each launch, how `size` goes into its byte count."""
     may_pass_default_limit: bool
     host_lengths: Mapping[str, Mapping[Span, str]] = field(default_factory=dict)
-    """Trailing parameters, each with the text that each launch passes."""
+    """Lengths in `size` that only the host knows, each with its text at each launch."""
+    parameters: tuple[str, ...] = ()
+    """Those of them that the kernel needs too."""
 
 
 @dataclass(frozen=True)

@@ -105,10 +105,9 @@ def lower_body(function: Function, cursor: Cursor, entities: Entities) -> None:
     ends = list(range(1, len(drafts) + 1))
     for index in reversed(range(1, len(drafts))):
         ends[drafts[index].parent] = max(ends[drafts[index].parent], ends[index])
-    for index, d in enumerate(drafts):
-        links = (function, index, ends[index], d.parent, tuple(d.children))
-        facts = (d.kind, d.span, d.outer, d.exact, d.type, d.converted, d.op, d.name, d.value, d.variable, d.callee, d.spelled_at)
-        function.nodes.append(Node(*links, *facts))
+    for index, draft in enumerate(drafts):
+        facts = {name: value for name, value in vars(draft).items() if name not in ("cursor", "parent", "children")}
+        function.nodes.append(Node(function, index, ends[index], draft.parent, tuple(draft.children), **facts))
 
 
 def _mark_macro_parts(drafts: list[_Draft], function: Function) -> None:

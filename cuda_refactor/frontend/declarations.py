@@ -13,7 +13,12 @@ from .entities import FUNCTION_KINDS, Entities, qualified_name, template_chain
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
 _SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL, CursorKind.FRIEND_DECL)
-_NAMED_VALUES = (CursorKind.VAR_DECL, CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL, CursorKind.ENUM_CONSTANT_DECL)
+_NAMED_VALUES = (
+    CursorKind.VAR_DECL,
+    CursorKind.TYPEDEF_DECL,
+    CursorKind.TYPE_ALIAS_DECL,
+    CursorKind.ENUM_CONSTANT_DECL,
+)
 _TEMPLATE_PARAMETERS = (
     CursorKind.TEMPLATE_TYPE_PARAMETER,
     CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
@@ -33,6 +38,8 @@ def lower_declarations(root: Cursor, entities: Entities) -> None:
         seen.add(cursor)
         if cursor.kind in (*_SCOPES, *_CLASSES, CursorKind.ENUM_DECL):
             pending += reversed(list(cursor.get_children()))
+        elif cursor.kind in FUNCTION_KINDS and _is_instantiation(cursor):
+            entities.callee(cursor)
         elif cursor.kind in FUNCTION_KINDS:
             unit.declarations.append(Declaration(cursor.get_usr(), entities.name_span(cursor)))
             children = list(cursor.get_children())
@@ -41,6 +48,12 @@ def lower_declarations(root: Cursor, entities: Entities) -> None:
         if cursor.kind in (*_NAMED_VALUES, *_CLASSES):
             unit.named_values.append((qualified_name(cursor), entities.extent(cursor)))
     _record_instances(entities)
+
+
+def _is_instantiation(cursor: Cursor) -> bool:
+    """Unlike an explicit specialisation, it ends where its template does."""
+    patterns = [template.get_definition() or template for template in template_chain(cursor)[1:]]
+    return any(pattern.extent.end == cursor.extent.end for pattern in patterns)
 
 
 def _parameter_names(template: Cursor) -> list[str]:

@@ -150,7 +150,9 @@ class Entities:
         return self._callees[cursor]
 
     def _callee(self, cursor: Cursor) -> Callee:
-        chain, users = template_chain(cursor), self.owns(cursor)
+        # Clang declares a builtin such as `__syncthreads` at its first use, in the user's file.
+        is_builtin = cursor.spelling.startswith(("__builtin_", "__sync", "__nvvm_")) and cursor.get_definition() is None
+        chain, users = template_chain(cursor), self.owns(cursor) and not is_builtin
         is_template = cursor.kind == CursorKind.FUNCTION_TEMPLATE
         if users and len(chain) > 1 and not is_template:
             self.instantiations.append(cursor)

@@ -10,7 +10,12 @@ from cuda_refactor.project.tree import CODE_SUFFIXES
 from .launches import Launch, instance_of, macro_around, read_api_launch, read_launch
 from .linker import Linker, follows_a_type, opens_a_body
 
-_HARMLESS_API = ("cudaFuncSetAttribute", "cudaFuncSetCacheConfig", "cudaFuncGetAttributes", "cudaFuncSetSharedMemConfig")
+_HARMLESS_API = (
+    "cudaFuncSetAttribute",
+    "cudaFuncSetCacheConfig",
+    "cudaFuncGetAttributes",
+    "cudaFuncSetSharedMemConfig",
+)
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,9 @@ class UseFinder:
                 uses.declarations.append(span)
         elif ours:
             self._add_nodes(function, source, token, ours, uses)
-        elif not any(node.callee and not node.callee.candidates and not node.callee.library for node in nodes) and nodes:
+        elif (
+            not any(node.callee and not node.callee.candidates and not node.callee.library for node in nodes) and nodes
+        ):
             return
         elif any(self._links_here(function, unit) for unit in units):
             self._add_unseen(function, source, token, uses)
@@ -165,7 +172,7 @@ class UseFinder:
         if macro is None:
             return False
         return any(
-            use is not macro.name
+            (home.path, use.start) != (source.path, macro.name.start)
             and home.tokens.after(use, -1).text not in ("undef", "ifdef", "ifndef")
             and not any(node.span.path == home.path and node.span.start <= use.start < node.span.end for node in nodes)
             for unit in {node.function.unit for node in nodes}

@@ -12,7 +12,11 @@ FORMAT_VERSION = 1
 
 def location(result: Result, span: Span) -> dict[str, Any]:
     source = result.tree.source(span.path)
-    return {"path": result.relative(span.path), "line": source.line_number(span.start), "column": source.column(span.start)}
+    return {
+        "path": result.relative(span.path),
+        "line": source.line_number(span.start),
+        "column": source.column(span.start),
+    }
 
 
 def _finding(result: Result, finding: Finding) -> dict[str, Any]:

@@ -58,7 +58,9 @@ class _Composer:
                 self._add_regions(request)
             elif isinstance(request, BytesRequest):
                 if self.memory(request.kernel).own:
-                    raise Obstacle("another fix changes this kernel's byte count", None, "apply that one, then run again")
+                    raise Obstacle(
+                        "another fix changes this kernel's byte count", None, "apply that one, then run again"
+                    )
                 self.memory(request.kernel).own = request
             elif isinstance(request, ParameterRequest):
                 self.signatures.add_parameter(request.function, request.declaration)
@@ -134,7 +136,9 @@ class _Composer:
             head = kernel.source.tokens.between(kernel.span.start, kernel.body.span.start)
             if any(token.text in ("__launch_bounds__", "__maxnreg__") for token in head) or self._has_bounds(kernel):
                 continue
-            threads = [None if None in size else (size[0] or 0) * (size[1] or 0) * (size[2] or 0) for size in sizes or []]
+            threads = [
+                None if None in size else (size[0] or 0) * (size[1] or 0) * (size[2] or 0) for size in sizes or []
+            ]
             if not threads or any(count is None or count > _ALWAYS_LAUNCHES for count in threads):
                 self.signatures.add_attribute(kernel, "__launch_bounds__(1024)")
 

@@ -52,7 +52,10 @@ def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:
 def _apply(source: SourceFile, edits: list[Edit]) -> SourceFile:
     parts, position = [], 0
     for edit in edits:
-        parts += [source.text[position : edit.span.start], re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text)]
+        parts += [
+            source.text[position : edit.span.start],
+            re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text),
+        ]
         position = edit.span.end
     return source.with_text("".join(parts) + source.text[position:])
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from cuda_refactor.analysis import shared_memory
 from cuda_refactor.analysis.contexts import under_launches
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.render import RUNTIME, parenthesised, render
+from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.sizes import block_bytes
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit, prologue
@@ -89,7 +89,7 @@ class KernelMemory:
     def launches_to_edit(self) -> list[Launch]:
         """A launch that gives no slices is still right where the kernel falls back on the size that it was given."""
         launches = self.launches
-        if self.own and not self.own.host_lengths and not self.regions:
+        if self.own and not self.own.parameters and not self.regions:
             return [launch for launch in launches if self.own.changes.get(launch.span, Change.KEEP) is not Change.KEEP]
         found = [launch for launch in launches if self.needs_every_launch or self._can_edit(launch)]
         return found or launches
@@ -104,7 +104,7 @@ class KernelMemory:
 
     def kernel_edits(self, signatures: Signatures) -> list[Edit]:
         lines = []
-        for name in self.own.host_lengths if self.own else ():
+        for name in self.own.parameters if self.own else ():
             signatures.add_parameter(self.kernel, f"size_t {name}")
         if self.slices:
             sizes = [
@@ -163,7 +163,7 @@ class KernelMemory:
         if self.own is None:
             return None
         lengths = {name: texts[editor.launch.span] for name, texts in self.own.host_lengths.items()}
-        editor.extra_arguments += lengths.values()
+        editor.extra_arguments += [lengths[name] for name in self.own.parameters]
         change = self.own.changes.get(editor.launch.span, Change.KEEP)
         if change is Change.KEEP:
             return None
@@ -172,8 +172,7 @@ class KernelMemory:
             return size
         given = editor.configuration(BYTES)
         if change is Change.ADD:
-            is_sum = not any(word in given for word in ("?", "<<", ">>", "&", "|", "^"))
-            return f"{given if is_sum else parenthesised(given)} + {size}"
+            return f"{summand(given)} + {size}"
         return f"{RUNTIME}larger({given}, {size})"
 
 

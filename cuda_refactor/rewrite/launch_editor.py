@@ -3,7 +3,7 @@
 from cuda_refactor.analysis.access import type_of
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.render import parenthesised, render
+from cuda_refactor.analysis.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.analysis.templates import bind
 from cuda_refactor.findings.edit import Edit, insert
@@ -122,7 +122,9 @@ class LaunchEditor:
         found = found or [{name: binding.text for name, binding in bind(template, None, (), explicit).items()}]
         if any(option != found[0] for option in found) or len(found[0]) < len(template.template_parameters):
             remedy = "write the template arguments at the launch"
-            raise Obstacle(f"the template arguments of `{self.kernel.name}` cannot be deduced", self.launch.span, remedy)
+            raise Obstacle(
+                f"the template arguments of `{self.kernel.name}` cannot be deduced", self.launch.span, remedy
+            )
         return found[0]
 
     def in_host_terms(self, text: str, type_: Type | None = None) -> str:
@@ -145,7 +147,8 @@ class LaunchEditor:
 
     def _is_defined_later(self, word: str) -> bool:
         return all(token.start > self.launch.span.start for token in self.source.tokens.spelling(word)[:1]) and (
-            word in self.program.names(self.kernel.unit).qualified or self.program.names(self.kernel.unit).is_macro(word)
+            word in self.program.names(self.kernel.unit).qualified
+            or self.program.names(self.kernel.unit).is_macro(word)
         )
 
     def kernel_address(self) -> str:
@@ -163,11 +166,16 @@ class LaunchEditor:
             for declaration in unit.declarations
             if unit.sources[declaration.name_span.path].slice(declaration.name_span) == self.kernel.name
             and declaration.symbol not in own
-            and not (declaration.symbol in unit.definitions and unit.definitions[declaration.symbol].specializes in own - {None})
+            and not (
+                declaration.symbol in unit.definitions
+                and unit.definitions[declaration.symbol].specializes in own - {None}
+            )
         ]
         if not others:
             return text
-        spellings = [p.type.spelling if self.kernel.template_parameters else p.type.canonical for p in self.kernel.parameters]
+        spellings = [
+            p.type.spelling if self.kernel.template_parameters else p.type.canonical for p in self.kernel.parameters
+        ]
         return f"static_cast<void (*)({self.in_host_terms(', '.join(spellings))})>({text})"
 
     def text_of(self, value: Poly, own_names: dict[str, str] | None = None, exact: bool = False) -> str:
@@ -181,7 +189,7 @@ class LaunchEditor:
             if atom.variable:
                 fields = atom.name.removeprefix(atom.variable.name)
                 position = [parameter.span for parameter in self.kernel.parameters].index(atom.variable.span)
-                return parenthesised(self.argument(position)) + fields
+                return parenthesised(self.argument(position)) + fields if fields else self.argument(position)
             if self._is_visible(atom.name):
                 return self.in_host_terms(atom.name)
             if atom.value is None or (exact and not atom.is_fixed):
@@ -192,7 +200,10 @@ class LaunchEditor:
 
     def _is_scalar(self, position: int) -> bool:
         span = self.syntax.configuration[position]
-        nodes = [node[0] if node.kind is Kind.CONSTRUCT and node.span == node[0].outer else node for node in self._nodes(span)]
+        nodes = [
+            node[0] if node.kind is Kind.CONSTRUCT and node.span == node[0].outer else node
+            for node in self._nodes(span)
+        ]
         return not self.hoist and bool(nodes) and all(type_of(node).is_integer for node in nodes)
 
     def _unit_dimension(self, atom: Atom) -> int | None:
@@ -204,30 +215,37 @@ class LaunchEditor:
         text, nodes = self.configuration(position), self._nodes(self.syntax.configuration[position])
         if self._is_scalar(position):
             return text
-        is_dim3 = text.isidentifier() and (self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes)))
+        is_dim3 = text.isidentifier() and (
+            self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes))
+        )
         return f"{text}{name[-2:]}" if is_dim3 else f"dim3({text}){name[-2:]}"
 
     def edits(self) -> list[Edit]:
         syntax, edits = self.syntax, self._hoisting_edits() if self.hoist else []
         if self.bytes is not None:
-            if len(syntax.configuration) > BYTES:
-                edits = [edit for edit in edits if edit.span != syntax.configuration[BYTES]]
-                edits.append(Edit(syntax.configuration[BYTES], self.bytes))
-            else:
-                edits.append(insert(self.source.path, syntax.configuration[BLOCK].end, self._separator() + self.bytes))
+            given = syntax.configuration[BYTES:STREAM]
+            edits = [edit for edit in edits if edit.span not in given]
+            gap = Span(self.source.path, syntax.configuration[BLOCK].end, (given or syntax.configuration)[-1].end)
+            edits.append(self._bytes_edit(gap, given, self.bytes))
         if self.extra_arguments:
             if syntax.closing is NO_TOKEN:
-                raise Obstacle("the kernel needs a parameter, but is launched with an array of arguments", self.launch.span)
+                raise Obstacle(
+                    "the kernel needs a parameter, but is launched with an array of arguments", self.launch.span
+                )
             edits.append(append_items(self.source, syntax.closing, self.extra_arguments))
         return edits
 
-    def _separator(self) -> str:
-        start = self.syntax.configuration[GRID].start
-        line_start = self.source.line_start(start)
-        if self.syntax.macro or len(self.source.line(start)) + len(self.bytes or "") <= _LINE_LIMIT:
-            return ", "
-        indent = self.source.indentation(start)
-        return ",\n" + indent + " " * min(start - line_start - len(indent), 24)
+    def _bytes_edit(self, gap: Span, given: tuple[Span, ...], text: str) -> Edit:
+        """`gap` runs from the block's size to the end of the byte count. A long count gets lines of its own."""
+        source, start = self.source, self.syntax.whole.start
+        fits = len(source.line(gap.end)) - (gap.end - gap.start) + len(text) <= _LINE_LIMIT
+        if self.syntax.macro or fits or (given and source.text[gap.start : given[0].start].strip() != ","):
+            return Edit(given[0], text) if given else Edit(gap, f", {text}")
+        indent = source.indentation(start)
+        line_break = "\n" + indent + ("\t" if "\t" in indent else "    ") * (1 + self.hoist)
+        if len(line_break) + len(text) > _LINE_LIMIT:
+            text = text.replace(f" + {RUNTIME}", f" +{line_break}    {RUNTIME}")
+        return Edit(gap, f",{line_break}{text}")
 
     def _hoisting_edits(self) -> list[Edit]:
         syntax, source, tokens = self.syntax, self.source, self.source.tokens
@@ -242,7 +260,9 @@ class LaunchEditor:
             opening, closing, end = f"do {{ {' '.join(lines)} ", "; } while (0)", syntax.whole.end
         elif after.text != ";" or not (before.text in (";", "{", "}", ")", ":", "else") or before.directive >= 0):
             remedy = "compute the launch's arguments into variables first"
-            raise Obstacle("the launch has arguments with side effects and is not a statement", self.launch.span, remedy)
+            raise Obstacle(
+                "the launch has arguments with side effects and is not a statement", self.launch.span, remedy
+            )
         elif syntax.macro or not source.starts_line(syntax.whole.start):
             opening, closing, end = f"{{ {' '.join(lines)} ", " }", after.end
             if body and after is body[-1]:

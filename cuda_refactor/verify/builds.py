@@ -41,7 +41,11 @@ class Copy:
         return [name for name in names if not is_wanted(Path(folder, name))]
 
     def path(self, original: str | Path) -> Path:
-        return self.root / Path(original).relative_to(self.base) if Path(original).is_relative_to(self.base) else Path(original)
+        return (
+            self.root / Path(original).relative_to(self.base)
+            if Path(original).is_relative_to(self.base)
+            else Path(original)
+        )
 
     def program(self, target: Target) -> Path:
         return self.path(target.path).with_suffix(".cuda-refactor-program")
@@ -57,12 +61,17 @@ class Copy:
             words += ["-x", "cu"]
         fewest = list(dict.fromkeys([target.path, *target.changed]))
         everything = list(dict.fromkeys([*fewest, *target.companions]))
-        attempts = [(fewest, []), (everything, []), (everything, ["-rdc=true"])] if target.has_main else [(fewest, ["-dc"])]
+        attempts = (
+            [(fewest, []), (everything, []), (everything, ["-rdc=true"])] if target.has_main else [(fewest, ["-dc"])]
+        )
         for position, (files, extra) in enumerate(attempts):
             if position == 0 or (files, extra) != attempts[position - 1]:
                 sources = [str(self.path(file)) for file in files]
                 command = [*find_nvcc(), *sources, *words, *extra, "-o", str(self.program(target))]
                 outcome = run(command, folder, _BUILD_SECONDS)
-                if not any(sign in outcome.stderr for sign in (b"undefined reference", b"Unresolved extern", b"separate compilation")):
+                if not any(
+                    sign in outcome.stderr
+                    for sign in (b"undefined reference", b"Unresolved extern", b"separate compilation")
+                ):
                     break
         return outcome

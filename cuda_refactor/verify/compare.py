@@ -44,14 +44,20 @@ def verify(result: Result, seconds: float, patch: bytes | None = None) -> list[J
     return [_verify_target(result, target, changes, seconds, patch is None) for target in found]
 
 
-def _verify_target(result: Result, target: Target, changes: list[FileChange], seconds: float, is_ours: bool) -> Judgement:
+def _verify_target(
+    result: Result, target: Target, changes: list[FileChange], seconds: float, is_ours: bool
+) -> Judgement:
     tree, settings = result.tree, result.settings
     sources = {path for root in (target.path, *target.changed, *target.companions) for path in tree.closure(root)}
     changes = [change for change in changes if change.path in sources or change.before is None]
     base = Path(os.path.commonpath([Path(path).parent for path in (*sources, *(change.path for change in changes))]))
     recorded = read_database(str(result.working_dir / settings.build_dir)) if settings.build_dir else {}
     guessed = [f"-I{folder}" for root in (target.path, *target.changed) for folder in tree.include_dirs(root)]
-    flags = [*recorded.get(target.path, ParseFlags()).for_nvcc(), *_absolute(settings.nvcc_flags, result.working_dir), *guessed]
+    flags = [
+        *recorded.get(target.path, ParseFlags()).for_nvcc(),
+        *_absolute(settings.nvcc_flags, result.working_dir),
+        *guessed,
+    ]
     changed = {path for root in target.changed for path in tree.closure(root)}
     has_repair = is_ours and any(f.status is Status.REPAIR and f.span.path in changed for f in result.findings)
     with tempfile.TemporaryDirectory(prefix="cuda-refactor-") as scratch:
@@ -61,7 +67,11 @@ def _verify_target(result: Result, target: Target, changes: list[FileChange], se
         write_changes(read_diff(unified_diff(changes, base), after.root))
         start = result.working_dir if result.working_dir.is_relative_to(base) else Path(target.path).parent
         verdict, cause = _judge(target, before, after, flags, start, seconds, has_repair)
-        return Judgement(result.relative(target.path), verdict, cause.replace(str(before.root), str(base)).replace(str(after.root), str(base)))
+        return Judgement(
+            result.relative(target.path),
+            verdict,
+            cause.replace(str(before.root), str(base)).replace(str(after.root), str(base)),
+        )
 
 
 def _absolute(flags: tuple[str, ...], folder: Path) -> list[str]:
@@ -122,7 +132,11 @@ def _difference(original: Outcome, patched: Outcome) -> str:
         return "the patched program ran out of time"
     if original.status != patched.status:
         return f"the exit status went from {original.status} to {patched.status}"
-    stream, texts = ("stdout", (original.stdout, patched.stdout)) if original.stdout != patched.stdout else ("stderr", (original.stderr, patched.stderr))
+    stream, texts = (
+        ("stdout", (original.stdout, patched.stdout))
+        if original.stdout != patched.stdout
+        else ("stderr", (original.stderr, patched.stderr))
+    )
     pairs = enumerate(zip_longest(*(text.splitlines(keepends=True) for text in texts), fillvalue=b""), 1)
     number, (old, new) = next((number, pair) for number, pair in pairs if pair[0] != pair[1])
     shown = [repr(line.decode(errors="replace").rstrip("\n")[:200]) for line in (old, new)]
@@ -133,4 +147,6 @@ def _first_error(build: Outcome) -> str:
     if build.status is None:
         return "nvcc ran out of time"
     lines = (build.stderr + build.stdout).decode(errors="replace").splitlines() or ["nvcc said nothing"]
-    return next((line for line in lines if any(word in line for word in ("error", "fatal", "undefined"))), lines[-1]).strip()
+    return next(
+        (line for line in lines if any(word in line for word in ("error", "fatal", "undefined"))), lines[-1]
+    ).strip()

@@ -49,7 +49,9 @@ def bound_of(program: Program, node: Node, count: Callable[[Frame], Poly]) -> Le
         bound = Ranges(alone, node, trust_asserts).upper_bound(count(alone), is_constant)
         if bound is None:
             frames = under_callers(program, node.function)
-            found = [Ranges(frame, node, trust_asserts).upper_bound(count(frame).folded(), _is_fixed) for frame in frames]
+            found = [
+                Ranges(frame, node, trust_asserts).upper_bound(count(frame).folded(), _is_fixed) for frame in frames
+            ]
             bounds = [each.folded() for each in found if each is not None]
             bound = maximum(bounds) if len(bounds) == len(found) else None
         if bound is not None:
@@ -74,7 +76,9 @@ def _checked(program: Program, node: Node, count: Poly, text: str, edits: tuple[
     if 0 in known:  # C++ has no arrays of length zero
         text = "1" if text == "0" else f"{parenthesised(text)} > 0 ? {parenthesised(text)} : 1"
     if len(known) < len(values):
-        return Length(text, None, True, edits, f"not all instantiations are in sight: assumes that `{text}` is small and not 0")
+        return Length(
+            text, None, True, edits, f"not all instantiations are in sight: assumes that `{text}` is small and not 0"
+        )
     return Length(text, max(known), True, edits)
 
 
@@ -106,7 +110,7 @@ def _make_constant(program: Program, expression: Node, place: Node | None) -> li
                 edits.append(insert(statement.span.path, statement.span.start, "const "))
             if variable.constant is None:
                 pending.append(declaration[-1])
-        elif variable and variable.storage is Storage.TEMPLATE or node.kind is Kind.SIZEOF:
+        elif (variable and variable.storage is Storage.TEMPLATE) or node.kind is Kind.SIZEOF:
             if place is None and node.value is None:
                 return None
         elif node.kind in _OPERATORS or node.is_op(Kind.UNARY, "+", "-", "~", "!"):

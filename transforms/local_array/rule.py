@@ -95,13 +95,17 @@ class _Rewrite:
         if allocation.initialiser and not is_initialised_here:
             self._zero(allocation, f"&{place}", f"sizeof({place})")
         if row and buffer.flow.alignment > (allocation.element.alignment or 1):
-            raise Obstacle("its rows are cast to a wider type, and rows of a local array are not aligned for that", node)
+            raise Obstacle(
+                "its rows are cast to a wider type, and rows of a local array are not aligned for that", node
+            )
         self.edits += use_pointer(allocation, "&" * (allocation.form is Form.OBJECT) + place)
 
     def _zero(self, allocation: Allocation, address: str, size: str) -> None:
         statement = allocation.node.statement
         if not allocation.is_zeroed or not _always_runs(allocation.node, statement):
-            raise Obstacle("its initial values would have to be set away from the storage's declaration", allocation.node)
+            raise Obstacle(
+                "its initial values would have to be set away from the storage's declaration", allocation.node
+            )
         self.edits += surround(statement, before=[f"memset({address}, 0, {size});"])
 
     def _lend_from_callers(self, allocation: Allocation, buffer: Buffer) -> None:
@@ -117,7 +121,9 @@ class _Rewrite:
         if function.template_parameters or not uses.calls:
             raise Obstacle("it is returned to callers that are out of sight", returned, "let them provide the storage")
         if uses.others:
-            raise Obstacle(f"it is returned, and `{function.name}` is also {uses.others[0].description}", uses.others[0].span)
+            raise Obstacle(
+                f"it is returned, and `{function.name}` is also {uses.others[0].description}", uses.others[0].span
+            )
         length = length_of(program, allocation, None)
         self.doubts.append(doubt_about_elements(program, allocation))
         arguments = {}
@@ -145,7 +151,9 @@ class _Rewrite:
     def _account(self, allocation: Allocation, owner: Function, lengths: list[Length]) -> None:
         """Checks what the array adds to `owner`'s stack frame and registers."""
         program, node, budget = self.program, allocation.node, self.program.settings.max_local_bytes
-        size = max((type_.size or 0 for type_ in concrete_types(program, node.function, allocation.element) or []), default=8)
+        size = max(
+            (type_.size or 0 for type_ in concrete_types(program, node.function, allocation.element) or []), default=8
+        )
         for length in lengths:
             size *= length.largest if length.largest is not None else 1
             self.edits += length.edits
@@ -154,7 +162,9 @@ class _Rewrite:
             reason = f"it can take {size} bytes, and a local array may have {budget}"
             raise Inapplicable(reason, node, "raise --max-local-bytes")
         if owner in program.reach(owner).recursive:
-            raise Obstacle(f"`{owner.name}` is recursive, and larger frames could overflow the device's stack", owner.name_span)
+            raise Obstacle(
+                f"`{owner.name}` is recursive, and larger frames could overflow the device's stack", owner.name_span
+            )
         for kernel in program.kernels_reaching(owner):
             for recursive in program.reach(kernel).recursive[:1]:
                 self.doubts.append(f"assumes that the stack still has room for the recursion in `{recursive.name}`")
@@ -166,8 +176,14 @@ class _Rewrite:
         types = concrete_types(self.program, anchor.function, allocation.element) or []
         if allocation.form in (Form.ARRAY, Form.OBJECT) and any(type_.has_destructor for type_ in types):
             rest = anchor.parent.children[anchor.position :]
-            if self.group.flow.frees != rest[-1:] or defects(allocation, self.group.buffers[0]) or any(map(escapes_from, rest)):
-                raise Obstacle(f"the destructor of `{allocation.element_text}` would run at another time", allocation.node)
+            if (
+                self.group.flow.frees != rest[-1:]
+                or defects(allocation, self.group.buffers[0])
+                or any(map(escapes_from, rest))
+            ):
+                raise Obstacle(
+                    f"the destructor of `{allocation.element_text}` would run at another time", allocation.node
+                )
 
 
 def _initialiser_needs(allocation: Allocation, statement: Node) -> bool:
@@ -179,8 +195,12 @@ def _initialiser_needs(allocation: Allocation, statement: Node) -> bool:
 def _always_runs(node: Node, statement: Node) -> bool:
     """The statement does nothing before it evaluates `node`, and evaluates it once."""
     between = [above for above in node.ancestors() if statement.contains(above)]
-    is_first = all(above.kind is not Kind.DECLARATION or above[0].contains(node) or node.type.pointee.plain for above in between)
-    return is_first and all(above.kind in (Kind.CAST, Kind.ASSIGN, Kind.VARIABLE, Kind.DECLARATION) for above in between)
+    is_first = all(
+        above.kind is not Kind.DECLARATION or above[0].contains(node) or node.type.pointee.plain for above in between
+    )
+    return is_first and all(
+        above.kind in (Kind.CAST, Kind.ASSIGN, Kind.VARIABLE, Kind.DECLARATION) for above in between
+    )
 
 
 def _require_local_is_enough(flow: Flow) -> None:

@@ -51,8 +51,10 @@ def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, f
     pointee, statement = variable.type.pointee, declaration.parent
     if allocation.form is Form.OBJECT or statement is not anchor_of(buffer) or pointee.const or pointee.volatile:
         return False
-    if pointee.canonical != allocation.element.canonical or program.mentions(declaration.function).hidden(variable) and any(
-        word.text == "sizeof" for word in program.mentions(declaration.function).inactive_words()
+    if (
+        pointee.canonical != allocation.element.canonical
+        or (program.mentions(declaration.function).hidden(variable)
+        and any(word.text == "sizeof" for word in program.mentions(declaration.function).inactive_words()))
     ):
         return False
     if len(statement.children) > 1:
@@ -89,6 +91,10 @@ def as_array(allocation: Allocation, buffer: Buffer, length: str) -> Edit:
     if len(statement.children) == 1:
         return Edit(statement.span, storage_declaration(allocation, buffer.flow.alignment, declarator, initialise=True))
     head = declaration.source.slice(span).partition(allocation.name)[0]
-    stars = head[: head.rindex("*")] if declaration.source.text[span.start - 1].isspace() else f" {head[: head.rindex('*')]}"
+    stars = (
+        head[: head.rindex("*")]
+        if declaration.source.text[span.start - 1].isspace()
+        else f" {head[: head.rindex('*')]}"
+    )
     zeroes = storage_declaration(allocation, 1, declarator, initialise=True).partition(declarator)[2]
     return Edit(span, stars + declarator + zeroes.removesuffix(";"))

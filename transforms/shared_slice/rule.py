@@ -27,17 +27,23 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
 def _rewrite(program: Program, function: Function, group: Group) -> list[Finding]:
     sites = size_sites(program, group, "slice")
     for call in group.flow.global_only:
-        raise Obstacle(f"it is passed to `{call.name}`, which needs global memory", call, "select the workspace rule alone")
+        raise Obstacle(
+            f"it is passed to `{call.name}`, which needs global memory", call, "select the workspace rule alone"
+        )
     limit = program.settings.max_shared_bytes
     if sites.always_exceed(limit):
         reason = f"a block's slices would pass {limit} bytes at every launch"
         raise Inapplicable(reason, group.buffers[0].origin, "use the workspace rule, or smaller blocks")
     doubts = [*sites.doubts, *_launch_doubts(program, sites)]
-    callers = [call.function for caller in program.callers(function) if caller.on_device for call in program.uses(caller).calls]
+    callers = [
+        call.function for caller in program.callers(function) if caller.on_device for call in program.uses(caller).calls
+    ]
     regions = tuple(site.region for site in sites.sites)
     request = RegionRequest(Memory.SHARED, regions, sites.edits, allows_plain=all(f.on_device for f in callers))
     fix = Fix(requests=(request,))
-    others = [f"`{kernel.name}` is {use.description}" for kernel in sites.kernels for use in program.uses(kernel).others]
+    others = [
+        f"`{kernel.name}` is {use.description}" for kernel in sites.kernels for use in program.uses(kernel).others
+    ]
     others += [
         f"a macro launches `{kernel.name}`"
         for kernel in sites.kernels
@@ -66,7 +72,9 @@ def _launch_doubts(program: Program, sites: Sites) -> list[str | None]:
         needs = [site.region.needs[position] for site in sites.sites]
         sizes = " + ".join(f"{RUNTIME}slice_bytes<{need.element_text}>({render(need.count)})" for need in needs)
         advice = f"add {RUNTIME}block_bytes(block, {sizes}) to the shared bytes of each"
-        advice += ", and pass its former byte count as the new last argument" if has_own else ", or it keeps using the heap"
+        advice += (
+            ", and pass its former byte count as the new last argument" if has_own else ", or it keeps using the heap"
+        )
         doubt = launch_doubt(program, kernel, has_own, advice)
         doubts.append(doubt if has_own or not is_launched else None)
     return doubts

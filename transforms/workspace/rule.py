@@ -46,7 +46,13 @@ def _rewrite(program: Program, group: Group) -> list[Finding]:
         request = RegionRequest(Memory.WORKSPACE, tuple(site.region for site in sites.sites), sites.edits)
     fix, what = Fix(requests=(request,)), "can be part of one global allocation a launch"
     return [
-        fixable(NAME, site.allocation.node, f"`{site.allocation.name}` {what}{defects(site.allocation, site.buffer)}", fix, doubts)
+        fixable(
+            NAME,
+            site.allocation.node,
+            f"`{site.allocation.name}` {what}{defects(site.allocation, site.buffer)}",
+            fix,
+            doubts,
+        )
         for site in sites.sites
     ]
 
@@ -60,7 +66,11 @@ def _is_only_subscripted(program: Program, site: Site) -> bool:
     function, statement = declaration.function, declaration.parent
     if len(statement.children) > 1 or statement.parent.kind is not Kind.BLOCK or not statement.exact:
         return False
-    if variable.type.pointee != allocation.element or not allocation.element.is_arithmetic and allocation.element.kind is not TypeKind.PARAMETER:
+    if (
+        variable.type.pointee != allocation.element
+        or (not allocation.element.is_arithmetic
+        and allocation.element.kind is not TypeKind.PARAMETER)
+    ):
         return False
     if site.buffer.holders != [variable] or changes(program, variable, function.root) or site.buffer.flow.lends:
         return False

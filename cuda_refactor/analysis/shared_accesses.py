@@ -1,0 +1,166 @@
+"""Every read and write of a kernel's dynamic shared arrays, callees included, with its offset in bytes."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import cast
+
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import Storage, Type, Variable
+from cuda_refactor.program.program import Program
+
+from . import library
+from .access import is_part_of, type_of
+from .contexts import call_chain, frames_below
+from .obstacles import Obstacle
+from .pointers import Flow, trace_variable
+from .ranges import Ranges
+from .shared_memory import is_dynamic_array, shared_variables
+from .symbolic import AtomKind, Poly
+from .values import Frame
+
+_MAX_DEPTH = 12
+
+
+@dataclass(frozen=True, eq=False)
+class SharedAccess:
+    frame: Frame
+    node: Node
+    writes: bool
+    offset: Poly | None
+    size: Poly
+
+    @cached_property
+    def chain(self) -> list[tuple[Frame, Node]]:
+        """From the kernel's own node down to this one."""
+        return list(call_chain(self.frame, self.node))[::-1]
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.frame, self.node, sizes_are_positive=True)
+
+    @property
+    def end(self) -> Poly | None:
+        return None if self.offset is None else self.offset + self.size
+
+
+@dataclass(eq=False)
+class SharedArray:
+    """All the declarations with one name, which are one object."""
+
+    name: str
+    element: Type
+    users: list[tuple[Function, Variable]] = field(default_factory=list)
+    accesses: list[SharedAccess] = field(default_factory=list)
+    escapes: list[Obstacle] = field(default_factory=list)
+    """Uses that could not be followed, so there may be more accesses."""
+    casts: list[tuple[Frame, Node]] = field(default_factory=list)
+    alignment: int = 1
+
+    @property
+    def reads(self) -> list[SharedAccess]:
+        return [access for access in self.accesses if not access.writes]
+
+    @property
+    def writes(self) -> list[SharedAccess]:
+        return [access for access in self.accesses if access.writes]
+
+
+def shared_arrays(program: Program, kernel: Function) -> list[SharedArray]:
+    known = cast(dict[Function, list[SharedArray]], program.memo.setdefault(shared_arrays, {}))
+    if kernel not in known:
+        arrays: dict[str, SharedArray] = {}
+        for function, variable in shared_variables(program, kernel, Storage.DYNAMIC_SHARED):
+            if is_dynamic_array(program, function, variable) and not function.qualified_name.startswith(
+                "cuda_refactor"
+            ):
+                array = arrays.setdefault(variable.name, SharedArray(variable.name, variable.type.pointee))
+                array.users.append((function, variable))
+        frames = frames_below(Frame(program, kernel), {user for array in arrays.values() for user, _ in array.users})
+        for array in arrays.values():
+            if frames is None:
+                array.escapes.append(Obstacle("the kernel's calls are too many to follow", kernel.name_span))
+            for frame in frames or ():
+                for user, variable in array.users:
+                    if user is frame.function:
+                        _collect(array, frame, trace_variable(program, user, variable), is_outermost=True)
+        known[kernel] = list(arrays.values())
+    return known[kernel]
+
+
+def offset_of(address: Poly) -> Poly | None:
+    """An address, less the start of the dynamic shared array that it points into."""
+    bases = [atom for atom in address.atoms if atom.kind is AtomKind.ADDRESS]
+    if len(bases) != 1 or bases[0].variable is None or bases[0].variable.storage is not Storage.DYNAMIC_SHARED:
+        return None
+    factor, offset = address.split(bases[0])
+    return offset if factor == 1 else None
+
+
+def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -> None:
+    if is_outermost:
+        array.escapes += flow.escapes + [Obstacle("it is returned to a caller", node) for node, _ in flow.returns]
+        array.escapes += [Obstacle("it is handed to a caller", frame.function.name_span)] * bool(flow.stores)
+        array.alignment = max(array.alignment, flow.alignment)
+    array.casts += [
+        (frame, node) for node in sorted(flow.carriers, key=lambda node: node.index) if node.kind is Kind.CAST
+    ]
+    followed = set()
+    for nodes, writes in ((flow.reads, False), (flow.writes, True)):
+        for node in dict.fromkeys(nodes):
+            if node not in flow.lends:
+                array.accesses.append(_element_access(frame, node, writes))
+            elif library.library_name(node):
+                array.accesses += [
+                    _library_access(frame, node, part, writes) for part in node.children if part in flow.carriers
+                ]
+            elif node in followed or _follow_call(array, frame, node, flow):
+                followed.add(node)
+            else:
+                array.accesses += _lent_elements(frame, node, writes, array)
+
+
+def _element_access(frame: Frame, node: Node, writes: bool) -> SharedAccess:
+    element = node
+    while element.kind is Kind.MEMBER and is_part_of(element[0]):
+        element = element[0]
+    if element.is_op(Kind.MEMBER, "->"):
+        return SharedAccess(
+            frame, node, writes, offset_of(frame.value(element[0])), frame.size_of(type_of(element[0]).pointee)
+        )
+    return SharedAccess(frame, node, writes, offset_of(frame.location(element)), frame.size_of(type_of(element)))
+
+
+def _library_access(frame: Frame, call: Node, pointer: Node, writes: bool) -> SharedAccess:
+    offset, size = offset_of(frame.value(pointer)), frame.size_of(type_of(pointer).pointee)
+    if call.name.startswith("mem") and len(call.children) == 3:
+        size = frame.value(call[2])
+    elif not library.is_atomic(call.name):
+        offset = None
+    return SharedAccess(frame, call, writes, offset, size)
+
+
+def _lent_elements(frame: Frame, call: Node, writes: bool, array: SharedArray) -> list[SharedAccess]:
+    """A callee can only reach the very elements that it gets by reference, as a `swap` does."""
+    elements = [node for node in call.children if node.kind is Kind.INDEX and node[0].name == array.name]
+    if not elements or any(node.name == array.name and node.parent not in elements for node in call.find(Kind.NAME)):
+        return [SharedAccess(frame, call, writes, None, Poly(1))]
+    return [_element_access(frame, element, writes) for element in elements]
+
+
+def _follow_call(array: SharedArray, frame: Frame, call: Node, flow: Flow) -> bool:
+    program = frame.program
+    positions = [position for position, argument in enumerate(call.arguments) if argument in flow.carriers]
+    targets = program.targets(call).functions
+    is_plain = all(type_of(call.arguments[position]).is_indexable for position in positions)
+    if (
+        not positions
+        or not is_plain
+        or len(targets) != 1
+        or frame.depth > _MAX_DEPTH
+        or program.reach(targets[0]).recursive
+    ):
+        return False
+    inner = frame.enter(call, targets[0])
+    for position in positions:
+        _collect(array, inner, trace_variable(program, targets[0], targets[0].parameters[position]), is_outermost=False)
+    return True

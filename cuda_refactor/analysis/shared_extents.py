@@ -1,0 +1,90 @@
+"""How many bytes of a dynamic shared array a launch uses."""
+
+from collections.abc import Sequence
+
+from cuda_refactor.model.code import Function
+from cuda_refactor.program.launches import BYTES, STREAM, Launch
+from cuda_refactor.program.program import Program
+
+from .contexts import under_callers
+from .ranges import Ranges, is_constant, is_launch_wide
+from .shared_accesses import SharedAccess, SharedArray
+from .shared_memory import DEFAULT_LIMIT, static_bytes
+from .sizes import at_launch
+from .symbolic import AtomKind, Poly, maximum
+from .values import Frame
+
+
+def ends_of(access: SharedAccess) -> list[Poly]:
+    """Bounds on where an access ends, best first: those that follow the block's size come before those of parameters."""
+    if access.end is None:
+        return []
+    bounds = access.ranges.upper_bounds(access.end, is_launch_wide)
+    bounds = [
+        bound for bound in bounds if not any(atom.name.startswith("gridDim") for atom in bound.leaves())
+    ] or bounds
+    tight = [b for b in bounds if not any(other != b and access.ranges.proves(b - other - 1) for other in bounds)]
+    return sorted(tight, key=lambda bound: sum(atom.kind is AtomKind.VARIABLE for atom in bound.leaves()))
+
+
+def extents(array: SharedArray) -> list[Poly]:
+    """Sizes in bytes that hold every store, best first. A read beyond all stores would be of nothing."""
+    stores = array.writes
+    options = [ends_of(store) for store in stores]
+    if (
+        not stores
+        or not all(options)
+        or any("may keep" in escape.reason or "not in sight" in escape.reason for escape in array.escapes)
+    ):
+        return []
+    candidates = dict.fromkeys(end for ends in options for end in ends)
+    enough = [
+        size
+        for size in candidates
+        if all(size in ends or _ends_by(s, size) for s, ends in zip(stores, options, strict=True))
+    ]
+    return enough or [maximum(ends[0] for ends in options)]
+
+
+def _ends_by(access: SharedAccess, size: Poly) -> bool:
+    return access.end is not None and access.ranges.proves(size - access.end)
+
+
+def launch_frames(program: Program, kernel: Function, launch: Launch) -> list[Frame]:
+    return [
+        host.launched(instance, kernel)
+        for instance in launch.instances
+        for host in under_callers(program, instance.node.function, depth=2)
+    ]
+
+
+def given_bytes(frame: Frame) -> Poly:
+    """What the launch of a kernel's frame passes, in the host's terms."""
+    assert frame.launch and frame.caller
+    given = frame.launch.configuration[BYTES:STREAM]
+    return frame.caller.value(given[0]) if given else Poly(0)
+
+
+def surplus_is_at_least(frames: Sequence[Frame], size: Poly, amount: int = 0, sign: int = 1) -> bool:
+    """Whether `sign * (given - size) >= amount` at all these launches. Sizes that the host chooses are positive."""
+    return bool(frames) and all(
+        is_never_negative(frame, (given_bytes(frame) - at_launch(frame, size)) * sign - amount) for frame in frames
+    )
+
+
+def is_never_negative(frame: Frame, value: Poly) -> bool:
+    assert frame.launch and frame.caller
+    value = value.folded()
+    factors = [factor for atoms, factor in value.terms.items() if atoms]
+    if all(factor > 0 for factor in factors) and sum(value.terms.values()) >= 0:
+        return True
+    return Ranges(frame.caller, frame.launch.node, sizes_are_positive=True).proves(value)
+
+
+def may_pass_default_limit(program: Program, kernel: Function, size: Poly, frames: Sequence[Frame]) -> bool:
+    room = DEFAULT_LIMIT - (static_bytes(program, kernel) or 0)
+    bound = Ranges(Frame(program, kernel), kernel.body).upper_bound(size, is_constant)
+    if bound is not None and (bound.folded().constant or room + 1) <= room:
+        return False
+    sizes = [at_launch(frame, size).folded().constant for frame in frames]
+    return not sizes or any(each is None or each > room for each in sizes)

@@ -1,0 +1,97 @@
+"""The order in which a block's threads can make two accesses."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from cuda_refactor.model.code import LOOPS, Kind, Node
+
+from . import library
+from .flow import step_of, steps_after
+from .guards import guards
+from .loops import is_invariant
+from .shared_accesses import SharedAccess
+from .symbolic import Poly
+from .uniformity import Varies, variation
+from .values import Frame
+
+
+def _fork(first: SharedAccess, second: SharedAccess) -> int:
+    """The depth of calls at which the two part."""
+    pairs = list(zip(first.chain, second.chain, strict=False))
+    return next((depth for depth, (left, right) in enumerate(pairs) if left[1] is not right[1]), len(pairs) - 1)
+
+
+def can_follow(
+    first: SharedAccess, second: SharedAccess, avoiding: Sequence[SharedAccess] = (), without_barrier: bool = False
+) -> bool:
+    """Whether `second` can run after `first`. A loop or branch with an avoided access in it counts as making it."""
+    depth = _fork(first, second)
+    (frame, start), (_, goal) = first.chain[depth], second.chain[depth]
+    if start.function is not goal.function or are_exclusive(first, second):
+        return False
+    prefix = [node for _, node in first.chain[:depth]]
+    walls = [
+        _widened(other.chain[depth][1], start, goal)
+        for other in avoiding
+        if len(other.chain) > depth and [node for _, node in other.chain[:depth]] == prefix
+    ]
+    if without_barrier:
+        walls += [_widened(call, start, goal) for call in start.function.calls if _has_barrier(frame, call)]
+    if _is_walled_in_callee(second, depth, avoiding):
+        return False
+    if step_of(start) is step_of(goal) and (start is not first.node or not first.writes) and start is not goal:
+        return True
+    return step_of(goal) in steps_after(
+        start, lambda step: any(wall.contains(step) or step.contains(wall) for wall in walls)
+    )
+
+
+def _is_walled_in_callee(goal: SharedAccess, depth: int, avoided: Sequence[SharedAccess]) -> bool:
+    """The call that makes `goal` makes an avoided access first."""
+    for other in avoided:
+        fork = _fork(other, goal)
+        if fork > depth and other.chain[fork][1].end <= step_of(goal.chain[fork][1]).index:
+            return True
+    return False
+
+
+def _widened(node: Node, *ends: Node) -> Node:
+    while node.index and not any(node.parent.contains(end) for end in ends):
+        node = node.parent
+    return node
+
+
+def _has_barrier(frame: Frame, call: Node) -> bool:
+    program = frame.program
+    reached = [f for target in program.targets(call).functions for f in program.reach(target).functions]
+    return any(map(library.is_barrier, [call, *(inner for function in reached for inner in function.calls)]))
+
+
+@lru_cache(maxsize=4096)
+def _block_wide_tests(access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
+    """The guards on which all threads of a block agree for the whole launch, as (operator, left, right) and outcome."""
+    tests = []
+    for frame, node in access.chain:
+        loops = [above for above in node.ancestors() if above.kind in LOOPS]
+        for guard in guards(node):
+            condition = guard.condition
+            if condition.kind is Kind.BINARY and len(condition.op) <= 2 and condition.op[0] in "<>=!":
+                operator, left, right = condition.op, frame.value(condition[0]), frame.value(condition[1])
+            else:
+                operator, left, right = "!=", frame.value(condition), Poly(0)
+            is_steady = all(is_invariant(side, loop) for side in (left, right) for loop in loops)
+            if is_steady and Varies.BY_THREAD not in variation(frame, condition):
+                opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)
+                tests.append(((opposite or operator, left.folded(), right.folded()), guard.holds != bool(opposite)))
+    return tests
+
+
+def are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:
+    """Whether they are under conditions that cannot both hold in one block."""
+    for test, holds in _block_wide_tests(first):
+        for other, other_holds in _block_wide_tests(second):
+            if test == other and holds != other_holds:
+                return True
+            if holds and other_holds and test[0] == "==" and test[:2] == other[:2] and (test[2] - other[2]).constant:
+                return True
+    return False

@@ -1,0 +1,102 @@
+"""Whether a value can differ between the threads of a block, or between blocks."""
+
+from enum import Flag, auto
+from typing import cast
+
+from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.types import Storage, TypeKind, Variable
+
+from . import library
+from .access import Access, access, whole_use
+from .guards import guards
+from .values import Frame
+
+
+class Varies(Flag):
+    NEVER = 0
+    BY_BLOCK = auto()
+    BY_THREAD = auto()
+
+
+_ALWAYS = Varies.BY_BLOCK | Varies.BY_THREAD
+
+
+def variation(frame: Frame, node: Node) -> Varies:
+    """Ignores the order of statements: a variable varies if anything that it is ever given does."""
+    return _of(frame, node, _variables(frame))
+
+
+def _of(frame: Frame, node: Node, variables: dict[Variable, Varies]) -> Varies:
+    result = Varies.NEVER
+    for part in node.walk():
+        if part.kind is Kind.BUILTIN:
+            result |= {"threadIdx": Varies.BY_THREAD, "blockIdx": Varies.BY_BLOCK}.get(part.name[:-2], Varies.NEVER)
+        elif part.variable and part.variable.storage in (Storage.SHARED, Storage.DYNAMIC_SHARED):
+            result |= Varies.BY_BLOCK
+        elif part.variable:
+            result |= variables.get(part.variable, Varies.NEVER)
+        elif (part.kind in (Kind.NEW, Kind.ASM, Kind.THIS, Kind.OPAQUE) and part.value is None) or (part.kind is Kind.CALL and not _depends_on_arguments_alone(frame, part)):
+            result |= _ALWAYS
+    return result
+
+
+def _depends_on_arguments_alone(frame: Frame, call: Node) -> bool:
+    program = frame.program
+    reached = [f for target in program.targets(call).functions for f in program.reach(target).functions]
+    calls = [call, *(inner for function in reached for inner in function.calls)]
+    is_known = all(
+        program.targets(c).complete and not (library.library_name(c) and not library.is_pure(c.name)) for c in calls
+    )
+    return is_known and not any(
+        node.kind in (Kind.BUILTIN, Kind.ASM) for function in reached for node in function.nodes
+    )
+
+
+def _variables(frame: Frame) -> dict[Variable, Varies]:
+    known = cast(dict[Frame, dict[Variable, Varies]], frame.program.memo.setdefault(_variables, {}))
+    if frame in known:
+        return known[frame]
+    function = frame.function
+    variables = known[frame] = {variable: Varies.NEVER for variable in function.variables if variable.is_automatic}
+    for position, parameter in enumerate(function.parameters) if not function.is_kernel else ():
+        given = frame.arguments[position : position + 1]
+        variables[parameter] = variation(frame.caller, given[0]) if frame.caller and given else _ALWAYS
+    sources: list[tuple[Variable, Node]] = []
+    for variable in variables:
+        declaration = function.declaration(variable)
+        if declaration and declaration.initialiser:
+            sources.append((variable, declaration[-1]))
+        if declaration and declaration.parent.kind in (Kind.LAMBDA, Kind.RANGE_FOR):
+            variables[variable] = _ALWAYS
+        for mention in function.mentions(variable):
+            how = access(frame.program, mention)
+            if how is Access.ALIAS and variable.type.kind is not TypeKind.REFERENCE:
+                variables[variable] = _ALWAYS
+            elif how in (Access.WRITE, Access.UPDATE):
+                sources += [
+                    (variable, source) for source in (whole_use(mention).parent, *_controls(mention, declaration))
+                ]
+    changed = True
+    while changed:
+        before = dict(variables)
+        for variable, source in sources:
+            variables[variable] |= _of(frame, source, variables)
+        changed = variables != before
+    return variables
+
+
+def _controls(node: Node, declaration: Node | None) -> list[Node]:
+    """The conditions that decide whether `node` runs, other than those that the declaration is under too."""
+    shared = {guard.condition for guard in guards(declaration)} if declaration else set()
+    conditions = [guard.condition for guard in guards(node) if guard.condition not in shared]
+    return (
+        conditions
+        + [above[0] for above in node.ancestors() if above.kind is Kind.SWITCH]
+        + [
+            above[1]
+            for above in node.ancestors()
+            if above.kind in LOOPS
+            and above.kind is not Kind.WHILE
+            and not (declaration and above[-1].contains(declaration))
+        ]
+    )

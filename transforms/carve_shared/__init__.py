@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "Several extern __shared__ that overwrite each other become one carved buffer.", check, rank=5)

@@ -1,0 +1,130 @@
+"""Places the arrays in one buffer and writes their declarations."""
+
+from dataclasses import dataclass
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.render import RUNTIME, render, summand
+from cuda_refactor.analysis.shared_accesses import SharedArray
+from cuda_refactor.analysis.symbolic import Poly, maximum
+from cuda_refactor.findings.declarations import declare
+from cuda_refactor.model.code import Function
+from cuda_refactor.program.program import Program
+
+from .lengths import Lengths
+
+_WIDEST = 16
+_STORAGE_WORDS = ("extern", "__shared__", "__device__", "static")
+_ALIGNED_AS = {2: "short", 4: "int", 8: "double", 16: "float4"}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How an array's element type is written."""
+
+    base: str
+    rows: str
+    """The further dimensions of `tile[][32]`."""
+    alignment: int
+
+    def pointer(self, name: str = "") -> str:
+        return f"{self.base} (*{name}){self.rows}" if self.rows else declare(self.base, f"*{name}")
+
+
+def spelling_of(program: Program, array: SharedArray) -> Spelling:
+    _, variable = array.users[0]
+    source = program.tree.source(variable.span.path)
+    tokens, name = source.tokens, source.tokens.at(variable.span.start)
+    if name.text != array.name:
+        raise Obstacle(f"`{array.name}` is declared by a macro", variable.span)
+    first = name
+    while tokens.after(first, -1).text not in (";", "{", "}", "") and tokens.after(first, -1).directive < 0:
+        first = tokens.after(first, -1)
+    words, alignment, token = [], max(array.alignment, array.element.scalar.alignment or 0), first
+    while token is not name:
+        if token.text in ("__align__", "alignas", "__attribute__"):
+            alignment, token = _WIDEST, tokens.partner(tokens.after(token))
+        elif token.text not in _STORAGE_WORDS:
+            words.append(token)
+        token = tokens.after(token)
+    texts = [word.text for word in words]
+    is_sole = not {"[", "*", ","} & set(texts) or ("<" in texts and "[" not in texts and "*" not in texts)
+    base = "".join(
+        " " * (word.start > before.end) + word.text for before, word in zip([words[0], *words], words, strict=False)
+    )
+    base = base if is_sole else "volatile " * array.element.volatile + array.element.scalar.spelling
+    end = tokens.partner(tokens.after(name)) if tokens.after(name).text == "[" else name
+    last = end
+    while tokens.after(last).text == "[":
+        last = tokens.partner(tokens.after(last))
+    return Spelling(base, source.text[end.end : last.end], alignment)
+
+
+def carve(
+    kernel: Function, regions: list[list[SharedArray]], lengths: Lengths, buffer: str
+) -> tuple[list[str], Poly, set[str]]:
+    """The pointers' declarations, the bytes that they span, and the names that their offsets use.
+
+    Arrays of one region stay on top of each other. If the first region is used in a callee, it is left as it is.
+    """
+    program = lengths.program
+    lines, offset, used = [], Poly(0), set[str]()
+    previous: tuple[str, Poly] = (buffer, Poly(1))
+    gap = Poly(0)
+    for position, region in enumerate(regions):
+        spellings = {array: spelling_of(program, array) for array in region}
+        step = gap.divided(previous[1])
+        address = previous[0] if step is not None else f"(unsigned char *){previous[0]}"
+        address += f" + {summand(render(gap if step is None else step))}" if gap != 0 else ""
+        used |= {atom.name for atom in gap.leaves()}
+        widest = max(region, key=lambda array: spellings[array].alignment)
+        padding = (
+            None if _is_aligned(offset, widest, spellings[widest], lengths) else _padding(widest, spellings[widest])
+        )
+        if padding:
+            address = f"{RUNTIME}aligned<{padding}>({address})"
+            offset += lengths.frame.constant(
+                f"sizeof({padding})", spellings[widest].alignment if widest.element.size else None, widest.element
+            )
+        size = maximum(lengths.sizes[array] for array in region)
+        offset, gap = offset + size, size
+        if position == 0 and is_pinned(kernel, region):
+            continue
+        for array, spelling in spellings.items():
+            is_typed = padding == spelling.base and not spelling.rows
+            lines.append(
+                f"{spelling.pointer(array.name)} = {address if is_typed else f'({spelling.pointer()})' + _operand(address)};"
+            )
+        previous = region[0].name, lengths.unit(region[0])
+    return lines, offset, used
+
+
+def _operand(address: str) -> str:
+    return address if address.isidentifier() or address.startswith(RUNTIME) else f"({address})"
+
+
+def is_pinned(kernel: Function, region: list[SharedArray]) -> bool:
+    return any(user is not kernel for array in region for user, _ in array.users)
+
+
+def in_order(program: Program, kernel: Function, regions: list[list[SharedArray]]) -> list[list[SharedArray]]:
+    """Widest alignment first, so that none needs padding, after one that callees use and that can then stay as it is."""
+
+    def alignment(region: list[SharedArray]) -> int:
+        return max(spelling_of(program, array).alignment if array.element.size else _WIDEST for array in region)
+
+    ordered = sorted(regions, key=alignment, reverse=True)
+    pinned = [region for region in ordered if is_pinned(kernel, region)][:1]
+    return pinned + [region for region in ordered if region not in pinned]
+
+
+def _is_aligned(offset: Poly, array: SharedArray, spelling: Spelling, lengths: Lengths) -> bool:
+    unit = lengths.frame.size_of(array.element.scalar)
+    if spelling.alignment <= (array.element.scalar.alignment or 1) and offset.divided(unit) is not None:
+        return True
+    is_known = unit.folded().constant is not None
+    return offset == 0 or (is_known and offset.folded().divided(spelling.alignment) is not None)
+
+
+def _padding(array: SharedArray, spelling: Spelling) -> str:
+    is_own = spelling.alignment <= (array.element.scalar.alignment or 1)
+    return spelling.base if is_own else _ALIGNED_AS[spelling.alignment]

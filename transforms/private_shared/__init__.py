@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "A shared array in which each thread touches only its own slot becomes a scalar.", check, rank=7)

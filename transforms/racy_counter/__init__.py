@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "A plain ++ or += by many threads on one location becomes an atomic.", check, rank=8)

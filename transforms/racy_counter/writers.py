@@ -1,0 +1,91 @@
+"""Which threads can run a statement."""
+
+from cuda_refactor.analysis import library
+from cuda_refactor.analysis.contexts import call_chain, under_launches
+from cuda_refactor.analysis.guards import Guard, guards
+from cuda_refactor.analysis.ranges import Ranges
+from cuda_refactor.analysis.symbolic import AtomKind, Poly, builtin
+from cuda_refactor.analysis.uniformity import Varies, variation
+from cuda_refactor.analysis.values import Frame
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.program import Program
+
+_INDEX = {Varies.BY_THREAD: "threadIdx", Varies.BY_BLOCK: "blockIdx"}
+
+
+def conditions(frame: Frame, node: Node) -> list[tuple[Frame, Guard]]:
+    return [(outer, guard) for outer, place in call_chain(frame, node) for guard in guards(place)]
+
+
+def many_run(frame: Frame, node: Node, among: Varies) -> bool:
+    """Whether there is evidence that several threads of a block, or several blocks, run `node`."""
+    kernel = list(call_chain(frame, node))[-1][0].function
+    if (
+        not _has_many(frame.program, kernel, among)
+        or node.enclosing(Kind.SWITCH, Kind.LAMBDA)
+        or node.function.has_goto
+    ):
+        return False
+    if Ranges(frame, node).proves(-builtin(f"{_INDEX[among]}.x")):
+        return False
+    return not any(
+        among in variation(outer, guard.condition) and _may_single_out(outer, guard, among)
+        for outer, guard in conditions(frame, node)
+    )
+
+
+def _has_many(program: Program, kernel: Function, among: Varies) -> bool:
+    vector = "blockDim" if among is Varies.BY_THREAD else "gridDim"
+    launches = under_launches(program, kernel) or []
+    sizes = [[launch.builtin(f"{vector}.{axis}").in_this_build().constant for axis in "xyz"] for launch in launches]
+    if any((size or 0) > 1 for each in sizes for size in each):
+        return True
+    if sizes and all(each == [1, 1, 1] for each in sizes):
+        return False
+    return any(
+        node.name.startswith(_INDEX[among])
+        for f in program.reach(kernel).functions
+        for node in f.root.find(Kind.BUILTIN)
+    )
+
+
+def _may_single_out(frame: Frame, guard: Guard, among: Varies) -> bool:
+    """False only for tests of data and of ranges, which many can pass."""
+    condition = guard.condition
+    for node in condition.walk():
+        declaration = frame.function.declaration(node.variable) if node.variable else None
+        value = declaration.initialiser if declaration and not declaration.contains(node) else None
+        is_test = value is not None and (value.type.kind is TypeKind.BOOL or value.kind is Kind.CALL)
+        if value and is_test and _may_single_out(frame, guard._replace(condition=value), among):
+            return True
+        is_opaque = (
+            node.kind is Kind.CALL and not library.is_pure(node.name) and not frame.program.targets(node).functions
+        )
+        if is_opaque or node.kind in (Kind.OPAQUE, Kind.ASM):
+            return True
+    if condition.is_op(Kind.BINARY, "&&", "||"):
+        return any(_may_single_out(frame, guard._replace(condition=part), among) for part in condition.children)
+    if condition.is_op(Kind.UNARY, "!"):
+        return _may_single_out(frame, Guard(condition[0], not guard.holds), among)
+    if condition.is_op(Kind.BINARY, "==", "!="):
+        return guard.holds == (condition.op == "==") and _is_index(
+            frame.value(condition[0]) - frame.value(condition[1]), among
+        )
+    if condition.is_op(Kind.BINARY, "<", "<=", ">", ">="):
+        return False
+    if condition.kind is Kind.CALL:
+        callees = frame.program.targets(condition).functions
+        return any(f.root.find(Kind.BUILTIN) for callee in callees for f in frame.program.reach(callee).functions)
+    return not guard.holds and _is_index(frame.value(condition), among)
+
+
+def _is_index(value: Poly, among: Varies) -> bool:
+    """It has a thread's index in it as such, not only as a remainder or as where to load from."""
+    for atom in value.atoms:
+        if atom.kind is AtomKind.BUILTIN and atom.name.startswith(_INDEX[among]):
+            return True
+        is_counter = atom.kind is AtomKind.VARIABLE and atom.node is not None and atom.node.kind is Kind.FOR
+        if is_counter and atom.variable and _is_index(atom.frame.before_loop(atom.variable, atom.node), among):
+            return True
+    return False

@@ -1,0 +1,5 @@
+from cuda_refactor.findings.finding import Rule
+
+from .rule import NAME, check
+
+RULE = Rule(NAME, "A temporary array that is only reduced becomes running accumulators.", check, rank=1)

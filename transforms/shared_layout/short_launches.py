@@ -1,0 +1,103 @@
+"""Launches that provably pass too few bytes."""
+
+from cuda_refactor.analysis.flow import escapes_from
+from cuda_refactor.analysis.guards import guards
+from cuda_refactor.analysis.loops import counted_loop
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.ranges import is_launch_wide
+from cuda_refactor.analysis.render import render
+from cuda_refactor.analysis.shared_accesses import SharedAccess, SharedArray
+from cuda_refactor.analysis.shared_extents import ends_of, extents, given_bytes, is_never_negative, launch_frames
+from cuda_refactor.analysis.sizes import at_launch
+from cuda_refactor.analysis.symbolic import AtomKind, Poly, builtin, maximum
+from cuda_refactor.analysis.uniformity import Varies, variation
+from cuda_refactor.analysis.values import Frame
+from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.requests import BytesRequest
+from cuda_refactor.model.code import LOOPS, Function, Kind
+from cuda_refactor.program.launches import Launch
+from cuda_refactor.program.program import Program
+
+from ..launch_bytes import change_for, needs_opt_in
+from .naming import NAME
+
+
+def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
+    stores = [store for array in arrays for store in array.writes if _runs_in_every_launch(store)]
+    short: dict[Launch, str] = {}
+    for launch in program.uses(kernel).launches if stores else ():
+        for frame in launch_frames(program, kernel, launch) if len(launch.targets) == 1 else ():
+            if evidence := next(filter(None, (_shortfall(frame, store) for store in stores)), None):
+                short[launch] = evidence
+    message = f"this launch of `{kernel.name}` passes too little shared memory"
+    sizes = [extents(array) for array in arrays if array.writes] if short else []
+    if not all(sizes):
+        remedy = "pass the number of elements times their sizeof"
+        return [
+            declined(NAME, launch.instances[0].node, message, Obstacle(why, None, remedy))
+            for launch, why in short.items()
+        ]
+    if not short:
+        return []
+    size = maximum(options[0] for options in sizes)
+    changes = {launch.span: change_for(program, kernel, launch, size) for launch in short}
+    fix = Fix(requests=(BytesRequest(kernel, size, changes, needs_opt_in(program, kernel, size, changes)),))
+    return [fixable(NAME, launch.instances[0].node, message, fix, repairs=why) for launch, why in short.items()]
+
+
+def _runs_in_every_launch(store: SharedAccess) -> bool:
+    """Not under a flag, with which a launch may rightly pass nothing."""
+    for frame, node in store.chain:
+        loop_tests = {above[1] for above in node.ancestors() if above.kind is Kind.FOR}
+        flags = [guard for guard in guards(node) if guard.condition not in loop_tests and not guard.is_assertion]
+        if any(variation(frame, guard.condition) is Varies.NEVER for guard in flags):
+            return False
+        if node.enclosing(Kind.SWITCH, Kind.LAMBDA) or node.function.has_goto:
+            return False
+        if node.source.directives.branch_at(node.span.start) != node.source.directives.branch_at(
+            node.function.body.span.start
+        ):
+            return False
+    return True
+
+
+def _shortfall(frame: Frame, store: SharedAccess) -> str | None:
+    given = given_bytes(frame)
+    ends = [at_launch(frame, end) for end in ends_of(store)]
+    where = f"`{store.node.text}` on line {store.node.line} of `{store.node.function.name}`"
+    if any(is_never_negative(frame, given - end) for end in ends):
+        return None
+    if given.folded() == 0:
+        return f"it passes none, and {where} stores there"
+    unit = at_launch(frame, store.size).in_this_build()
+    counts_elements = not any(atom.is_sizeof for atom in given.leaves()) and (unit.constant or 0) > 1
+    if counts_elements and any(end.in_this_build() == given.in_this_build() * unit for end in ends):
+        return f"it passes a number of elements where bytes are due, for {where}"
+    if ends and _reaches_its_bound(store) and all(is_never_negative(frame, end - given - 1) for end in ends):
+        return f"{where} needs {render(ends_of(store)[0])} bytes"
+    return None
+
+
+def _reaches_its_bound(store: SharedAccess) -> bool:
+    """Its index is made of thread indices and loop counters that take every value of their ranges."""
+    assert store.offset is not None
+    counters = set()
+    for frame, node in store.chain:
+        loops = [counted_loop(frame, above) for above in node.ancestors() if above.kind in LOOPS]
+        for loop in loops:
+            is_block_stride = loop is not None and (loop.first, loop.step) == (
+                builtin("threadIdx.x"),
+                builtin("blockDim.x"),
+            )
+            is_whole = loop is not None and loop.last.only(is_launch_wide) and not escapes_from(loop.body)
+            if loop and is_whole and (is_block_stride or (loop.is_dense and loop.first.only(is_launch_wide))):
+                counters.add(loop.counter)
+            elif loop is None or loop.counter in store.offset.atoms:
+                return False
+        if {guard.condition for guard in guards(node)} - {loop.node[1] for loop in loops if loop}:
+            return False
+    varying = [atom for atom in store.offset.atoms if not atom.poly.only(is_launch_wide)]
+    is_thread = [atom.kind is AtomKind.BUILTIN and atom.name.startswith("threadIdx") for atom in varying]
+    factors: list[Poly] = [store.offset.split(atom)[0] for atom in varying]
+    is_simple = all(thread or atom in counters for atom, thread in zip(varying, is_thread, strict=True))
+    return is_simple and all(factor.only(is_launch_wide) for factor in factors)
