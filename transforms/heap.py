@@ -6,6 +6,7 @@ from cuda_refactor.analysis.access import is_null, strip_casts
 from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
 from cuda_refactor.analysis.buffers import Group, require_no_overrun, require_one_at_a_time
 from cuda_refactor.analysis.effects import side_effect
+from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.loops import counted_loop
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values import Frame
@@ -47,13 +48,32 @@ def remove_null_checks(variable: Variable, home: Node) -> list[Edit]:
     return edits
 
 
+def _as_written(release: Node, releases: Collection[Node]) -> Node:
+    """The release, or the use of a macro like `SAFE_DELETE(p)` that does nothing more than test, free and clear `p`."""
+    if release.exact:
+        return release
+    use, pointer = next(above for above in release.ancestors() if above.exact), strip_casts(release[0]).variable
+    steps = [
+        node for node in use.walk() if node.is_statement and node.kind not in (Kind.BLOCK, Kind.IF, Kind.DO, Kind.EMPTY)
+    ]
+    resets = null_assignments(pointer, release) if pointer else []
+    is_plain = (
+        all(step is release or step in resets for step in steps)
+        and not use.find(Kind.CALL)[release.kind is Kind.CALL :]
+    )
+    if not (pointer and use.is_statement and is_plain) or next_read(pointer, use.walk()[-1], [use, *releases]):
+        require_exact(release)
+    return use
+
+
 def remove_releases(program: Program, releases: Collection[Node], also: Collection[Node] = ()) -> list[Edit]:
     """A test or a loop that is only there for the releases goes with them, as do the statements in `also`."""
-    edits, removed = [], {*also, *(release for release in releases if release.is_statement)}
     for release in releases:
-        require_exact(release)
         if effect := side_effect(program, release[0]):
             raise Obstacle("the statement that frees it also does something else", effect)
+    written = [_as_written(release, releases) for release in releases]
+    edits, removed = [], {*also, *(release for release in written if release.is_statement)}
+    for release in written:
         if not release.is_statement:
             edits.append(replace(release, "cudaSuccess" if release.name == "cudaFree" else "(void)0"))
     outermost = []
@@ -84,8 +104,7 @@ def _needless_wrapper(program: Program, statement: Node, removed: set[Node]) -> 
 
 def guard_releases(releases: Collection[Node], fit: str) -> list[Edit]:
     edits = []
-    for release in releases:
-        require_exact(release)
+    for release in (_as_written(each, releases) for each in releases):
         if not release.is_statement:
             nothing = "cudaSuccess" if release.name == "cudaFree" else "(void)0"
             opening, closing, span = f"({fit} ? {nothing} : ", ")", release.span

@@ -91,9 +91,9 @@ def require_one_at_a_time(program: Program, buffer: Buffer, group: Group) -> Non
     loop = repeated.enclosing(*LOOPS)
     for holder in buffer.holders:
         declaration = origin.function.declaration(holder)
-        if declaration and loop and loop[0 if loop.kind is Kind.DO else -1].contains(declaration):
-            if not origin.function.has_goto:
-                continue
+        is_new_each_pass = declaration and loop and loop[0 if loop.kind is Kind.DO else -1].contains(declaration)
+        if is_new_each_pass and not origin.function.has_goto:
+            continue
         is_replaced = target is not None and target.kind in (Kind.NAME, Kind.VARIABLE) and target.variable is holder
         reader = None if is_replaced else next_read(holder, origin, group.flow.frees)
         step = origin.statement
@@ -112,7 +112,7 @@ def _is_field_reset(target: Node, holder: Variable, buffer: Buffer) -> bool:
 
 
 def doubt_about_elements(program: Program, allocation: Allocation, may_construct: bool = False) -> str | None:
-    """Raises if the elements run code that a rewrite would lose. Returns the assumption needed where they are unknown."""
+    """Raises if the elements run code that a rewrite would lose. Returns the assumption if they are unknown."""
     node, element = allocation.node, allocation.element
     if element.kind is TypeKind.UNKNOWN or (element.size is None and element.kind is TypeKind.RECORD):
         remedy = "pass the -I flags under which its definition is found"

@@ -59,9 +59,8 @@ def call_chain(frame: Frame, node: Node) -> Iterator[tuple[Frame, Node]]:
         yield frame, node
 
 
-def block_sizes(program: Program, kernel: Function) -> list[tuple[int | None, ...]] | None:
-    """The block's three dimensions at each launch, where no build can change them."""
-    frames = under_launches(program, kernel)
-    if frames is None:
-        return None
-    return [tuple(frame.builtin(f"blockDim.{axis}").folded().constant for axis in "xyz") for frame in frames]
+def block_threads(program: Program, kernel: Function) -> list[int | None]:
+    """The size of the block at each launch, where no build can change it. Empty if launches are out of sight."""
+    frames = under_launches(program, kernel) or []
+    sizes = [[frame.builtin(f"blockDim.{axis}") for axis in "xyz"] for frame in frames]
+    return [(x * y * z).folded().constant for x, y, z in sizes]

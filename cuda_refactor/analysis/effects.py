@@ -18,7 +18,11 @@ def side_effect(program: Program, node: Node, visiting: tuple[Function, ...] = (
             target = root_variable(part[0])
             if not (visiting and target and target.is_automatic and target.type.kind is not TypeKind.REFERENCE):
                 return part
-        elif (part.kind in _UNKNOWN_EFFECTS and part.value is None) or part.type.volatile or (part.kind in (Kind.CALL, Kind.CONSTRUCT) and not _is_pure_call(program, part, visiting)):
+        elif (
+            (part.kind in _UNKNOWN_EFFECTS and part.value is None)
+            or part.type.volatile
+            or (part.kind in (Kind.CALL, Kind.CONSTRUCT) and not _is_pure_call(program, part, visiting))
+        ):
             return part
     return None
 

@@ -128,9 +128,10 @@ class _Tracer:
         for source, follow in self._merges:
             if source is None or not (source in self.flow.carriers or is_null(source)):
                 follow(others)
+        is_lost = bool(others.flow.escapes)  # stored through an alias, so it may be in any of our holders
         others.run()
         for release in self.flow.frees:
-            if release in others.flow.frees:
+            if is_lost or release in others.flow.frees:
                 reason = "the statement that frees it can also free other memory"
                 self.flow.escapes.append(Obstacle(reason, release, "give the buffer a pointer variable of its own"))
 

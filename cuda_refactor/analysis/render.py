@@ -78,4 +78,5 @@ def _factors_out(poly: Poly, atom: Atom) -> bool:
 
 def _may_be_negative(poly: Poly) -> bool:
     signed = any(atom.type.signed and atom.kind is not AtomKind.CONSTANT for atom in poly.atoms)
-    return signed or any(factor < 0 for factor in poly.terms.values())
+    is_unsigned_product = all(any(atom.is_sizeof for atom in atoms) for atoms in poly.terms)
+    return not is_unsigned_product and (signed or any(factor < 0 for factor in poly.terms.values()))

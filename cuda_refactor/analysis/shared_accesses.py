@@ -28,6 +28,7 @@ class SharedAccess:
     writes: bool
     offset: Poly | None
     size: Poly
+    is_indirect: bool = False
 
     @cached_property
     def chain(self) -> list[tuple[Frame, Node]]:
@@ -104,6 +105,10 @@ def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -
     array.casts += [
         (frame, node) for node in sorted(flow.carriers, key=lambda node: node.index) if node.kind is Kind.CAST
     ]
+    for node in sorted(flow.carriers, key=lambda node: node.index):
+        if _is_put_in_a_table(frame, node):  # from here on, anything after that address may be written and read
+            offset, size = offset_of(frame.value(node)), frame.opaque(node.parent)
+            array.accesses.append(SharedAccess(frame, node, True, offset, size, is_indirect=True))
     followed = set()
     for nodes, writes in ((flow.reads, False), (flow.writes, True)):
         for node in dict.fromkeys(nodes):
@@ -119,9 +124,15 @@ def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -
                 array.accesses += _lent_elements(frame, node, writes, array)
 
 
+def _is_put_in_a_table(frame: Frame, pointer: Node) -> bool:
+    store = pointer.parent
+    is_stored = store.is_op(Kind.ASSIGN, "=") and pointer.position == 1 and store[0].kind is Kind.INDEX
+    return is_stored and offset_of(frame.location(store[0])) is not None
+
+
 def _element_access(frame: Frame, node: Node, writes: bool) -> SharedAccess:
     element = node
-    while element.kind is Kind.MEMBER and is_part_of(element[0]):
+    while element.child_indices and is_part_of(element[0]) and element[0].kind is not Kind.NAME:
         element = element[0]
     if element.is_op(Kind.MEMBER, "->"):
         return SharedAccess(

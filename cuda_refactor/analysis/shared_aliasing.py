@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import gcd
 
 from cuda_refactor.model.code import Kind
 
 from .ranges import is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray
-from .shared_extents import extents
-from .shared_order import can_follow
+from .shared_extents import ends_of, extents
+from .shared_order import can_follow, comes_before
 
 _HALO_ELEMENTS = 2
 
@@ -36,6 +37,8 @@ def aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
         return Aliasing(Relation.ONE_OBJECT)
     if any(array.escapes and not array.writes for array in (first, second)):
         return Aliasing(Relation.ONE_OBJECT)
+    if not any(_may_overlap(left, right) for left in first.accesses for right in second.accesses):
+        return Aliasing(Relation.ONE_OBJECT if first.accesses and second.accesses else Relation.APART)
     clashes = [clash for array, other in pairs if (clash := _clash(array, other))]
     if not clashes:
         races = [race for array, other in pairs if (race := _race(array, other))]
@@ -44,8 +47,11 @@ def aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
         return Aliasing(Relation.ONE_OBJECT)
     best = min(clashes, key=lambda clash: clash.doubt is not None)
     is_same_stretch = {size.folded() for size in extents(first)} & {size.folded() for size in extents(second)}
-    if is_same_stretch and first.element.size != second.element.size:
-        return Aliasing(Relation.CLASH, best.read, best.overwrite, "they cover the same bytes, as two views would")
+    looks_like_views = is_same_stretch or _reads_beyond_its_stores(first) or _reads_beyond_its_stores(second)
+    if looks_like_views and first.element.size != second.element.size:
+        return Aliasing(
+            Relation.CLASH, best.read, best.overwrite, "they are used as two views of the same bytes would be"
+        )
     return best
 
 
@@ -67,12 +73,36 @@ def _is_offset_by_hand(array: SharedArray, other: SharedArray) -> bool:
     return any(is_beyond)
 
 
+def _may_overlap(first: SharedAccess, second: SharedAccess) -> bool:
+    """False if both keep to their own bytes of a repeating pattern, like `[2 * i]` and `[2 * j + 1]`."""
+    if first.offset is None or second.offset is None:
+        return True
+    offsets = [first.offset.in_this_build(), second.offset.in_this_build()]
+    sizes = [first.size.in_this_build().constant, second.size.in_this_build().constant]
+    period = gcd(*(factor for offset in offsets for atoms, factor in offset.terms.items() if atoms))
+    gap = offsets[1].terms.get((), 0) - offsets[0].terms.get((), 0)
+    if sizes[0] is None or sizes[1] is None:
+        return True
+    if period == 0:
+        return -sizes[1] < gap < sizes[0]
+    return gap % period < sizes[0] or period - gap % period < sizes[1]
+
+
 def _views(array: SharedArray, other: SharedArray) -> bool:
     """Something is read through `array` that only `other` can have written."""
     return any(
-        not any(can_follow(store, read) for store in array.writes if store.node is not read.node)
-        and any(can_follow(store, read) for store in other.writes)
+        not any(comes_before(store, read) and _may_overlap(store, read) for store in array.writes)
+        and any(can_follow(store, read) and _may_overlap(store, read) for store in other.writes)
         for read in array.reads
+    )
+
+
+def _reads_beyond_its_stores(array: SharedArray) -> bool:
+    sizes = extents(array)
+    return bool(sizes) and any(
+        ends and all(end != size and read.ranges.proves(end - size) for end in ends for size in sizes)
+        for read in array.reads
+        for ends in [ends_of(read)]
     )
 
 

@@ -9,14 +9,14 @@ from cuda_refactor.program.program import Program
 from .contexts import under_callers
 from .ranges import Ranges, is_constant, is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray
-from .shared_memory import DEFAULT_LIMIT, static_bytes
+from .shared_memory import room_without_opt_in
 from .sizes import at_launch
 from .symbolic import AtomKind, Poly, maximum
 from .values import Frame
 
 
 def ends_of(access: SharedAccess) -> list[Poly]:
-    """Bounds on where an access ends, best first: those that follow the block's size come before those of parameters."""
+    """Bounds on where an access ends, best first: those from the block's size before those from parameters."""
     if access.end is None:
         return []
     bounds = access.ranges.upper_bounds(access.end, is_launch_wide)
@@ -27,15 +27,11 @@ def ends_of(access: SharedAccess) -> list[Poly]:
     return sorted(tight, key=lambda bound: sum(atom.kind is AtomKind.VARIABLE for atom in bound.leaves()))
 
 
-def extents(array: SharedArray) -> list[Poly]:
+def extents(array: SharedArray, direct_only: bool = False) -> list[Poly]:
     """Sizes in bytes that hold every store, best first. A read beyond all stores would be of nothing."""
-    stores = array.writes
+    stores = [store for store in array.writes if not (direct_only and store.is_indirect)]
     options = [ends_of(store) for store in stores]
-    if (
-        not stores
-        or not all(options)
-        or any("may keep" in escape.reason or "not in sight" in escape.reason for escape in array.escapes)
-    ):
+    if not stores or not all(options) or (array.escapes and not direct_only):
         return []
     candidates = dict.fromkeys(end for ends in options for end in ends)
     enough = [
@@ -82,7 +78,7 @@ def is_never_negative(frame: Frame, value: Poly) -> bool:
 
 
 def may_pass_default_limit(program: Program, kernel: Function, size: Poly, frames: Sequence[Frame]) -> bool:
-    room = DEFAULT_LIMIT - (static_bytes(program, kernel) or 0)
+    room = room_without_opt_in(program, kernel)
     bound = Ranges(Frame(program, kernel), kernel.body).upper_bound(size, is_constant)
     if bound is not None and (bound.folded().constant or room + 1) <= room:
         return False

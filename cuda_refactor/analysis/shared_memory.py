@@ -12,7 +12,7 @@ DEFAULT_LIMIT = 48 * 1024
 
 
 def is_dynamic_array(program: Program, function: Function, variable: Variable) -> bool:
-    """nvcc gives an `extern __shared__` scalar storage of its own. A pointer that is never set was meant as an array."""
+    """nvcc gives an `extern __shared__` scalar storage of its own. A pointer never set was meant as an array."""
     if variable.storage is not Storage.DYNAMIC_SHARED:
         return False
     if variable.type.kind is not TypeKind.POINTER:
@@ -64,6 +64,11 @@ def require_size_unobserved(program: Program, kernel: Function) -> None:
                     remedy = "undo the earlier patch of this kernel and apply all its fixes in one run"
                     raise Obstacle(f"`{kernel.name}` already has slices", kernel.name_span, remedy)
                 raise Obstacle(f"`{kernel.name}` reads the size of its shared memory", statement)
+
+
+def room_without_opt_in(program: Program, kernel: Function) -> int:
+    """The dynamic bytes that a launch can pass as it is."""
+    return 0 if program.uses(kernel).sets_attributes else DEFAULT_LIMIT - (static_bytes(program, kernel) or 0)
 
 
 def static_bytes(program: Program, kernel: Function) -> int | None:

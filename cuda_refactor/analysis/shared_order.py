@@ -46,6 +46,14 @@ def can_follow(
     )
 
 
+def comes_before(first: SharedAccess, second: SharedAccess) -> bool:
+    """Whether `second` can run after `first` in the same pass of every loop."""
+    depth = _fork(first, second)
+    start, goal = first.chain[depth][1], second.chain[depth][1]
+    is_earlier = step_of(start).index < step_of(goal).index or (start is not first.node and start.index < goal.index)
+    return is_earlier and can_follow(first, second)
+
+
 def _is_walled_in_callee(goal: SharedAccess, depth: int, avoided: Sequence[SharedAccess]) -> bool:
     """The call that makes `goal` makes an avoided access first."""
     for other in avoided:
@@ -78,7 +86,7 @@ def _block_wide_tests(access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly]
             if condition.kind is Kind.BINARY and len(condition.op) <= 2 and condition.op[0] in "<>=!":
                 operator, left, right = condition.op, frame.value(condition[0]), frame.value(condition[1])
             else:
-                operator, left, right = "!=", frame.value(condition), Poly(0)
+                operator, left, right = "!=", frame.unconverted(condition), Poly(0)
             is_steady = all(is_invariant(side, loop) for side in (left, right) for loop in loops)
             if is_steady and Varies.BY_THREAD not in variation(frame, condition):
                 opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)

@@ -11,6 +11,8 @@ from cuda_refactor.project.source import SourceFile, Span
 
 from .access import type_of
 
+_WRITTEN = ""
+"""A key that marks arguments as read from the text, because Clang made no instantiation."""
 _SIZES = {"bool": 1, "char": 1, "short": 2, "int": 4, "unsigned": 4, "float": 4, "double": 8, "long": 8, "size_t": 8}
 
 
@@ -52,7 +54,8 @@ def _deduce(name: str, function: Function, arguments: Sequence[Node]) -> Type | 
         wanted, given = parameter.type.value, type_of(argument)
         while wanted.is_indexable and given.is_indexable:
             wanted, given = wanted.pointee, given.pointee
-        is_known = given.kind not in (TypeKind.UNKNOWN, TypeKind.ARRAY) and given.const <= wanted.const
+        is_named = given.kind is not TypeKind.UNKNOWN or given.spelling.startswith("typename ")
+        is_known = is_named and given.kind is not TypeKind.ARRAY and given.const <= wanted.const
         if wanted.kind is TypeKind.PARAMETER and wanted.spelling == name and is_known:
             return given
     return None
@@ -63,32 +66,58 @@ def instances(program: Program, function: Function, depth: int = 0) -> list[Temp
     if not function.template_parameters:
         return [{}]
     uses = program.uses(function)
-    users = [call.function for call in uses.calls]
-    users += [instance.node.function for launch in uses.launches for instance in launch.instances]
-    unseen = [launch.span for launch in uses.launches if not launch.is_fully_seen]
-    if depth > 8 or (not uses.is_closed and not function.is_special):
-        return None
-    if any(instances(program, user, depth + 1) is None for user in set(users) - {function}):
-        return None
-    found = []
-    for unit in dict.fromkeys([function.unit, *(user.unit for user in users)]):
+    sites = [(call, call.arguments) for call in uses.calls]
+    sites += [(each.node, list(each.arguments)) for launch in uses.launches for each in launch.instances]
+    written = uses.explicit_instantiations + [launch.span for launch in uses.launches if not launch.is_fully_seen]
+    written += [use.span for use in uses.others if not function.is_special]
+    found = [_written_arguments(function, program.tree.source(span.path), span) for span in written]
+    for unit in dict.fromkeys([function.unit, *(site.function.unit for site, _ in sites)]):
         found += unit.instances.get(function.symbol, [])
-    for span in uses.explicit_instantiations + unseen:
-        found.append(_written_arguments(function, program.tree.source(span.path), span))
+    for site, arguments in sites:
+        outer = instances(program, site.function, depth + 1) if depth < 8 and site.function is not function else []
+        if outer is None or depth == 8:
+            return None
+        # Clang only lists what it instantiated, which leaves out whatever broken code leads to.
+        is_broken = site.type.kind is TypeKind.UNKNOWN and not site.function.template_parameters
+        for context in outer:
+            if is_broken or _WRITTEN in context:
+                found.append(_passed_on(function, site, arguments, context))
     return found or None
+
+
+def _passed_on(function: Function, site: Node, arguments: list[Node], context: TemplateArguments) -> TemplateArguments:
+    found: TemplateArguments = {_WRITTEN: None}
+    for name, binding in bind(function, site, arguments, explicit_arguments(site)).items():
+        is_concrete = isinstance(binding.value, int) or (binding.value is not None and binding.value.size)
+        known = binding.value if is_concrete else context.get(binding.text)
+        found[name] = _read_argument(binding.text, site.source, site.span.start) if known is None else known
+    return found
 
 
 def _written_arguments(function: Function, source: SourceFile, name: Span) -> TemplateArguments:
     spans, _ = template_arguments(source, source.tokens.at(name.start))
-    arguments: TemplateArguments = {}
-    for parameter, span in zip(function.template_parameters, spans or (), strict=False):
-        text = source.slice(span)
-        if text.isdecimal():
-            arguments[parameter] = int(text)
-        elif size := _SIZES.get(text.split()[-1]):
-            kind = TypeKind.FLOAT if text in ("float", "double") else TypeKind.INTEGER
-            arguments[parameter] = Type(kind, text, text, size, size)
-    return arguments
+    values = [_read_argument(source.slice(span), source, name.start) for span in spans or ()]
+    return {_WRITTEN: None, **dict(zip(function.template_parameters, values, strict=False))}
+
+
+def _read_argument(text: str, source: SourceFile, offset: int) -> Type | int | None:
+    if text.isdecimal():
+        return int(text)
+    if text == "scalar_t" and _is_dispatched(source, offset):
+        text = "double"
+    size = _SIZES.get(text.split()[-1])
+    kind = TypeKind.FLOAT if text in ("float", "double") else TypeKind.INTEGER
+    return Type(kind, text, text, size, size) if size else None
+
+
+def _is_dispatched(source: SourceFile, offset: int) -> bool:
+    """PyTorch's AT_DISPATCH macros make `scalar_t` a plain number, at most as wide as a double."""
+    token = source.tokens.at(offset)
+    while (token := source.tokens.enclosing(token)).text:
+        macro = source.tokens.after(token, -1).text
+        if macro.startswith("AT_DISPATCH"):
+            return "COMPLEX" not in macro
+    return False
 
 
 def concrete_types(program: Program, function: Function, type_: Type) -> list[Type] | None:

@@ -35,7 +35,9 @@ def _of(frame: Frame, node: Node, variables: dict[Variable, Varies]) -> Varies:
             result |= Varies.BY_BLOCK
         elif part.variable:
             result |= variables.get(part.variable, Varies.NEVER)
-        elif (part.kind in (Kind.NEW, Kind.ASM, Kind.THIS, Kind.OPAQUE) and part.value is None) or (part.kind is Kind.CALL and not _depends_on_arguments_alone(frame, part)):
+        elif (part.kind in (Kind.NEW, Kind.ASM, Kind.THIS, Kind.OPAQUE) and part.value is None) or (
+            part.kind is Kind.CALL and not _depends_on_arguments_alone(frame, part)
+        ):
             result |= _ALWAYS
     return result
 

@@ -111,6 +111,10 @@ class Frame:
                 self._nesting -= 1
         return self._values[node]
 
+    def unconverted(self, node: Node) -> Poly:
+        """The value before a condition turns it into a `bool`."""
+        return self._evaluate(node) if node.converted.kind is TypeKind.BOOL else self.value(node)
+
     def _converted(self, value: Poly, node: Node, source: Type, target: Type) -> Poly:
         limits = target.limits
         if limits is None or source.canonical == target.canonical or source.is_indexable:

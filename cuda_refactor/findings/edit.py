@@ -38,6 +38,9 @@ def statement_span(statement: Node) -> Span:
     """With its `#pragma` and its semicolon."""
     require_exact(statement)
     last = statement
+    if not all(child.exact for child in statement.children if child.span.start < child.span.end):
+        following = statement.source.tokens.at(statement.outer.end)  # a macro's use may or may not need one
+        return statement.outer._replace(end=following.end) if following.text == ";" else statement.outer
     while last.kind in _ENDS_WITH_LAST_CHILD and last.child_indices:
         last = last[-1] if last[-1].span.start < last[-1].span.end else last[-2]
     if last.kind in (Kind.BLOCK, Kind.DECLARATION, Kind.EMPTY):

@@ -1,15 +1,16 @@
 """Lowers a function's cursors to its table of nodes, without recursion."""
 
-from dataclasses import dataclass, field
+from itertools import pairwise
 
 from clang.cindex import Cursor, CursorKind
 
 from cuda_refactor.model.code import ANY_MEMBER, Function, Kind, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, TypeKind, Variable
+from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, TypeKind
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind
 
 from . import libclang
+from .drafts import Draft, mark_macro_parts
 from .entities import FUNCTION_KINDS, VARIABLE_KINDS, Entities
 
 _PLAIN_KINDS = {
@@ -57,25 +58,6 @@ _WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR, CursorKind.UNEXPO
 _PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaGetParameterBufferV2")
 
 
-@dataclass
-class _Draft:
-    kind: Kind
-    span: Span
-    outer: Span
-    type: Type = UNKNOWN_TYPE
-    converted: Type = UNKNOWN_TYPE
-    op: str = ""
-    name: str = ""
-    value: int | None = None
-    variable: Variable | None = None
-    callee: Callee | None = None
-    spelled_at: tuple[str, int] | None = None
-    cursor: Cursor | None = None
-    exact: bool = True
-    parent: int = 0
-    children: list[int] = field(default_factory=list)
-
-
 Parts = list[Cursor | Kind]
 """A node's children. A `Kind` stands for one that is implied and has no cursor."""
 
@@ -101,7 +83,7 @@ def _code(cursor: Cursor) -> list[Cursor]:
 
 def lower_body(function: Function, cursor: Cursor, entities: Entities) -> None:
     drafts = _Lowering(function, entities).run(cursor)
-    _mark_macro_parts(drafts, function)
+    mark_macro_parts(drafts, function)
     ends = list(range(1, len(drafts) + 1))
     for index in reversed(range(1, len(drafts))):
         ends[drafts[index].parent] = max(ends[drafts[index].parent], ends[index])
@@ -110,45 +92,14 @@ def lower_body(function: Function, cursor: Cursor, entities: Entities) -> None:
         function.nodes.append(Node(function, index, ends[index], draft.parent, tuple(draft.children), **facts))
 
 
-def _mark_macro_parts(drafts: list[_Draft], function: Function) -> None:
-    """Nodes from a macro's body all get the extent of its use, so they touch their siblings or fill their parent."""
-    for parent in drafts:
-        children = [drafts[index] for index in parent.children if drafts[index].span.start < drafts[index].span.end]
-        for child in children:
-            fills_parent = child.outer == parent.span and parent.kind not in (Kind.CONSTRUCT, Kind.CALL, Kind.OPAQUE)
-            if fills_parent or (not parent.exact and child.outer.covers(parent.span)):
-                child.exact = False
-        if parent.kind not in (Kind.FUNCTION, Kind.DECLARATION, Kind.LAMBDA):
-            for left, right in zip(children, children[1:], strict=False):
-                if left.outer.overlaps(right.outer) and (_starts_in_macro(left) or _starts_in_macro(right)):
-                    left.exact = left.exact and right.outer.covers(left.outer) and left.outer != right.outer
-                    right.exact = right.exact and left.outer.covers(right.outer) and left.outer != right.outer
-    for draft in drafts:
-        if draft.exact and draft.kind is not Kind.FUNCTION:
-            draft.exact = _is_balanced(draft.span, function)
-
-
-def _starts_in_macro(draft: _Draft) -> bool:
-    start = draft.cursor.extent.start if draft.cursor is not None else None
-    return start is None or libclang.place(start) != libclang.place(start, spelled=True)
-
-
-def _is_balanced(span: Span, function: Function) -> bool:
-    """False where a node starts in a macro's body and ends in one of its arguments, or the reverse."""
-    if span.end - span.start > 200:
-        return True
-    words = [token.text for token in function.source.tokens.between(span.start, span.end)]
-    return bool(words) and words.count("(") == words.count(")")
-
-
 class _Lowering:
     def __init__(self, function: Function, entities: Entities) -> None:
         self.function = function
         self.entities = entities
         self.tokens = function.source.tokens
 
-    def run(self, root: Cursor) -> list[_Draft]:
-        drafts = [_Draft(Kind.FUNCTION, self.function.span, self.function.span)]
+    def run(self, root: Cursor) -> list[Draft]:
+        drafts = [Draft(Kind.FUNCTION, self.function.span, self.function.span)]
         parts = _code(root)
         parameters = [part for part in parts if part.kind == CursorKind.PARM_DECL]
         others = [part for part in parts if part.kind != CursorKind.PARM_DECL]
@@ -159,7 +110,7 @@ class _Lowering:
             children: Parts = []
             if isinstance(part, Kind):
                 nowhere = Span(self.function.source.path, drafts[parent].span.start, drafts[parent].span.start)
-                draft = _Draft(part, nowhere, nowhere, exact=False)
+                draft = Draft(part, nowhere, nowhere, exact=False)
             else:
                 draft, children = self._lower(part, drafts[parent])
             draft.parent = parent
@@ -203,14 +154,14 @@ class _Lowering:
         name = libclang.spelling(base)
         return f"{name}.{axis}" if name in _BUILTINS and axis in ("x", "y", "z") else None
 
-    def _lower(self, wrapped: Cursor, parent: _Draft) -> tuple[_Draft, Parts]:
+    def _lower(self, wrapped: Cursor, parent: Draft) -> tuple[Draft, Parts]:
         cursor, types = self._unwrap(wrapped), self.entities.types
         kind = _kind(cursor)
         span = self.entities.extent(cursor)
         outer = span if cursor is wrapped else self.entities.extent(wrapped)
         if outer != span and not (outer.covers(span) and self.tokens.at(outer.start).text in ("(", "#")):
             outer = span
-        draft = _Draft(Kind.OPAQUE, span, outer, cursor=cursor)
+        draft = Draft(Kind.OPAQUE, span, outer, cursor=cursor)
         if span.path != parent.span.path or not self.function.span.covers(span) or span.start > span.end:
             draft.span = draft.outer = parent.span
             draft.exact = False
@@ -223,14 +174,14 @@ class _Lowering:
             draft.value = libclang.evaluate(cursor)
         return draft, parts
 
-    def _may_be_constant(self, draft: _Draft) -> bool:
+    def _may_be_constant(self, draft: Draft) -> bool:
         if draft.kind in (Kind.LITERAL, Kind.SIZEOF, Kind.CALL, Kind.CAST, Kind.OPAQUE):
             return True
         first = self.tokens.at(draft.span.start)
         is_macro = first.kind is TokenKind.WORD and first.end == draft.span.end
         return is_macro and draft.kind in (Kind.BINARY, Kind.UNARY, Kind.CONDITIONAL)
 
-    def _describe(self, cursor: Cursor, kind: CursorKind, draft: _Draft) -> Parts:
+    def _describe(self, cursor: Cursor, kind: CursorKind, draft: Draft) -> Parts:
         parts = _code(cursor)
         if kind in _PLAIN_KINDS:
             draft.kind = _PLAIN_KINDS[kind]
@@ -284,7 +235,7 @@ class _Lowering:
                 return ""
         return source.text[offset : close.end] if close.text == ")" else ""
 
-    def _variable(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+    def _variable(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         draft.kind, draft.variable = Kind.VARIABLE, self.entities.variable(cursor)
         draft.type = draft.converted = draft.variable.type
         draft.spelled_at = self.entities.spelled_at(cursor)
@@ -297,7 +248,7 @@ class _Lowering:
         draft.op = "="
         return [*(part for part in parts[:-1] if part.extent != initialiser.extent), initialiser]
 
-    def _name(self, cursor: Cursor, draft: _Draft) -> None:
+    def _name(self, cursor: Cursor, draft: Draft) -> None:
         draft.spelled_at = self.entities.spelled_at(cursor)
         target = cursor.referenced
         if target is not None and target.kind in VARIABLE_KINDS:
@@ -331,7 +282,7 @@ class _Lowering:
         is_arrow = self.tokens.after(self._member_token(cursor), -1).text == "->"
         return "->" if is_arrow or self.entities.types.lower(base.type).is_indexable else "."
 
-    def _member(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+    def _member(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         if builtin := self._builtin(cursor):
             draft.kind, draft.name = Kind.BUILTIN, builtin
             draft.type = Type(TypeKind.INTEGER, "unsigned", "unsigned int", 4, 4)
@@ -345,7 +296,7 @@ class _Lowering:
         draft.op = self._access_operator(cursor, parts[0]) if parts else "->"
         return [parts[0]] if parts else [Kind.THIS]
 
-    def _if(self, parts: list[Cursor], draft: _Draft) -> Parts:
+    def _if(self, parts: list[Cursor], draft: Draft) -> Parts:
         declared = (CursorKind.VAR_DECL, CursorKind.DECL_STMT)
         leading = next((index for index, part in enumerate(parts) if _kind(part) not in declared), 0)
         opener = self.tokens.after(self.tokens.at(draft.span.start))
@@ -357,7 +308,7 @@ class _Lowering:
         draft.kind = Kind.IF
         return [*parts, Kind.EMPTY] if len(parts) - leading == 2 else [*parts]
 
-    def _for(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+    def _for(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         """Clang lists only the parts that are present, so the semicolons tell which they are."""
         path, offset = self.entities.spelled_at(cursor)
         source = self.entities.unit.sources.get(path)
@@ -366,7 +317,7 @@ class _Lowering:
         opener = source.tokens.after(source.tokens.at(offset))
         header = source.tokens.between(opener.start, source.tokens.partner(opener).end)
         marks = [0, *(index for index, token in enumerate(header) if token.text == ";"), len(header) - 1]
-        present = [after - before > 1 for before, after in zip(marks, marks[1:], strict=False)]
+        present = [after - before > 1 for before, after in pairwise(marks)]
         if len(parts) == 4 and _kind(parts[1]) != CursorKind.VAR_DECL:
             present = [True] * 3
         if len(present) != 3 or sum(present) != len(parts) - 1:
@@ -376,13 +327,13 @@ class _Lowering:
         remaining = iter(parts)
         return [*(next(remaining) if is_present else Kind.EMPTY for is_present in present), parts[-1]]
 
-    def _is_broken_call(self, first: Cursor, draft: _Draft) -> bool:
+    def _is_broken_call(self, first: Cursor, draft: Draft) -> bool:
         """A call with an error in it, which Clang keeps as a bare list of its parts."""
         end = self.entities.extent(first).end
         is_call = self.tokens.at(end).text in ("(", "<<<", "<<", "<") and end < draft.span.end
         return is_call and self._callee(self._unwrap(first)) is not None
 
-    def _call(self, cursor: Cursor, parts: list[Cursor], draft: _Draft) -> Parts:
+    def _call(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         draft.kind = Kind.CALL
         target = cursor.referenced if cursor.kind == CursorKind.CALL_EXPR else None
         if target is not None and target.kind == CursorKind.CONSTRUCTOR:
@@ -418,7 +369,7 @@ class _Lowering:
         draft.name = draft.callee.name
         return [*parts[1:]]
 
-    def _operator(self, callee: Callee, operands: list[Cursor], draft: _Draft) -> Parts:
+    def _operator(self, callee: Callee, operands: list[Cursor], draft: Draft) -> Parts:
         symbol = callee.name.removeprefix("operator").strip()
         if callee.is_implicit and symbol == "=":
             draft.kind, draft.op = Kind.ASSIGN, "="

@@ -13,7 +13,7 @@ from cuda_refactor.project.tree import Tree
 
 from . import libclang, prelude
 from .declarations import lower_declarations
-from .dialect import mended
+from .dialect import mended, unknown_scopes
 from .entities import Entities
 
 _PARSE_OPTIONS = 0x01 | 0x200  # keep the preprocessing record, keep going after fatal errors
@@ -49,9 +49,12 @@ def _parse(path: str, flags: ParseFlags, tree: Tree, use_cache: bool) -> tuple[c
     # After the system's folders, so that a guess never hides a standard header.
     guessed = [word for folder in tree.include_dirs(path) for word in ("-idirafter", folder)]
     forced = [word for file in flags.forced_includes for word in ("-include", file)]
-    buffers = _buffers(path, tree)
+    sources = [tree.source(file) for file in tree.closure(path) if tree.text(file) or file == path]
+    unknown: set[str] = set()
 
     def attempt(start: list[str]) -> cindex.TranslationUnit | None:
+        files = {source.path: source for source in (*sources, *tree.overlay.values())}
+        buffers = [(os.fsencode(name), mended(source, unknown).encode("latin-1")) for name, source in files.items()]
         words = [os.fsencode(word) for word in (*arguments, *guessed, *start, *forced)]
         try:
             # "-isystem" as text keeps the bindings from adding a libc++ of their own.
@@ -59,25 +62,23 @@ def _parse(path: str, flags: ParseFlags, tree: Tree, use_cache: bool) -> tuple[c
         except cindex.TranslationUnitLoadError:
             return None
 
-    parsed = None
-    # Macros with reserved names can change what the CUDA headers mean.
-    if use_cache and not any(name.startswith(("_", "CUDA")) for name in flags.macro_names):
-        parsed = attempt(prelude.precompiled_prelude(standard))
-        parsed = parsed or attempt(prelude.precompiled_prelude(standard, rebuild=True))
-    parsed = parsed or attempt(prelude.plain_prelude())
-    if parsed is None:
-        raise UserError("libclang could not parse the file")
-    unit = Unit(path, flags.macro_names)
-    unit.sources.update({file: tree.source(file) for file in tree.closure(path) if tree.text(file) or file == path})
+    def first_that_works() -> cindex.TranslationUnit:
+        parsed = None
+        # Macros with reserved names can change what the CUDA headers mean.
+        if use_cache and not any(name.startswith(("_", "CUDA")) for name in flags.macro_names):
+            parsed = attempt(prelude.precompiled_prelude(standard))
+            parsed = parsed or attempt(prelude.precompiled_prelude(standard, rebuild=True))
+        parsed = parsed or attempt(prelude.plain_prelude())
+        if parsed is None:
+            raise UserError("libclang could not parse the file")
+        return parsed
+
+    parsed = first_that_works()
+    unknown |= unknown_scopes(map(libclang.diagnostic_text, parsed.diagnostics), sources)
+    if unknown:
+        parsed = first_that_works()
+    unit = Unit(path, flags.macro_names, {source.path: source for source in sources})
     return parsed, Entities(unit, tree)
-
-
-def _buffers(path: str, tree: Tree) -> list[tuple[bytes, bytes]]:
-    buffers = []
-    for file in {*tree.closure(path), *tree.overlay}:
-        if tree.text(file) or file == path:
-            buffers.append((os.fsencode(file), mended(tree.source(file)).encode("latin-1")))
-    return sorted(buffers)
 
 
 def _record_preprocessing(parsed: cindex.TranslationUnit, entities: Entities) -> None:

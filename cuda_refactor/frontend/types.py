@@ -88,9 +88,7 @@ class TypeTable:
             for method in methods
         )
         initialises = not record.is_pod() and any(
-            (child.kind.is_expression()
-            and not field.is_bitfield()
-            and field.type.get_array_size() < 0)
+            (child.kind.is_expression() and not field.is_bitfield() and field.type.get_array_size() < 0)
             or child.kind == CursorKind.INIT_LIST_EXPR
             for field in record.get_fields()
             for child in field.get_children()

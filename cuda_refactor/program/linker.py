@@ -93,6 +93,12 @@ class Linker:
         source = self.tree.source(path)
         return any(opens_a_body(source, token) for token in source.tokens.spelling(name))
 
+    def has_nearer_definition(self, function: Function, path: str) -> bool:
+        """Whether the name, written in `path`, more likely means another program's function."""
+        own = distance(path, function.source.path)
+        nearer = [other for other in self.tree.containing(function.name) if distance(path, other) < own]
+        return any(other.lower().endswith(CODE_SUFFIXES) and self._defines(other, function.name) for other in nearer)
+
     def are_separate_programs(self, first: str, second: str) -> bool:
         return first != second and self.tree.defines_main(first) and self.tree.defines_main(second)
 

@@ -33,6 +33,8 @@ class Uses:
     """The name in each prototype, in the definition and in explicit instantiations."""
     explicit_instantiations: list[Span] = field(default_factory=list)
     others: list[OtherUse] = field(default_factory=list)
+    sets_attributes: bool = False
+    """The program may lower the kernel's limit on dynamic shared memory."""
 
     @property
     def is_closed(self) -> bool:
@@ -55,30 +57,21 @@ class UseFinder:
             source = self.tree.source(path)
             if function.name not in source.text:
                 continue
-            if not path.lower().endswith(CODE_SUFFIXES) and path not in function.unit.sources:
-                self._find_in_script(function, source, uses)
+            is_code = path.lower().endswith(CODE_SUFFIXES) or path in function.unit.sources
+            if function.is_kernel and not function.is_internal:
+                lookups = (
+                    _lookups_in_code(function.name, source) if is_code else _lookups_in_script(function.name, source)
+                )
+                if lookups and not self.linker.has_nearer_definition(function, path):
+                    uses.others += [OtherUse(span, "looked up by name") for span in lookups]
+            if not is_code:
                 continue
-            self._find_in_strings(function, source, uses)
             tokens = source.tokens.spelling(function.name)
             units = self._units_seeing(function, path) if tokens else []
             for token in tokens if units else []:
                 self._classify(function, source, token, units, uses)
         self._add_pasted(function, uses)
         return uses
-
-    def _find_in_script(self, function: Function, source: SourceFile, uses: Uses) -> None:
-        for quote in "\"'" if function.is_kernel and not function.is_internal else "":
-            offset = source.text.find(quote + function.name + quote)
-            if offset >= 0:
-                uses.others.append(OtherUse(Span(source.path, offset, offset + 1), "looked up by name"))
-
-    def _find_in_strings(self, function: Function, source: SourceFile, uses: Uses) -> None:
-        name = function.name
-        if not function.is_kernel or not any(api in source.text for api in ("GetFunction", "GetKernel", "nvrtc")):
-            return
-        for token in source.tokens.all:
-            if token.kind is TokenKind.STRING and (token.text[1:-1] == name or f"{len(name)}{name}" in token.text):
-                uses.others.append(OtherUse(source.span(token), "looked up by name"))
 
     def _units_seeing(self, function: Function, path: str) -> list[Unit]:
         home = function.source.path
@@ -162,6 +155,7 @@ class UseFinder:
                 uses.launches.append(Launch(span, api[0], (api[1],), True, targets))
             else:
                 user = next(above for above in node.ancestors() if above.kind not in (Kind.CAST, Kind.UNARY))
+                uses.sets_attributes |= user.name == "cudaFuncSetAttribute"
                 if user.name not in _HARMLESS_API:
                     how = f"passed to {user.name}" if user.kind is Kind.CALL and user.name else "used through a pointer"
                     uses.others.append(OtherUse(span, how))
@@ -205,6 +199,19 @@ class UseFinder:
             for node in other.nodes:
                 if node.spelled_at and node.spelled_at[0] not in function.unit.sources and self._means(node, function):
                     uses.others.append(OtherUse(node.span, "named by pasting tokens in a macro"))
+
+
+def _lookups_in_script(name: str, source: SourceFile) -> list[Span]:
+    offsets = [source.text.find(quote + name + quote) for quote in "\"'"]
+    return [Span(source.path, offset, offset + len(name) + 2) for offset in offsets if offset >= 0]
+
+
+def _lookups_in_code(name: str, source: SourceFile) -> list[Span]:
+    """The driver API finds a kernel by its plain or its mangled name."""
+    if not any(api in source.text for api in ("GetFunction", "GetKernel", "nvrtc")):
+        return []
+    strings = [token for token in source.tokens.all if token.kind is TokenKind.STRING]
+    return [source.span(token) for token in strings if token.text[1:-1] == name or f"{len(name)}{name}" in token.text]
 
 
 def _is_explicit_instantiation(source: SourceFile, name: Token) -> bool:

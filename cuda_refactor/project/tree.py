@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from .errors import UserError
@@ -42,7 +43,8 @@ def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
 
 def distance(first: str, second: str) -> int:
     """How many folders lie between `first` and the deepest one that also holds `second`."""
-    return first.count(os.sep) - os.path.commonprefix([first, second]).count(os.sep)
+    mine, theirs = first.split(os.sep)[:-1], second.split(os.sep)[:-1]  # noqa: PTH206 - this is on a hot path
+    return len(mine) - sum(1 for _ in takewhile(bool, map(str.__eq__, mine, theirs)))
 
 
 class Tree:

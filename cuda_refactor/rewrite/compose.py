@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cuda_refactor.analysis.contexts import block_sizes
+from cuda_refactor.analysis.contexts import block_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME
 from cuda_refactor.findings.declarations import declare
@@ -29,6 +29,8 @@ _UNADORNED_BYTES = 64
 """Local arrays up to this size get no `__launch_bounds__`; docs/benchmarks.md has the measurement."""
 _ALWAYS_LAUNCHES = 256
 """A block of this many threads launches with the most registers that a thread can have."""
+_TIGHT = 512
+"""Above this many threads a block has so few registers that the handful for a slice can matter."""
 
 
 def compose(program: Program, fixes: Iterable[Fix]) -> list[Edit]:
@@ -130,21 +132,20 @@ class _Composer:
 
     def _bound_registers(self) -> None:
         """More registers can put a large block beyond the device; the bound makes the compiler spill instead."""
-        grown = [kernel for kernel, size in self.local_bytes.values() if size > _UNADORNED_BYTES]
-        for kernel in grown:
-            sizes = block_sizes(self.program, kernel)
-            head = kernel.source.tokens.between(kernel.span.start, kernel.body.span.start)
-            if any(token.text in ("__launch_bounds__", "__maxnreg__") for token in head) or self._has_bounds(kernel):
-                continue
-            threads = [
-                None if None in size else (size[0] or 0) * (size[1] or 0) * (size[2] or 0) for size in sizes or []
-            ]
+        at_risk: dict[Span, Function] = {}
+        for kernel, size in self.local_bytes.values():
+            threads = block_threads(self.program, kernel) if size > _UNADORNED_BYTES else [0]
             if not threads or any(count is None or count > _ALWAYS_LAUNCHES for count in threads):
+                at_risk[kernel.name_span] = kernel
+        for memory in self.kernels.values():
+            if memory.regions and any((count or 0) > _TIGHT for count in block_threads(self.program, memory.kernel)):
+                at_risk[memory.kernel.name_span] = memory.kernel
+        for kernel in at_risk.values():
+            if not self._has_bounds(kernel):
                 self.signatures.add_attribute(kernel, "__launch_bounds__(1024)")
 
     def _has_bounds(self, kernel: Function) -> bool:
-        """Through a macro."""
         macros = self.program.names(kernel.unit).macros
-        head = kernel.source.tokens.between(kernel.span.start, kernel.name_span.start)
-        bodies = [macro.body for token in head for _, macro in macros.get(token.text, [])]
-        return any(token.text == "__launch_bounds__" for body in bodies for token in body)
+        head = kernel.source.tokens.between(kernel.span.start, kernel.body.span.start)
+        head += [inner for token in head for _, macro in macros.get(token.text, []) for inner in macro.body]
+        return any(token.text in ("__launch_bounds__", "__maxnreg__") for token in head)

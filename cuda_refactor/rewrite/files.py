@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -21,7 +22,7 @@ def ordered(edits: Iterable[Edit]) -> list[Edit]:
     dead = [edit for edit in edits if edit.removes_dead_code]
     alive = [edit for edit in edits if not any(edit.span != d.span and _lies_in(edit.span, d.span) for d in dead)]
     result = sorted(alive, key=lambda edit: edit.span)
-    for left, right in zip(result, result[1:], strict=False):
+    for left, right in pairwise(result):
         if left.span.path == right.span.path and right.span.start < left.span.end:
             raise Obstacle("another fix changes the same code", right.span, "apply that one, then run again")
     return result

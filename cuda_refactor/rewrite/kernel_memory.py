@@ -66,12 +66,13 @@ class KernelMemory:
         if not all(self._can_edit(launch) and len(launch.targets) == 1 for launch in self.launches):
             return False
         wanted = [(need.element_text, need.element, need.count, region.alignment) for region, need in self.slices]
+        room = shared_memory.room_without_opt_in(self.program, self.kernel)
         for frame in frames:
             assert frame.launch and frame.caller
             given = frame.launch.configuration[BYTES:STREAM]
             own = frame.caller.value(given[0]).folded().constant if given else 0
             needed = block_bytes(frame, wanted)
-            if own is None or needed is None or static + own + needed + _RESERVE > shared_memory.DEFAULT_LIMIT:
+            if own is None or needed is None or own + needed + _RESERVE > room:
                 return False
         return True
 

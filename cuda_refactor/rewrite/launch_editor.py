@@ -215,10 +215,8 @@ class LaunchEditor:
         text, nodes = self.configuration(position), self._nodes(self.syntax.configuration[position])
         if self._is_scalar(position):
             return text
-        is_dim3 = text.isidentifier() and (
-            self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes))
-        )
-        return f"{text}{name[-2:]}" if is_dim3 else f"dim3({text}){name[-2:]}"
+        is_dim3 = self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes))
+        return f"{parenthesised(text) if is_dim3 and not text.isdecimal() else f'dim3({text})'}{name[-2:]}"
 
     def edits(self) -> list[Edit]:
         syntax, edits = self.syntax, self._hoisting_edits() if self.hoist else []

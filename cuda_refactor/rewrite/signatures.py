@@ -25,7 +25,13 @@ def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
     indent = source.indentation(last.start)
     if source.line_number(opener.start) == source.line_number(last.start):
         indent += " " * (opener.end - source.line_start(opener.start) - len(indent))
-    return insert(source.path, last.end, "".join(f",\n{indent}{item}" for item in items))
+    lines: list[str] = []
+    for item in items:
+        if lines and len(indent) + len(lines[-1]) + len(item) + 4 <= _LINE_LIMIT:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return insert(source.path, last.end, "".join(f",\n{indent}{line}" for line in lines))
 
 
 class Signatures:

@@ -91,9 +91,8 @@ def carve(
             continue
         for array, spelling in spellings.items():
             is_typed = padding == spelling.base and not spelling.rows
-            lines.append(
-                f"{spelling.pointer(array.name)} = {address if is_typed else f'({spelling.pointer()})' + _operand(address)};"
-            )
+            value = address if is_typed else f"({spelling.pointer()}){_operand(address)}"
+            lines.append(f"{spelling.pointer(array.name)} = {value};")
         previous = region[0].name, lengths.unit(region[0])
     return lines, offset, used
 
@@ -107,7 +106,7 @@ def is_pinned(kernel: Function, region: list[SharedArray]) -> bool:
 
 
 def in_order(program: Program, kernel: Function, regions: list[list[SharedArray]]) -> list[list[SharedArray]]:
-    """Widest alignment first, so that none needs padding, after one that callees use and that can then stay as it is."""
+    """Widest alignment first, so that none needs padding. One that callees use leads, and stays as it is."""
 
     def alignment(region: list[SharedArray]) -> int:
         return max(spelling_of(program, array).alignment if array.element.size else _WIDEST for array in region)

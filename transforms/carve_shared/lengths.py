@@ -34,6 +34,8 @@ class Lengths:
     host_texts: dict[str, dict[Span, str]] = field(default_factory=dict)
     host_values: dict[str, dict[Span, Poly]] = field(default_factory=dict)
 
+    doubts: list[str] = field(default_factory=list)
+
     def __post_init__(self) -> None:
         self.frame = Frame(self.program, self.kernel)
         self.launches = self.program.uses(self.kernel).launches
@@ -99,7 +101,10 @@ class Lengths:
         def is_paid_for(size: Poly) -> bool:
             return bool(frames) and all(set(at_launch(f, size).atoms) <= set(given_bytes(f).atoms) for f in frames)
 
-        options = extents(array)
+        is_paid = bool(frames) and not any(launch.passes_no_bytes for launch in self.launches)
+        options = extents(array, direct_only=not is_paid)
+        if options and array.escapes:
+            self.doubts.append(f"assumes that other pointers into `{array.name}` stay within the part that it indexes")
         return next(filter(is_paid_for, options), options[0]) if options else None
 
     def _from_launches(self, array: SharedArray, unknown: list[SharedArray]) -> Poly:

@@ -114,6 +114,7 @@ def _carve(
     wanted = {launch.span: change_for(program, kernel, launch, lengths.at_launch(launch, size)) for launch in launches}
     is_paid_for = bool(launches) and all(change is Change.KEEP for change in wanted.values())
     doubts = [None if is_paid_for and program.uses(kernel).is_closed else unseen_launch_doubt(program, kernel, size)]
+    doubts += lengths.doubts
     wanted |= {launch.span: Change.KEEP for launch in launches if launch.syntax is None}
     parameters = tuple(name for name in lengths.host_texts if name in used)
     requests.append(
@@ -125,7 +126,8 @@ def _carve(
     for region in (region for region in regions if len(region) > 1):
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in region)} alias on purpose")
     assert best.read and best.overwrite
-    evidence = f"`{best.read.node.text}` on line {best.read.node.line} can see what `{best.overwrite.node.text}` stored on line {best.overwrite.node.line}"
+    read, store = best.read.node, best.overwrite.node
+    evidence = f"`{read.text}` on line {read.line} can see what `{store.text}` stored on line {store.line}"
     return fixable(NAME, site, _message(clashes), Fix(tuple(edits), tuple(requests)), doubts, repairs=evidence)
 
 
@@ -216,7 +218,7 @@ def _pass_to_callees(program: Program, kernel: Function, array: SharedArray) -> 
         if function.name_span == kernel.name_span:
             continue
         if function.is_kernel or not function.on_device or not program.uses(function).is_closed:
-            reason = f"`{array.name}` would have to become a parameter of a function that `{kernel.name}` is not alone in calling"
+            reason = f"`{array.name}` would become a parameter of a function that not only `{kernel.name}` calls"
             raise Obstacle(reason, function.name_span, "pass the arrays to the function as pointers")
         if function not in callees and program.mentions(function).spells(array.name):
             raise Obstacle(f"`{function.name}` has another use for the name `{array.name}`", function.name_span)

@@ -91,7 +91,7 @@ def _in_instance(count: Poly, arguments: TemplateArguments) -> int | None:
 
 
 def _make_constant(program: Program, expression: Node, place: Node | None) -> list[Edit] | None:
-    """The edits after which the expression can size an array at `place`: they add `const` to locals that never change."""
+    """The edits that let the expression size an array at `place`: `const` for locals that never change."""
     edits: list[Edit] = []
     pending = [expression]
     while pending:

@@ -51,10 +51,9 @@ def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, f
     pointee, statement = variable.type.pointee, declaration.parent
     if allocation.form is Form.OBJECT or statement is not anchor_of(buffer) or pointee.const or pointee.volatile:
         return False
-    if (
-        pointee.canonical != allocation.element.canonical
-        or (program.mentions(declaration.function).hidden(variable)
-        and any(word.text == "sizeof" for word in program.mentions(declaration.function).inactive_words()))
+    if pointee.canonical != allocation.element.canonical or (
+        program.mentions(declaration.function).hidden(variable)
+        and any(word.text == "sizeof" for word in program.mentions(declaration.function).inactive_words())
     ):
         return False
     if len(statement.children) > 1:

@@ -31,7 +31,7 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
             continue
         elements = _elements(frame, variable)
         slots = {frame.location(element).folded() - frame.address_of(variable) for element in elements}
-        if len(slots) != 1 or not any(access(program, element) is Access.READ for element in elements):
+        if len(slots) != 1 or all(access(program, element) is Access.WRITE for element in elements):
             continue
         slot = slots.pop()
         if not slot.only(lambda atom: is_launch_wide(atom) or atom.name.startswith(("threadIdx", "blockIdx"))):

@@ -77,7 +77,7 @@ def _may_single_out(frame: Frame, guard: Guard, among: Varies) -> bool:
     if condition.kind is Kind.CALL:
         callees = frame.program.targets(condition).functions
         return any(f.root.find(Kind.BUILTIN) for callee in callees for f in frame.program.reach(callee).functions)
-    return not guard.holds and _is_index(frame.value(condition), among)
+    return not guard.holds and _is_index(frame.unconverted(condition), among)
 
 
 def _is_index(value: Poly, among: Varies) -> bool:

@@ -84,10 +84,8 @@ def _on_stack(frame: Frame, declaration: Node, variable: Variable) -> Array | No
     length = frame.value(sizes[0]) if sizes else Poly(variable.type.count) if variable.type.count else None
     words = specifiers(declaration.parent).split()
     text = " ".join(word for word in words if word not in ("const", "register", "constexpr"))
-    if (
-        any(word.startswith(("__align", "alignas", "__attribute")) for word in words)
-        or (not sizes
-        and "[" not in declaration.text)
+    if any(word.startswith(("__align", "alignas", "__attribute")) for word in words) or (
+        not sizes and "[" not in declaration.text
     ):
         text = variable.type.pointee.spelling
     types = concrete_types(frame.program, frame.function, variable.type.pointee)

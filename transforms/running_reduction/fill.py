@@ -45,6 +45,14 @@ class Fill:
         ranges.facts += [slot.index] + ([array.length - 1 - slot.index] if array.length is not None else [])
         return ranges
 
+    def is_final_count(self, node: Node) -> bool:
+        """Whether `node` reads the counter when it is still above every index that was stored."""
+        if self.counter is None or not node.names(self.counter):
+            return False
+        changes = self.stretch.array.frame.changes(self.counter) or []
+        later = [change for change in changes if any(part.contains(change) for part in self.stretch.between(node))]
+        return all(change.parent.op in _INCREMENTS for change in later)
+
     def covers(self, low: Poly, high: Poly) -> bool:
         """Whether every element from `low` to `high` is stored in each pass."""
         frame, stretch = self.stretch.array.frame, self.stretch

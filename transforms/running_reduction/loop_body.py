@@ -90,14 +90,17 @@ class LoopBody:
         return feeds_back and self._compares_or_adds()
 
     def _compares_or_adds(self) -> bool:
-        nodes = self._with_callees()
-        picks = any(
-            node.is_op(Kind.BINARY, *_ORDERINGS) or node.name in library.MINIMA + library.MAXIMA for node in nodes
-        )
-        return picks or all(update.op == "+=" or (update.op == "=" and update[1].op == "+") for update in self.updates)
+        """Some accumulator takes part in a comparison, or all are sums."""
+        accumulators = self.accumulators
+        for node in self.loop.body.walk():
+            if any(name.variable in accumulators for name in node.find(Kind.NAME)):
+                parts = self._with_callees(node) if node.kind is Kind.CALL else [node]
+                if any(p.is_op(Kind.BINARY, *_ORDERINGS) or p.name in library.MINIMA + library.MAXIMA for p in parts):
+                    return True
+        return all("+" in (update[1].op if update.op == "=" else update.op) for update in self.updates)
 
-    def _with_callees(self) -> list[Node]:
-        program, body = self.frame.program, self.loop.body
+    def _with_callees(self, body: Node) -> list[Node]:
+        program = self.frame.program
         targets = [target for call in body.find(Kind.CALL) for target in program.targets(call).functions]
         return body.walk() + [node for target in targets for f in program.reach(target).functions for node in f.nodes]
 
@@ -106,7 +109,7 @@ class LoopBody:
         """Whether the compiler could fuse an addition here with a multiplication in a store."""
         sums = [
             node
-            for node in self._with_callees()
+            for node in self._with_callees(self.loop.body)
             if node.kind in (Kind.BINARY, Kind.ASSIGN) and node.op in ("+", "-", "+=", "-=")
         ]
         return any(not type_of(node).is_integer for node in sums) and self.array.may_be_floating(self.array.element)

@@ -68,9 +68,7 @@ class LoopReducer:
         low, high = ends[:: loop.direction]
         reduction = Reduction(low, high, self._step)
         limit = next((side for side in loop.node[1].children if not side.names(loop.variable)), loop.node[1])
-        reduction.ends_at_counter = (
-            fill.counter is not None and loop.direction > 0 and self._in_caller(limit).names(fill.counter)
-        )
+        reduction.ends_at_counter = loop.direction > 0 and fill.is_final_count(self._in_caller(limit))
         seed = self._seed_element(fill)
         same_order = fill.direction == loop.direction
         starts_first = seed is None or (
@@ -124,7 +122,9 @@ class LoopReducer:
                 if is_load and not node[0].names(body.subject):
                     return False
                 pending += node.children
-            elif (self.call is None and not fill.stretch.is_steady(node)) or (self.call and not all(self._is_steady_in_helper(fill, part) for part in node.walk())):
+            elif (self.call is None and not fill.stretch.is_steady(node)) or (
+                self.call and not all(self._is_steady_in_helper(fill, part) for part in node.walk())
+            ):
                 return False
         return True
 
@@ -137,7 +137,7 @@ class LoopReducer:
         )
 
     def _require_movable(self, fill: Fill) -> None:
-        body, loop, stretch = self.body, self.body.loop, fill.stretch
+        loop, stretch = self.body.loop, fill.stretch
         if not self._is_steady(fill, loop.body):
             raise Obstacle("the reduction uses a value that is not yet known at the stores", loop.node)
         if self.call is None:
@@ -174,7 +174,10 @@ class LoopReducer:
         span = statement_span(node) if as_statement else node.span
         text = apply_within(node.source, span, dict.fromkeys(edits)).replace("\r\n", "\n")
         text = text.replace("\n" + indentation(node), "\n")
-        return substitute(text, {name: binding.text for name, binding in body.frame.bindings.items()})
+        return self._in_callers_terms(text)
+
+    def _in_callers_terms(self, text: str) -> str:
+        return substitute(text, {name: binding.text for name, binding in self.body.frame.bindings.items()})
 
     def _keep_element(self, assignment: Node, value: str) -> list[Edit]:
         if assignment.op != "=" or not assignment[1].names(self.body.loop.variable) or not assignment[0].variable:
@@ -223,15 +226,8 @@ class LoopReducer:
                 if self._target_of(seed) is variable and self._value_of(seed)
             ]
             declaration = frame.function.declaration(variable)
-            earlier = (
-                declaration.initialiser
-                if declaration
-                and frame.value(declaration[-1] if declaration.children else declaration)
-                == frame.before_loop(variable, loop.node)
-                else None
-            )
-            start = given[-1] if given else earlier
-            if start is None:
+            start = given[-1] if given else declaration.initialiser if declaration else None
+            if start is None or frame.value(start) != frame.before_loop(variable, loop.node):
                 raise Obstacle(f"the first value of `{variable.name}` is not understood", loop.node)
             indices.append(start)
         values = {frame.value(index).folded() for index in indices}
@@ -249,9 +245,7 @@ class LoopReducer:
         name = self.renames.get(self._target_of(seed), self._target_of(seed).name)
         if seed.kind is not Kind.VARIABLE:
             return f"{name} = {value};"
-        text = substitute(
-            specifiers(seed.parent), {key: binding.text for key, binding in self.body.frame.bindings.items()}
-        )
+        text = self._in_callers_terms(specifiers(seed.parent))
         if "auto" in text.split():
             text = (
                 self.body.array.element_text
@@ -268,11 +262,9 @@ class LoopReducer:
         self._require_unseen_early(fill)
         for seed in self.seeds:
             value = self._value_of(seed)
-            if (
-                (value
-                and any(name.variable in (*waiting, body.subject) for name in value.walk()))
-                or self._target_of(seed) in waiting
-            ):
+            if (value and any(name.variable in (*waiting, body.subject) for name in value.walk())) or self._target_of(
+                seed
+            ) in waiting:
                 waiting.add(self._target_of(seed))
                 from_element.append(seed)
                 reduction.before_fill += [self._declared(seed, None)] * (seed.kind is Kind.VARIABLE)
@@ -304,11 +296,12 @@ class LoopReducer:
         stretch, loop = fill.stretch, self.body.loop.node
         statements = stretch.between(loop)[:-1]
         for variable in self.body.accumulators:
-            for token in (
-                token for statement in statements for token in statement.tokens if token.text == variable.name
-            ):
-                if not any(seed.span.start <= token.start < seed.span.end for seed in self.seeds):
-                    raise Obstacle(f"`{variable.name}` is also used while the array is filled", loop.source.span(token))
+            namesakes = [
+                node for statement in statements for node in statement.walk() if _is_called(node, variable.name)
+            ]
+            for node in namesakes:
+                if not any(seed.contains(node) for seed in self.seeds):
+                    raise Obstacle(f"`{variable.name}` is also used while the array is filled", node)
             declaration = loop.function.declaration(variable)
             jumps = [
                 jump for statement in statements for jump in escapes_from(statement) if jump.kind is not Kind.RETURN
@@ -322,10 +315,10 @@ class LoopReducer:
         text = parenthesised(self.text(returned))
         if type_of(strip_copies(returned)).canonical == function.result.canonical:
             return text
-        return f"({substitute(function.result.spelling, {key: b.text for key, b in self.body.frame.bindings.items()})}){text}"
+        return f"({self._in_callers_terms(function.result.spelling)}){text}"
 
     def _seed_late(self, fill: Fill, reduction: Reduction, element: tuple[Poly, Node] | None) -> None:
-        """The seed comes too late to start with. The fill finds the loop's best element, and the body runs once for that."""
+        """The seed comes too late. The fill finds the loop's best element, and the body runs once for that."""
         body, array, loop = self.body, self.body.array, self.body.loop.node
         selection = body.selection(loop[-1].statements[0]) if len(loop[-1].statements) == 1 else None
         if selection is None or self.call:
@@ -364,3 +357,7 @@ class LoopReducer:
         if self.body.array.may_be_floating(type_of(selection.key)):
             test = f"{at} < 0 ? {key} == {key} : {key} {selection.wins} {kept}"
         return guarded(test, [f"{best} = {value};", f"{at} = {index};"], indent_step(selection.key.function))
+
+
+def _is_called(node: Node, name: str) -> bool:
+    return (node.variable.name if node.variable else node.name) == name and node.kind is not Kind.MEMBER

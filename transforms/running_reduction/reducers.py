@@ -176,7 +176,7 @@ class _Algorithm:
             f"ptrdiff_t {at} = 0;"
         ] * wants_index
         reduction.edits = [replace(self.place, at if wants_index else best)]
-        reduction.ends_at_counter = fill.counter is not None and self.length.names(fill.counter)
+        reduction.ends_at_counter = fill.is_final_count(self.length)
         return reduction
 
 

@@ -36,7 +36,10 @@ def _check_array(array: Array) -> Finding | None:
     """An array is a candidate if all that happens after its last store is reduction."""
     function, variable = array.frame.function, array.variable
     cleanup = remove_null_checks(variable, array.declaration) if array.allocation else []
-    cleanup += remove_releases(array.frame.program, array.frees) if all(free.exact for free in array.frees) else []
+    try:
+        cleanup += remove_releases(array.frame.program, array.frees)
+    except Obstacle:
+        return None  # the heap rules explain these
     mentions = [use for use in function.mentions(variable) if not any(edit.span.covers(use.span) for edit in cleanup)]
     stores = [array.declaration] * bool(array.initial_values) + [use for use in mentions if array.is_write(use)]
     if not stores:

@@ -12,7 +12,7 @@ from cuda_refactor.analysis.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.shared_accesses import SharedArray, offset_of
 from cuda_refactor.analysis.shared_extents import given_bytes
-from cuda_refactor.analysis.shared_memory import DEFAULT_LIMIT, require_size_unobserved, static_bytes
+from cuda_refactor.analysis.shared_memory import require_size_unobserved, room_without_opt_in
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.analysis.templates import concrete_types
@@ -155,7 +155,7 @@ def _repair(
             raise Obstacle(f"`{access.node.text}` reaches past it by an offset of its own", access.node, remedy)
     changes = {launch.span: Change.ADD for launch in program.uses(kernel).launches if launch.syntax}
     sizes = [(given_bytes(launch) + padding).folded().constant for launch in under_launches(program, kernel) or ()]
-    room = DEFAULT_LIMIT - (static_bytes(program, kernel) or 0)
+    room = room_without_opt_in(program, kernel)
     request = BytesRequest(kernel, padding, changes, not sizes or any(size is None or size > room for size in sizes))
     reason = f"it starts at byte {render(offset)}, which need not be a multiple of {_alignment(frame, conversion)}"
     return fixable(

@@ -32,7 +32,8 @@ def untyped_carves(array: SharedArray) -> Iterator[Finding]:
             if mention.parent.kind is Kind.INDEX and _stores_an_address(store, mention.parent):
                 name, element = array.name, store[0]
                 kind = array.element.spelling
-                remedy = f"carve a table, `{kind} **rows = ({kind} **){name}; {kind} *cells = ({kind} *)(rows + count);`, and store it there"
+                carve = f"{kind} **rows = ({kind} **){name}; {kind} *cells = ({kind} *)(rows + count);"
+                remedy = f"carve a table, `{carve}`, and store it there"
                 reason = f"a `{kind}` holds a number, and cannot be used as a pointer"
                 yield declined(
                     NAME, store, f"an address is stored in `{element.text}`", Obstacle(reason, store, remedy)

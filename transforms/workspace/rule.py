@@ -66,10 +66,8 @@ def _is_only_subscripted(program: Program, site: Site) -> bool:
     function, statement = declaration.function, declaration.parent
     if len(statement.children) > 1 or statement.parent.kind is not Kind.BLOCK or not statement.exact:
         return False
-    if (
-        variable.type.pointee != allocation.element
-        or (not allocation.element.is_arithmetic
-        and allocation.element.kind is not TypeKind.PARAMETER)
+    if variable.type.pointee != allocation.element or (
+        not allocation.element.is_arithmetic and allocation.element.kind is not TypeKind.PARAMETER
     ):
         return False
     if site.buffer.holders != [variable] or changes(program, variable, function.root) or site.buffer.flow.lends:

@@ -1,0 +1,75 @@
+"""Nodes while they are being made, and which of them a macro keeps from being edited."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from clang.cindex import Cursor
+
+from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, Variable
+from cuda_refactor.project.source import Span
+
+from . import libclang
+
+_HAVE_NO_TOKENS = (Kind.CONSTRUCT, Kind.CALL, Kind.OPAQUE)
+"""Conversions can give these the very extent of their child."""
+_SHARE_TOKENS = (Kind.FUNCTION, Kind.DECLARATION, Kind.LAMBDA)
+
+
+@dataclass
+class Draft:
+    kind: Kind
+    span: Span
+    outer: Span
+    type: Type = UNKNOWN_TYPE
+    converted: Type = UNKNOWN_TYPE
+    op: str = ""
+    name: str = ""
+    value: int | None = None
+    variable: Variable | None = None
+    callee: Callee | None = None
+    spelled_at: tuple[str, int] | None = None
+    cursor: Cursor | None = None
+    exact: bool = True
+    parent: int = 0
+    children: list[int] = field(default_factory=list)
+
+
+def mark_macro_parts(drafts: list[Draft], function: Function) -> None:
+    """Nodes from a macro's body all get the extent of its use, so they overlap a sibling or fill their parent."""
+    for parent in drafts:
+        children = [drafts[index] for index in parent.children if drafts[index].span.start < drafts[index].span.end]
+        for child in children:
+            fills_parent = child.outer == parent.span and parent.kind not in _HAVE_NO_TOKENS
+            if fills_parent or (not parent.exact and child.outer.covers(parent.span)):
+                child.exact = False
+        for left, right in pairwise(children) if parent.kind not in _SHARE_TOKENS else ():
+            if left.outer.overlaps(right.outer):
+                _mark_overlap(drafts, left, right)
+    for draft in drafts[1:]:
+        draft.exact = draft.exact and _is_balanced(draft.span, function)
+
+
+def _mark_overlap(drafts: list[Draft], left: Draft, right: Draft) -> None:
+    """With `#define N 3 + 1`, `2 * N` is `(2 * 3) + 1`: no node that reaches into `N` means what its text says."""
+    zone = left.outer._replace(start=max(left.outer.start, right.outer.start), end=min(left.outer.end, right.outer.end))
+    arguments = [side for side in (left, right) if side.outer == zone and not _starts_in_macro(side)]
+    pending = [side for side in (left, right) if all(side is not argument for argument in arguments)]
+    for draft in pending:
+        is_argument = draft.outer == zone and not _starts_in_macro(draft)
+        if draft.outer.covers(zone) and not is_argument:
+            draft.exact = False
+            pending += [drafts[index] for index in draft.children]
+
+
+def _starts_in_macro(draft: Draft) -> bool:
+    start = draft.cursor.extent.start if draft.cursor is not None else None
+    return start is None or libclang.place(start) != libclang.place(start, spelled=True)
+
+
+def _is_balanced(span: Span, function: Function) -> bool:
+    """False where a node starts in a macro's body and ends in one of its arguments, or the reverse."""
+    if span.end - span.start > 200:
+        return True
+    words = [token.text for token in function.source.tokens.between(span.start, span.end)]
+    return bool(words) and words.count("(") == words.count(")")

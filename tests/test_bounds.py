@@ -1,0 +1,40 @@
+"""The length of a local array must hold every size that the code can ask for."""
+
+import re
+
+import pytest
+
+BOUNDS = {
+    "int n = 3; n = 5;": "5",
+    "int n = 3; if (in[0]) n = 7;": "7",
+    "int n = 2; n *= 3; n++;": "7",
+    "int n = in[0] < 9 ? in[0] : 9;": "9",
+    "int n = in[0] % 6 + 1;": "6",
+    "int n = (unsigned char)in[0];": "255",
+    "int n = in[0]; if (n >= 12 || !in[1]) return;": "11",
+    "int n = threadIdx.x / 128 + 1;": "8",
+    "int n = in[0] % 2 + 2 * SUM;": "8",
+    "int n = min(in[0], LIMIT);": "LIMIT",
+    "int n = in[0] > 9 ? in[0] : 9;": None,
+    "int n = in[0]; if (n >= 12 && in[1]) return;": None,
+    "int n = in[0]; if (n >= 12) return; n += in[1];": None,
+    "int n = 3; for (int i = 0; i < in[0]; i++) n++;": None,
+    "int n = 3; int &same = n; same = in[0];": None,
+    "int n = 3; grow(n);": None,
+    "int n = 3; [&] { n = in[0]; }();": None,
+    "int n = 3; switch (in[0]) { case 1: n = in[1]; }": None,
+    "int n = in[0]; if (n > 5) goto skip; n = 2; skip:;": None,
+    "int n = in[0];\n#ifndef FAST\nif (n > 5) return;\n#endif\n": None,
+    "unsigned n = in[0]; if ((int)(char)n > 5) return;": None,
+    "float x = in[0]; int n = x * 100; if (x > 5) return;": None,
+}
+
+
+@pytest.mark.parametrize("code", BOUNDS)
+def test_bound(project, code):
+    head = "#define SUM 3 + 1\n#ifndef LIMIT\n#define LIMIT 4\n#endif\n__device__ void grow(int &n) { n *= 1000; }\n"
+    project.write("a.cu", f"{head}__global__ void k(int *in) {{\n{code}\nint *v = new int[n];\n*in = v[*in];\n}}\n")
+    result = project.apply(select=("local-array",), max_local_bytes=10**6)
+    assert result.files[0].problems == ()
+    lengths = re.findall(r"int v\[(.*)\];", project.read("a.cu"))
+    assert lengths == ([BOUNDS[code]] if BOUNDS[code] else [])

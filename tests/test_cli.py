@@ -1,0 +1,145 @@
+import json
+import os
+import stat
+
+import pytest
+
+from .support import LAUNCHER, ROOT, SIZED, SMALL
+
+
+def test_check_shows_an_excerpt_and_exits_with_1(project):
+    project.write("a.cu", SMALL)
+    done = project.cli("check", "a.cu")
+    assert done.returncode == 1
+    assert done.stdout.decode().splitlines() == [
+        "a.cu:2:14: safe: `v` can be a local array [local-array]",
+        "    2 |     int *v = new int[4];",
+        "      |              ^~~~~~~~~~",
+    ]
+
+
+def test_json_has_the_documented_fields(project):
+    project.write("a.cu", SMALL.replace("*out = v[in[0]];", "*(int **)out = v;"))
+    done = project.cli("check", "--format", "json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 0
+    assert report["version"] == 1
+    assert report["files"] == [{"path": "a.cu", "state": "ok", "problems": []}]
+    [finding] = report["findings"]
+    assert finding.pop("reason") and finding.pop("help") and finding.pop("message")
+    assert finding.pop("obstacle")["line"] == 4
+    assert finding == {
+        "rule": "local-array",
+        "status": "declined",
+        "path": "a.cu",
+        "line": 2,
+        "column": 14,
+        "function": "pick",
+    }
+
+
+def test_diff_touches_nothing_and_says_what_unsafe_would_add(project):
+    project.write("a.cu", SIZED)
+    done = project.cli("diff", "a.cu")
+    assert (done.returncode, done.stdout) == (0, b"")
+    assert b"--unsafe would add: 1 shared-slice" in done.stderr
+    assert project.cli("diff", "--unsafe", "a.cu", "-o", "out.diff").stdout == b""
+    assert "slices.take<int>(n)" in project.read("out.diff")
+    assert project.read("a.cu") == SIZED
+
+
+def test_diff_does_not_overwrite_a_source_file(project):
+    project.write("a.cu", SMALL)
+    assert project.cli("diff", "a.cu", "-o", "a.cu").returncode == 2
+    assert project.read("a.cu") == SMALL
+
+
+def test_apply_keeps_the_mode(project):
+    path = project.write("a.cu", SMALL)
+    path.chmod(0o750)
+    assert project.cli("apply").returncode == 0
+    assert "int v[4];" in project.read("a.cu")
+    assert stat.S_IMODE(path.stat().st_mode) == 0o750
+    assert [each.name for each in project.folder.iterdir()] == ["a.cu"]
+
+
+def test_bad_files_are_named_and_the_rest_is_handled(project):
+    project.write("good.cu", SMALL)
+    project.write("empty.cu", "")
+    project.write("binary.cu", b"\x7fELF\0\0\1")
+    project.write("prose.cu", "This is a letter, not a program (at all.")
+    done = project.cli("diff", "missing.cu", "empty.cu", "binary.cu", "prose.cu", "good.cu")
+    said = done.stderr.decode()
+    assert done.returncode == 2
+    assert b"+    int v[4];" in done.stdout
+    for message in (
+        "missing.cu: error: cannot read",
+        "empty.cu: note: the file is empty",
+        "binary file",
+        "prose.cu: error",
+    ):
+        assert message in said
+    assert "Traceback" not in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["check", "--select", "local-aray"], "no rule 'local-aray'"),
+        (["check", "--assume", "n is small"], "write it like 'n<=32'"),
+        (["check", "-p", "nowhere"], "compile_commands.json"),
+        (["check", "--", "-I"], "needs a value"),
+        (["diff", "-o", "no/such/folder.diff"], "cannot write"),
+        (["explain", "nothing"], "the rules are"),
+    ],
+)
+def test_bad_options_name_their_cause(project, arguments, cause):
+    project.write("a.cu", SMALL)
+    done = project.cli(*arguments)
+    assert done.returncode == 2
+    assert cause in done.stderr.decode()
+    assert b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("flags", [["-DSIZE=4"], ["--", "-D", "SIZE=4", "-arch=sm_90", "-O3"], ["-p", "build"]])
+def test_flags_reach_the_parser(project, flags):
+    project.write("a.cu", SMALL.replace("int[4]", "int[SIZE]"))
+    entry = {"directory": str(project.folder), "file": "a.cu", "command": "nvcc -DSIZE=4 -c a.cu"}
+    project.write("build/compile_commands.json", json.dumps([entry]))
+    assert b"+    int v[SIZE];" in project.cli("diff", "a.cu", *flags).stdout
+
+
+def test_options_choose_among_the_heap_rules(project):
+    project.write("a.cu", SIZED + LAUNCHER)
+    assert b"int v[32];" in project.cli("diff", "--assume", "n<=32").stdout
+    assert b"slices.take" in project.cli("diff", "--assume", "n<=32", "--max-local-bytes", "64").stdout
+    assert b"LaunchWorkspace" in project.cli("diff", "--select", "workspace").stdout
+    assert project.cli("diff", "--ignore", "shared-slice,workspace").stdout == b""
+
+
+def test_markup_and_escapes_in_source_stay_text(project):
+    project.write("[red]a.cu", SMALL.replace("int[4];", "int[4]; // [/bold] \x1b[2J"))
+    shown = project.cli("check").stdout
+    assert b"[red]a.cu:2:14" in shown
+    assert b"// [/bold] ?[2J" in shown
+
+
+def test_explain_prints_the_page(project):
+    assert project.cli("explain", "local-array").stdout == (ROOT / "transforms/local_array/README.md").read_bytes()
+    assert len(project.cli("explain").stdout.splitlines()) == 8
+
+
+def test_doctor_gives_a_remedy(project):
+    assert project.cli("doctor").returncode == 0
+    done = project.cli("doctor", env={**os.environ, "CUDA_REFACTOR_CUDA_INCLUDE": "/nowhere"})
+    assert done.returncode == 2
+    assert b"headers   missing  CUDA_REFACTOR_CUDA_INCLUDE names /nowhere" in done.stdout
+
+
+def test_a_damaged_cache_is_rebuilt(project):
+    project.write("a.cu", SMALL)
+    env = {**os.environ, "XDG_CACHE_HOME": str(project.folder / ".cache")}
+    first = project.cli("diff", env=env).stdout
+    [compiled] = project.folder.glob(".cache/cuda-refactor/*.pch")
+    compiled.write_bytes(b"damaged")
+    assert project.cli("diff", env=env).stdout == project.cli("diff", "--no-cache", "-j", "1").stdout == first != b""

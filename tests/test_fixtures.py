@@ -1,0 +1,64 @@
+"""Each fixture marks its findings with `// expect: rule status` and has its patch beside it."""
+
+from dataclasses import replace
+
+import pytest
+
+from cuda_refactor.findings.finding import Status
+
+from .support import FIXTURES
+
+ALL = sorted(path for path in FIXTURES.glob("*/*.cu") if path.parent.name != "programs")
+RUNNABLE = [path for path in ALL if "int main(" in path.read_text()]
+
+
+def label(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+def expected_findings(fixture):
+    marks = [line.partition("// expect: ")[2] for line in fixture.read_text().splitlines()]
+    return sorted((line, *each.split()) for line, mark in enumerate(marks, 1) for each in mark.split(",") if mark)
+
+
+@pytest.mark.parametrize("fixture", ALL, ids=label)
+def test_findings_patch_and_convergence(project, fixture, request):
+    name = project.add_fixture(fixture)
+    result = project.apply(name, unsafe=True)
+    source = result.tree.source(str(project.folder / name))
+    assert [file.problems for file in result.files] == [()]
+    found = sorted((source.line_number(f.span.start), f.rule, f.status.value) for f in result.findings)
+    assert found == expected_findings(fixture)
+    assert all(finding.reason for finding in result.findings if finding.status is not Status.SAFE)
+
+    diff = replace(result, changes=[change for change in result.changes if change.before is not None]).diff()
+    snapshot = fixture.with_suffix(".diff")
+    if request.config.getoption("--update-snapshots"):
+        snapshot.write_bytes(diff) if diff else snapshot.unlink(missing_ok=True)
+    assert diff.decode() == (snapshot.read_text() if snapshot.exists() else "")
+
+    again = project.analyse(name, unsafe=True)
+    assert not again.changes
+    assert [file.problems for file in again.files] == [()]
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("fixture", [path for path in ALL if path.with_suffix(".diff").exists()], ids=label)
+def test_patched_fixture_compiles(project, fixture):
+    name = project.add_fixture(fixture)
+    assert project.apply(name, unsafe=True).changes
+    project.compile("-dc", name, "-o", "patched.o")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fixture", RUNNABLE, ids=label)
+def test_patched_fixture_runs_right(project, fixture):
+    name = project.add_fixture(fixture)
+    original = project.run(name)
+    result = project.apply(name, unsafe=True)
+    patched = project.run(name, sanitize=True)
+    if any(finding.status is Status.REPAIR for finding in result.findings):
+        assert (original[0], patched) == (1, (0, ""))
+    else:
+        assert original[0] == 0
+        assert patched == original

@@ -1,0 +1,36 @@
+"""Whole programs, with the rule that must fire and the digest that the patched program must print."""
+
+import csv
+
+import pytest
+
+from .support import FIXTURES
+
+with (FIXTURES / "programs" / "expected.tsv").open() as table:
+    CASES = list(csv.DictReader(table, delimiter="\t"))
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["case"])
+
+
+def patched(project, case):
+    name = project.add_fixture(FIXTURES / "programs" / f"{case['case']}.cu")
+    return name, project.apply(name, unsafe=case["want"] in ("review", "none"))
+
+
+@each_case
+def test_outcome(project, case):
+    name, result = patched(project, case)
+    if case["want"] == "none":
+        assert not result.changes
+    elif case["want"] != "any":
+        assert (case["rule"], case["want"]) in [(finding.rule, finding.status) for finding in result.findings]
+        assert result.changes
+    again = project.analyse(name, unsafe=result.settings.unsafe)
+    assert not again.changes
+    assert again.files[0].problems == ()
+
+
+@pytest.mark.gpu
+@each_case
+def test_digest(project, case):
+    name, _ = patched(project, case)
+    assert project.run(name, sanitize=True) == (0, case["digest"] + "\n")

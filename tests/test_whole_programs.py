@@ -1,0 +1,157 @@
+"""Fixes that depend on other files, on other builds, or on code with errors."""
+
+import pytest
+
+from .support import LAUNCHER, SIZED, SMALL
+
+PROTOTYPE = "__global__ void pick(const int *in, int *out, int n);\n"
+MAIN = "int main() {}\n"
+BESIDE_DYNAMIC = SIZED.replace("    *out = v[", "    extern __shared__ int tile[];\n    *out = tile[0] + v[")
+
+
+def test_prototypes_and_launches_beyond_the_given_paths_change_too(project):
+    project.write("include/pick.cuh", "#pragma once\n" + PROTOTYPE)
+    project.write("src/pick.cu", '#include "pick.cuh"\n' + BESIDE_DYNAMIC)
+    project.write("app/main.cu", '#include "pick.cuh"\n' + LAUNCHER.replace("64>", "64, 8>") + MAIN)
+    project.apply("src/pick.cu")
+    assert "int n, size_t own_shared_bytes);" in project.read("include/pick.cuh")
+    assert '#include "../cuda_refactor.cuh"' in project.read("app/main.cu")
+    assert "(data, data, n, 8);" in project.read("app/main.cu")
+
+
+def test_programs_that_share_a_name_stay_apart(project):
+    for program in ("first", "second"):
+        project.write(f"{program}/pick.cu", SIZED)
+        project.write(f"{program}/main.cu", PROTOTYPE + LAUNCHER + MAIN)
+    changed = {change.path for change in project.analyse("first/pick.cu").changes}
+    assert changed == {str(project.folder / "first" / name) for name in ("pick.cu", "main.cu", "cuda_refactor.cuh")}
+
+
+def test_a_header_is_edited_once(project):
+    project.write("pick.cuh", "static " + SIZED)
+    for name in ("a.cu", "b.cu"):
+        project.write(name, '#include "pick.cuh"\nstatic ' + LAUNCHER)
+    assert len(project.apply().findings) == 1
+    assert project.read("pick.cuh").count("ThreadSlices") == 1
+    assert project.read("a.cu") == project.read("b.cu") and "shared_for" in project.read("a.cu")
+
+
+def test_a_callee_in_another_file_is_followed(project):
+    project.write("a.cu", "__device__ int use(int *);\n" + SMALL.replace("v[in[0]]", "use(v)"))
+    project.write("use.cu", "__device__ int use(int *p) { return p[1]; }\n")
+    assert project.outcomes("a.cu") == [("local-array", "safe")]
+    project.write("use.cu", "__device__ int *kept;\n__device__ int use(int *p) { kept = p; return 0; }\n")
+    assert project.outcomes("a.cu") == [("local-array", "declined")]
+
+
+def test_a_callee_that_another_build_defines_otherwise_is_unknown(project):
+    variants = "#ifdef KEEP\n__device__ int use(int *p) { return keep(p); }\n#else\n__device__ int use(int *p) { return *p; }\n#endif\n"
+    project.write("a.cu", variants + SMALL.replace("v[in[0]]", "use(v)"))
+    assert project.outcomes() == [("local-array", "declined")]
+
+
+@pytest.mark.parametrize(
+    ("size", "is_plain"),
+    [("#define SIZE 12\n", True), ("#ifndef SIZE\n#define SIZE 12\n#endif\n", False), ("#define SIZE 400\n", False)],
+)
+def test_the_fallback_goes_only_if_every_build_fits(project, size, is_plain):
+    project.write("a.cu", size + SIZED + LAUNCHER.replace("data, n)", "data, SIZE)"))
+    project.apply()
+    assert ("new int[n]" not in project.read("a.cu")) == is_plain
+
+
+@pytest.mark.parametrize(
+    "other_use",
+    [
+        "#ifdef MORE\nvoid more(int *p) { pick<<<1, 1>>>(p, p, 90000); }\n#endif\n",
+        "void *address = (void *)pick;\n",
+        "void limit() { cudaFuncSetAttribute(pick, cudaFuncAttributeMaxDynamicSharedMemorySize, 0); }\n",
+    ],
+)
+def test_the_fallback_stays_if_a_use_is_not_seen_through(project, other_use):
+    project.write("a.cu", SIZED + LAUNCHER.replace("data, n)", "data, 12)") + other_use)
+    project.apply()
+    assert "slices.fit ?" in project.read("a.cu")
+
+
+def test_a_kernel_looked_up_by_name_keeps_its_signature(project):
+    project.write("a.cu", 'extern "C" ' + BESIDE_DYNAMIC + LAUNCHER)
+    project.write("driver.py", 'module.get_function("pick")\n')
+    assert project.outcomes("a.cu") == [("shared-slice", "declined")]
+
+
+def test_types_from_a_missing_header_hide_nothing(project):
+    kernel = SIZED.replace("const int *in", "torch::Accessor<int, 1, torch::Traits> in")
+    project.write(
+        "a.cu", "#include <torch/extension.h>\n" + kernel + LAUNCHER.replace("(data,", "(t.accessor<int, 1>(),")
+    )
+    result = project.apply()
+    assert result.files[0].state == "partial"
+    assert "shared_for(pick, 64, cuda_refactor::slice_bytes<int>(n))" in project.read("a.cu")
+
+
+def test_a_dispatch_macro_tells_what_the_type_can_be(project):
+    kernel = "template <typename T> " + SMALL.replace("int *v = new int", "T *v = new T")
+    launch = 'void run(int *p) { MACRO(p, "pick", [&] { pick<scalar_t><<<1, 1>>>(p, p); }); }\n'
+    for macro, status in (("AT_DISPATCH_FLOATING_TYPES", "safe"), ("SOME_DISPATCH", "review")):
+        project.write("a.cu", kernel + launch.replace("MACRO", macro))
+        assert project.outcomes() == [("local-array", status)]
+
+
+def test_a_fix_that_would_not_compile_is_withdrawn_and_others_stay(project):
+    callee = "__device__ int get(int n) { int *v = new int[n]; return v[0] = n; }\n"
+    kernel = "__global__ void outer(int *out, int n) { *out = [n] { return get(n); }(); }\n"
+    project.write("a.cu", SMALL + callee + kernel + "void run(int *p, int n) { outer<<<1, 1>>>(p, n); }\n")
+    result = project.apply()
+    assert [finding.status for finding in result.findings] == ["safe", "declined"]
+    assert callee in project.read("a.cu")
+
+
+def test_new_names_collide_with_nothing(project):
+    project.write(
+        "a.cu",
+        "#define slices 3\n"
+        + SIZED.replace("    *out =", "    int slices2 = slices;\n    *out = slices2 +")
+        + LAUNCHER,
+    )
+    project.apply()
+    assert "ThreadSlices slices3(" in project.read("a.cu")
+
+
+def test_a_second_buffer_is_not_put_on_top_of_earlier_slices(project):
+    project.write("a.cu", SIZED + LAUNCHER)
+    project.apply()
+    project.write("a.cu", project.read("a.cu").replace("    *out =", "    int *w = new int[n];\n    *out = w[0] ="))
+    [finding] = project.analyse("a.cu").findings
+    assert "already has slices" in finding.reason
+
+
+def test_merging_keeps_overlaps(project):
+    views = "extern __shared__ int words[];\n    extern __shared__ char octets[];"
+    project.write(
+        "a.cu", f"__global__ void k(int *out) {{\n    {views}\n    octets[0] = 1;\n    *out = words[0];\n}}\n"
+    )
+    assert project.outcomes() == []
+    project.apply(merge_shared=True)
+    assert "int *words = (int *)shared_bytes;\n    char *octets = (char *)shared_bytes;" in project.read("a.cu")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "*out = " + " + ".join(["v[0]"] * 5000) + ";",
+        " else ".join(f"if (*in == {i}) *out = v[1];" for i in range(1000)),
+    ],
+    ids=["long sum", "long chain"],
+)
+def test_generated_code_is_handled(project, statement):
+    project.write("a.cu", SMALL.replace("*out = v[in[0]];", statement))
+    assert project.outcomes() == [("local-array", "safe")]
+
+
+@pytest.mark.nvcc
+def test_the_support_header_is_old_cpp(project):
+    project.write("a.cu", SIZED + LAUNCHER)
+    project.apply()
+    project.compile("-std=c++03", "-c", "a.cu", "-o", "a.o")
+    assert "cuda_refactor.cuh" in project.read("a.cu")
