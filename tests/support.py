@@ -73,7 +73,8 @@ class Project:
 
     def run(self, name, sanitize=False):
         """Builds the program and returns its exit status and output."""
-        self.compile("-arch=native", name, "-o", "program")
+        needs_device_runtime = "cudaMalloc((void **)" in self.read(name)
+        self.compile("-arch=native", *["-rdc=true"] * needs_device_runtime, name, "-o", "program")
         sanitizer = ["compute-sanitizer", "--error-exitcode", "9", "--report-api-errors", "no"]
         done = subprocess.run(["./program"], cwd=self.folder, capture_output=True, text=True, timeout=300)
         if sanitize and shutil.which(sanitizer[0]):

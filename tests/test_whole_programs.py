@@ -155,3 +155,17 @@ def test_the_support_header_is_old_cpp(project):
     project.apply()
     project.compile("-std=c++03", "-c", "a.cu", "-o", "a.o")
     assert "cuda_refactor.cuh" in project.read("a.cu")
+
+
+def test_a_launch_in_a_host_lambda_is_seen_through(project):
+    project.write("a.cu", SIZED + "void run(int *p) { [=] { pick<<<4, 64>>>(p, p, 8); }(); }\n")
+    project.apply()
+    assert "known_to_fit" in project.read("a.cu")
+
+
+def test_a_launch_from_the_device_keeps_the_fallback(project):
+    parent = "__global__ void parent(int *p) { pick<<<1, 1>>>(p, p, 8); }\n"
+    project.write("a.cu", SIZED + parent + LAUNCHER.replace("data, n)", "data, 8)"))
+    [finding] = project.apply().findings
+    assert "launched from device code" in finding.message
+    assert parent in project.read("a.cu") and "slices.fit ?" in project.read("a.cu")

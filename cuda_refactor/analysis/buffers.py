@@ -143,9 +143,10 @@ def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer)
     frame = Frame(program, function)
     for use in buffer.flow.reads + buffer.flow.writes:
         if use.kind is Kind.INDEX and use[0].names(target.variable):
-            for index, limit in ((frame.value(use[1]), allocation.count(frame)), (-frame.value(use[1]), 1)):
-                reached = largest_reached(frame, use, index, allocation.node)
-                excess = (reached - limit).in_this_build().constant if reached is not None else None
+            for beyond in (frame.value(use[1]) - allocation.count(frame), -frame.value(use[1]) - 1):
+                is_inside = (beyond.in_this_build().constant or 0) < 0
+                reached = None if is_inside else largest_reached(frame, use, beyond, allocation.node)
+                excess = None if reached is None else reached.in_this_build().constant
                 if excess is not None and excess >= 0:
                     reason = f"`{use.text}` runs outside the {allocation.count_text} elements that are allocated"
                     raise Obstacle(reason, use, "correct the size or the index first")

@@ -160,7 +160,7 @@ class Frame:
         if kind is Kind.INIT_LIST and len(node.children) == 1 and type_.is_integer:
             return self.value(node[0])
         if kind is Kind.CONDITIONAL:
-            return self.choice(node[0], self.value(node[1]), self.value(node[2]))
+            return self.choice(node[0], *(self.value(_as_compared(arm, node[0])) for arm in node.children[1:]))
         if kind is Kind.CALL and (result := self._call(node)) is not None:
             return result
         if node.value is None:
@@ -430,6 +430,14 @@ class Frame:
                 results = [self._after(variable, fields, a[0], writes) if _any_in(writes, a) else before for a in arms]
                 return self.choice(statement[0], *results)
         return self._version(variable, fields, statement)
+
+
+def _as_compared(arm: Node, condition: Node) -> Node:
+    """In `a[i] < 9 ? a[i] : 9`, the second load gives what the first did."""
+    has_effects = any(node.kind in (Kind.CALL, Kind.ASSIGN) or node.op in STEPS for node in condition.walk())
+    twins = [side for side in condition.children if side.exact and arm.exact and side.text == arm.text]
+    is_alike = bool(twins) and twins[0].converted.canonical == arm.converted.canonical
+    return twins[0] if is_alike and not has_effects else arm
 
 
 def _any_in(nodes: list[Node], regions: list[Node]) -> bool:

@@ -55,7 +55,7 @@ _ARITY = {Kind.INDEX: 2, Kind.CONDITIONAL: 3, Kind.WHILE: 2, Kind.DO: 2, Kind.RA
 _SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
 _BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 _WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR, CursorKind.UNEXPOSED_STMT)
-_PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaGetParameterBufferV2")
+_PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaLaunchDevice")
 
 
 Parts = list[Cursor | Kind]
@@ -351,7 +351,7 @@ class _Lowering:
         head = heads[0]
         draft.callee, draft.spelled_at = self._callee(head), self.entities.spelled_at(head)
         if len(heads) > 1 and _kind(heads[1]) == CursorKind.CALL_EXPR and heads[1].spelling in _PUSH_CONFIGURATION:
-            configuration = [part for part in _code(heads[1])[1:] if not self._is_omitted(part)]
+            configuration = self._configuration(heads[1])
             draft.kind, draft.op = Kind.LAUNCH, str(len(configuration))
             draft.name = draft.callee.name if draft.callee else ""
             return [*configuration, *parts[2:], *([] if draft.callee else parts[:1])]
@@ -368,6 +368,14 @@ class _Lowering:
             return [*parts]
         draft.name = draft.callee.name
         return [*parts[1:]]
+
+    def _configuration(self, push: Cursor) -> list[Cursor]:
+        """In a lambda or on the device, Clang pads what is written with zeroes that it places at the `<<<`."""
+        parts = [part for part in _code(push)[1:] if not self._is_omitted(part)]
+        if push.spelling != "cudaLaunchDevice":
+            return parts
+        start = self.entities.spelled_at(self._unwrap(parts[0]))
+        return parts[2:4] + [part for part in parts[4:] if self.entities.spelled_at(self._unwrap(part)) != start]
 
     def _operator(self, callee: Callee, operands: list[Cursor], draft: Draft) -> Parts:
         symbol = callee.name.removeprefix("operator").strip()

@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from pathlib import Path
 
 from clang import cindex
 
@@ -54,6 +55,10 @@ def _parse(path: str, flags: ParseFlags, tree: Tree, use_cache: bool) -> tuple[c
 
     def attempt(start: list[str]) -> cindex.TranslationUnit | None:
         files = {source.path: source for source in (*sources, *tree.overlay.values())}
+        for source in tree.overlay.values():  # Clang finds a file that is not on disk only by the very path it builds
+            for name, target in tree.includes(source.path).items():
+                if name.startswith("..") and target in tree.overlay and not Path(target).exists():
+                    files[f"{Path(source.path).parent}/{name}"] = tree.overlay[target]
         buffers = [(os.fsencode(name), mended(source, unknown).encode("latin-1")) for name, source in files.items()]
         words = [os.fsencode(word) for word in (*arguments, *guessed, *start, *forced)]
         try:

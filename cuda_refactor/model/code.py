@@ -139,6 +139,8 @@ class Node:
             yield node
 
     def enclosing(self, *kinds: Kind) -> "Node | None":
+        if not any(kind in self.function.kinds for kind in kinds):  # spares the climb in very deep expressions
+            return None
         return next((node for node in self.ancestors() if node.kind in kinds), None)
 
     def child_towards(self, descendant: "Node") -> "Node":
@@ -253,12 +255,16 @@ class Function:
         return next((node for node in self._by_variable.get(variable, []) if node.kind is Kind.VARIABLE), None)
 
     @cached_property
+    def kinds(self) -> frozenset[Kind]:
+        return frozenset(node.kind for node in self.nodes)
+
+    @cached_property
     def calls(self) -> list[Node]:
         return self.root.find(Kind.CALL, Kind.CONSTRUCT)
 
-    @cached_property
+    @property
     def has_goto(self) -> bool:
-        return bool(self.root.find(Kind.GOTO))
+        return Kind.GOTO in self.kinds
 
 
 @dataclass(frozen=True)

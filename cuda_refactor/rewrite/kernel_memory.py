@@ -141,7 +141,9 @@ class KernelMemory:
             if self.is_plain:
                 editor.bytes = f"{RUNTIME}block_bytes({', '.join(parts)})"
             else:
-                editor.bytes = f"{RUNTIME}shared_for({editor.kernel_address()}, {', '.join(parts)})"
+                uses = self.program.uses(self.kernel)
+                helper = "shared_for" if uses.is_closed and not uses.sets_attributes else "checked_shared_for"
+                editor.bytes = f"{RUNTIME}{helper}({editor.kernel_address()}, {', '.join(parts)})"
             if self.passes_offset:
                 editor.extra_arguments.append(own_bytes if changed and own_bytes else editor.configuration(BYTES))
         if self.workspace:

@@ -7,6 +7,12 @@
 #define CUDA_REFACTOR_MAX_WORKSPACE (4ull << 30)
 #endif
 
+#ifdef _MSC_VER
+#define CUDA_REFACTOR_PER_THREAD __declspec(thread)
+#else
+#define CUDA_REFACTOR_PER_THREAD __thread
+#endif
+
 extern "C++" {
 namespace cuda_refactor {
 
@@ -75,7 +81,8 @@ struct Workspace {
     }
     // For a Strided.
     template <typename T> __device__ T *interleaved(long long count) {
-        return (T *)advance(workspace_bytes<T>(count), thread() / 32 * 32 * workspace_bytes<T>(count) + thread() % 32 * sizeof(T));
+        const Bytes per_thread = workspace_bytes<T>(count);
+        return (T *)advance(per_thread, thread() / 32 * 32 * per_thread + thread() % 32 * sizeof(T));
     }
 
   private:
@@ -122,33 +129,49 @@ class ThreadSlices {
 #endif
 
 #ifndef __CUDACC_RTC__
-// Whether the kernel can have this much dynamic shared memory, opting in if it must. The limit is only ever raised,
-// and straight to the device's maximum, because host threads race on it.
-inline bool reserve_shared(const void *kernel, Bytes bytes) {
+// The dynamic shared memory that the kernel can have, opting in if that gets it `bytes`. The limit is only ever raised,
+// and straight to the device's maximum, because host threads race on it. `by_default` needs no opt-in.
+inline Bytes reserve_shared(const void *kernel, Bytes bytes, Bytes *by_default = 0) {
     const bool had_error = cudaPeekAtLastError() != cudaSuccess;
     cudaFuncAttributes attributes;
     int device = 0, limit = 0;
     cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
-    if (status == cudaSuccess && bytes <= (Bytes)attributes.maxDynamicSharedSizeBytes) return true;
+    if (status == cudaSuccess && by_default) *by_default = 48 * 1024 - attributes.sharedSizeBytes;
+    if (status == cudaSuccess && bytes <= (Bytes)attributes.maxDynamicSharedSizeBytes) return bytes;
     if (status == cudaSuccess) status = cudaGetDevice(&device);
     if (status == cudaSuccess) status = cudaDeviceGetAttribute(&limit, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
     if (status == cudaSuccess) {
-        if (bytes + attributes.sharedSizeBytes > (Bytes)limit) return false;
+        if (bytes + attributes.sharedSizeBytes > (Bytes)limit) return 0;
         limit -= (int)attributes.sharedSizeBytes;
         status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit);
     }
     if (status != cudaSuccess && !had_error) cudaGetLastError();
-    return status == cudaSuccess;
+    return status == cudaSuccess ? bytes : 0;
 }
 
-// A launch's bytes with slices if they fit this device, and without them if not.
-template <typename Kernel> size_t shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes own = 0) {
+// A launch's bytes with slices if they fit this device, and without them if not. Asking the runtime would clear an
+// error that the program has yet to read, so such a launch uses the heap.
+template <typename Kernel>
+size_t checked_shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes own = 0, Bytes *by_default = 0) {
     const Bytes bytes = block_bytes(block, per_thread, own);
-    return (size_t)(reserve_shared((const void *)kernel, bytes) ? bytes : own);
+    const bool fits = cudaPeekAtLastError() == cudaSuccess && reserve_shared((const void *)kernel, bytes, by_default);
+    return (size_t)(fits ? bytes : own);
+}
+
+// The same for a kernel whose limit the program never lowers. It remembers the default, which saves 2 us a launch.
+template <typename Kernel> size_t shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes own = 0) {
+    static CUDA_REFACTOR_PER_THREAD struct { Kernel *kernel; int device; Bytes by_default; } last;
+    int device = 0;
+    if (cudaPeekAtLastError() != cudaSuccess || cudaGetDevice(&device) != cudaSuccess) return (size_t)own;
+    const Bytes bytes = block_bytes(block, per_thread, own);
+    if (last.kernel == kernel && last.device == device && bytes <= last.by_default) return (size_t)bytes;
+    last.kernel = kernel, last.device = device, last.by_default = 0;
+    return checked_shared_for(kernel, block, per_thread, own, &last.by_default);
 }
 
 template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
-    reserve_shared((const void *)kernel, bytes);
+    // Opting in clears an unread error, so with one pending it is done only where the launch would fail for certain.
+    if (bytes > 48 * 1024 || cudaPeekAtLastError() == cudaSuccess) reserve_shared((const void *)kernel, bytes);
     return (size_t)bytes;
 }
 
