@@ -38,3 +38,9 @@ def test_bound(project, code):
     assert result.files[0].problems == ()
     lengths = re.findall(r"int v\[(.*)\];", project.read("a.cu"))
     assert lengths == ([BOUNDS[code]] if BOUNDS[code] else [])
+
+
+def test_a_zeroed_array_can_be_sized_by_a_macro(project):
+    project.write("a.cu", "#define SIX 2 * 3\n__global__ void k(int *in) {\nint *v = new int[SIX]();\n*in = v[*in];\n}\n")
+    project.apply()
+    assert "int v[SIX] = {};" in project.read("a.cu")

@@ -163,7 +163,9 @@ class _Lowering:
             outer = span
         draft = Draft(Kind.OPAQUE, span, outer, cursor=cursor)
         if span.path != parent.span.path or not self.function.span.covers(span) or span.start > span.end:
-            draft.span = draft.outer = parent.span
+            # What Clang implies has no extent, and must not seem to overlap what is written.
+            is_implied = not span.path and not _code(cursor)
+            draft.span = draft.outer = parent.span._replace(end=parent.span.start) if is_implied else parent.span
             draft.exact = False
         if kind.is_expression():
             draft.type, draft.converted = types.lower(cursor.type), types.lower(wrapped.type)

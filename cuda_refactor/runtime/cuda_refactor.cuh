@@ -158,7 +158,7 @@ size_t checked_shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes ow
     return (size_t)(fits ? bytes : own);
 }
 
-// The same for a kernel whose limit the program never lowers. It remembers the default, which saves 2 us a launch.
+// The same for a kernel whose limit the program never lowers. It remembers the default, to spare most launches a query.
 template <typename Kernel> size_t shared_for(Kernel *kernel, dim3 block, Bytes per_thread, Bytes own = 0) {
     static CUDA_REFACTOR_PER_THREAD struct { Kernel *kernel; int device; Bytes by_default; } last;
     int device = 0;
