@@ -58,10 +58,12 @@ def _buffer(rng):
         f"for (int pass = 0; pass < 3; pass++) {{ {type_} *v = {new}; {fill} {use} {free.format('v')} }}",
         f"{type_} *v; for (int pass = 0; pass < 3; pass++) {{ v = {new}; {fill} {use} {free.format('v')} }}",
         f"const int pass = 1; {type_} *v = 0; if (in[8] % 2) v = {new}; if (v) {{ {fill} {use} }} {free.format('v')}",
-        f"{type_} *old = 0; for (int pass = 0; pass < 3; pass++) {{ {type_} *v = {new}; {fill} {carried} }} {free.format('old')}",
+        f"{type_} *old = 0; for (int pass = 0; pass < 3; pass++) "
+        f"{{ {type_} *v = {new}; {fill} {carried} }} {free.format('old')}",
         f"{type_} *v = {new}, *w = {new}; for (int pass = 0; pass < 3; pass++) {{ {fill} {swap} if (pass) {use} }} "
         f"{free.format('v')} {free.format('w')}",
-        f"{type_} *rows[2]; for (int pass = 0; pass < 2; pass++) {{ rows[pass] = {new}; {type_} *v = rows[pass]; {fill} }} "
+        f"{type_} *rows[2]; for (int pass = 0; pass < 2; pass++) "
+        f"{{ rows[pass] = {new}; {type_} *v = rows[pass]; {fill} }} "
         f"for (int k = 0; k < 2; k++) {{ {type_} *v = rows[k]; {use} {free.format('rows[k]')} }}",
     ]
     return f"{setup} {rng.choice(shapes)}"

@@ -41,6 +41,8 @@ def test_bound(project, code):
 
 
 def test_a_zeroed_array_can_be_sized_by_a_macro(project):
-    project.write("a.cu", "#define SIX 2 * 3\n__global__ void k(int *in) {\nint *v = new int[SIX]();\n*in = v[*in];\n}\n")
+    project.write(
+        "a.cu", "#define SIX 2 * 3\n__global__ void k(int *in) {\nint *v = new int[SIX]();\n*in = v[*in];\n}\n"
+    )
     project.apply()
     assert "int v[SIX] = {};" in project.read("a.cu")

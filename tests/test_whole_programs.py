@@ -45,7 +45,8 @@ def test_a_callee_in_another_file_is_followed(project):
 
 
 def test_a_callee_that_another_build_defines_otherwise_is_unknown(project):
-    variants = "#ifdef KEEP\n__device__ int use(int *p) { return keep(p); }\n#else\n__device__ int use(int *p) { return *p; }\n#endif\n"
+    use = "__device__ int use(int *p)"
+    variants = f"#ifdef KEEP\n{use} {{ return keep(p); }}\n#else\n{use} {{ return *p; }}\n#endif\n"
     project.write("a.cu", variants + SMALL.replace("v[in[0]]", "use(v)"))
     assert project.outcomes() == [("local-array", "declined")]
 

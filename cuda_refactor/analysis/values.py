@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
 from cuda_refactor.program.names import substitute, words
@@ -11,14 +11,14 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
 
 from . import library
-from .access import STEPS, Access, access, changes, strip_copies, type_of, whole_use
+from .access import STEPS, strip_copies, type_of
+from .reaching import Fields, Reaching
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 from .templates import Binding, bind, explicit_arguments
 
 _MAX_DEPTH = 80
 _AXES = ("x", "y", "z")
 _PADDING = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
-Fields = tuple[str, ...]
 
 
 class Frame:
@@ -43,7 +43,7 @@ class Frame:
         self.key: str = f"{caller.key}/{call.index}" if caller and call else function.name
         self.depth: int = caller.depth + 1 if caller else 0
         self._values: dict[Node, Poly] = {}
-        self._changes: dict[Variable, list[Node] | None] = {}
+        self.reaching = Reaching(self)
         self._nesting = 0
 
     def enter(self, call: Node, function: Function) -> "Frame":
@@ -104,7 +104,7 @@ class Frame:
                 return self.opaque(node)
             self._nesting += 1
             try:
-                self._values[node] = self._converted(self._evaluate(node), node, type_of(node), node.converted)
+                self._values[node] = self.converted(self._evaluate(node), node, type_of(node), node.converted)
             except TooComplexError:
                 self._values[node] = self.opaque(node)
             finally:
@@ -115,7 +115,7 @@ class Frame:
         """The value before a condition turns it into a `bool`."""
         return self._evaluate(node) if node.converted.kind is TypeKind.BOOL else self.value(node)
 
-    def _converted(self, value: Poly, node: Node, source: Type, target: Type) -> Poly:
+    def converted(self, value: Poly, node: Node, source: Type, target: Type) -> Poly:
         limits = target.limits
         if limits is None or source.canonical == target.canonical or source.is_indexable:
             return value
@@ -152,11 +152,11 @@ class Frame:
         if node.is_op(Kind.UNARY, "post++", "post--"):
             return self.value(node[0])
         if node.is_op(Kind.UNARY, "++", "--"):
-            return self._arithmetic(node, node.op[0], self.value(node[0]), Poly(1))
+            return self.arithmetic(node, node.op[0], self.value(node[0]), Poly(1))
         if kind is Kind.BINARY and node.op in ("+", "-", "*", "/", "%", "<<", ">>", "&", "|"):
-            return self._arithmetic(node, node.op, self.value(node[0]), self.value(node[1]))
+            return self.arithmetic(node, node.op, self.value(node[0]), self.value(node[1]))
         if kind is Kind.CAST and type_of(node[0]).kind is not TypeKind.FLOAT:
-            return self._converted(self.value(node[0]), node, node[0].converted, node.type)
+            return self.converted(self.value(node[0]), node, node[0].converted, node.type)
         if kind is Kind.INIT_LIST and len(node.children) == 1 and type_.is_integer:
             return self.value(node[0])
         if kind is Kind.CONDITIONAL:
@@ -183,7 +183,7 @@ class Frame:
         )
         return self.constant(node.text if is_enclosed else f"({node.text})", node.value, node.type)
 
-    def _arithmetic(self, node: Node, operator: str, left: Poly, right: Poly) -> Poly:
+    def arithmetic(self, node: Node, operator: str, left: Poly, right: Poly) -> Poly:
         types = [type_of(child) for child in node.children]
         if any(type_.kind in (TypeKind.FLOAT, TypeKind.RECORD) for type_ in types):
             return self.opaque(node)
@@ -284,152 +284,17 @@ class Frame:
         declaration = self.function.declaration(variable)
         if variable.constant is not None and not variable.is_automatic:
             return self.value(declaration[-1]) if declaration and declaration.initialiser else Poly(variable.constant)
-        if self.changes(variable) is None or declaration is None:
-            return self._version(variable, fields, at, "at")
-        return self._reaching(variable, fields, at, declaration)
+        return self.reaching.value(variable, fields, at)
 
     def changes(self, variable: Variable) -> list[Node] | None:
         """The mentions that assign the variable, or None if it can change in ways that they do not show."""
-        if variable not in self._changes:
-            found: list[Node] = changes(self.program, variable, self.function.root)
-            declaration = self.function.declaration(variable)
-            is_tracked = (
-                variable.is_automatic
-                and declaration is not None
-                and not variable.type.volatile
-                and (variable.type.kind is not TypeKind.REFERENCE or self._refers_to_an_argument(variable))
-                and not self.program.mentions(self.function).may_change_unseen(variable)
-                and all(self._is_plain_change(node, declaration) for node in found)
-                and not (found and self.function.has_goto)
-            )
-            self._changes[variable] = found if is_tracked else None
-        return self._changes[variable]
-
-    def _refers_to_an_argument(self, variable: Variable) -> bool:
-        """A `const &` parameter is as steady as a value, if the caller passes one of its own that never changes."""
-        if not variable.type.value.const or variable not in self.function.parameters or not self.caller:
-            return False
-        given = self.arguments[self.function.parameters.index(variable) :][:1]
-        names = [node for argument in given for node in argument.find(Kind.NAME, Kind.INDEX, Kind.UNARY)]
-        return all(node.variable is not None and self.caller.changes(node.variable) == [] for node in names)
-
-    def _is_plain_change(self, node: Node, declaration: Node) -> bool:
-        if access(self.program, node) is Access.ALIAS:
-            return _is_launch_argument(node)
-        return node.enclosing(Kind.LAMBDA) is declaration.enclosing(Kind.LAMBDA)
-
-    def _version(self, variable: Variable, fields: Fields, origin: Node | None, when: str = "after") -> Poly:
-        name = ".".join((variable.name, *fields))
-        key = f"{name}:{variable.span.start}{f' {when} {origin.index}' if origin else ''}@{self.key}"
-        type_ = variable.type.value
-        for mention in self.function.mentions(variable) if fields else []:
-            if _fields_of(whole_use(mention)) == fields:
-                type_ = whole_use(mention).type
-        return Atom(AtomKind.VARIABLE, key, name, type_, variable=variable, node=origin, frame=self).poly
-
-    def _writes(self, variable: Variable, fields: Fields) -> list[Node]:
-        found = []
-        for node in self.changes(variable) or []:
-            written = _fields_of(whole_use(node))
-            if not _is_launch_argument(node) and all(a == b for a, b in zip(written, fields, strict=False)):
-                found.append(node)
-        return found
-
-    def _reaching(self, variable: Variable, fields: Fields, at: Node, declaration: Node) -> Poly:
-        """Walks backwards through the statements that run before `at`."""
-        writes = self._writes(variable, fields)
-        node = at
-        while writes and node.parent.kind is not Kind.FUNCTION:
-            parent = node.parent
-            if parent.kind is Kind.LAMBDA and not parent.contains(declaration):
-                return self._version(variable, fields, at, "at")
-            if parent.kind in LOOPS and not (parent.kind is Kind.FOR and node.position == 0):
-                repeated = parent.children[1:] if parent.kind is Kind.FOR else parent.children
-                if not any(part.contains(declaration) for part in repeated) and _any_in(writes, repeated):
-                    return self._in_loop(variable, fields, at, node, writes)
-            earlier = parent.children[: node.position]
-            if parent.kind is Kind.FOR:
-                earlier = earlier[:1]
-            elif parent.kind is Kind.IF:
-                earlier = parent.children[: min(node.position, len(parent.children) - 2)]
-            if not node.is_statement and parent.kind not in (Kind.IF, Kind.DECLARATION, *LOOPS):
-                others = [child for child in parent.children if child is not node]
-                is_assigned_after = parent.kind is Kind.ASSIGN and whole_use(parent[0]) in map(whole_use, writes)
-                if _any_in(writes, others) and not (is_assigned_after and node.position == 1):
-                    return self._version(variable, fields, at, "at")
-                earlier = []
-            for statement in (node, *reversed(earlier)):
-                if statement is not node and statement.contains(declaration):
-                    later = [write for write in writes if statement.contains(write)]
-                    return self._version(variable, fields, statement) if later else self._initial(declaration, fields)
-                if statement.kind is Kind.CASE and not statement.contains(declaration):
-                    return self._version(variable, fields, at, "at")
-                if statement is not node and _any_in(writes, [statement]):
-                    return self._after(variable, fields, statement, writes)
-            node = parent
-        return self._initial(declaration, fields)
-
-    def _in_loop(self, variable: Variable, fields: Fields, at: Node, part: Node, writes: list[Node]) -> Poly:
-        loop = part.parent
-        condition = loop[1] if loop.kind in (Kind.FOR, Kind.DO) else loop[0]
-        body = loop[0] if loop.kind is Kind.DO else loop[-1]
-        follows_body = part is not body and (loop.kind is Kind.DO or part is not condition)
-        if _any_in(writes, [condition]) or (follows_body and _any_in(writes, [body])):
-            return self._version(variable, fields, part, "in")
-        return self._version(variable, fields, loop, "head of")
+        return self.reaching.changes(variable)
 
     def before_loop(self, variable: Variable, loop: Node) -> Poly:
-        """The value with which a variable enters a loop."""
-        declaration, writes = self.function.declaration(variable), self._writes(variable, ())
-        if loop.kind is Kind.FOR and declaration:
-            if loop[0].contains(declaration):
-                return self._initial(declaration, ())
-            if _any_in(writes, [loop[0]]):
-                return self._after(variable, (), loop[0], writes)
-        return self.variable(variable, (), loop)
+        return self.reaching.before_loop(variable, loop)
 
     def on_entry(self, parameter: Variable, fields: Fields = ()) -> Poly:
-        declaration = self.function.declaration(parameter)
-        assert declaration is not None
-        return self._initial(declaration, fields)
-
-    def _initial(self, declaration: Node, fields: Fields) -> Poly:
-        variable = declaration.variable
-        assert variable is not None
-        given: tuple[Frame, Node] | None = (self, declaration[-1]) if declaration.initialiser else None
-        if variable in self.function.parameters and self.caller:
-            position = self.function.parameters.index(variable)
-            given = (self.caller, self.arguments[position]) if position < len(self.arguments) else None
-        if given:
-            frame, node = given
-            value = frame.field(node, fields) if fields else frame.value(node)
-            if not fields:
-                return frame._converted(value, node, node.converted, variable.type.value)
-            if not any(atom.kind is AtomKind.OPAQUE for atom in value.atoms):
-                return value
-        return self._version(variable, fields, None if variable in self.function.parameters else declaration)
-
-    def _after(self, variable: Variable, fields: Fields, statement: Node, writes: list[Node]) -> Poly:
-        while statement.is_op(Kind.BINARY, ",") and _any_in(writes, [statement[0]]) != _any_in(writes, [statement[1]]):
-            statement = statement[0] if _any_in(writes, [statement[0]]) else statement[1]
-        inside = [whole_use(write) for write in writes if statement.contains(write)]
-        is_simple = len(inside) == 1 and inside[0].parent is statement and self._nesting < _MAX_DEPTH
-        if is_simple and statement.is_op(Kind.ASSIGN, "="):
-            rest = fields[len(_fields_of(inside[0])) :]
-            if len(_fields_of(inside[0])) <= len(fields):
-                return self.field(statement[1], rest) if rest else self.value(statement[1])
-        elif is_simple and _fields_of(inside[0]) == fields and (type_of(inside[0]).size or 0) >= 4:
-            operator = statement.op[-1] if statement.op in STEPS else statement.op[:-1]
-            if operator in ("+", "-", "*", "/", "%", "<<", ">>", "&", "|"):
-                amount = Poly(1) if statement.op in STEPS else self.value(statement[1])
-                return self._arithmetic(statement, operator, self.value(inside[0]), amount)
-        elif statement.kind is Kind.IF and len(statement.children) == 3 and not _any_in(writes, [statement[0]]):
-            arms = [arm.statements for arm in statement.children[1:]]
-            if all(len(arm) <= 1 and not any(part.kind is Kind.IF for part in arm) for arm in arms):
-                before = self.variable(variable, fields, statement)
-                results = [self._after(variable, fields, a[0], writes) if _any_in(writes, a) else before for a in arms]
-                return self.choice(statement[0], *results)
-        return self._version(variable, fields, statement)
+        return self.reaching.on_entry(parameter, fields)
 
 
 def _as_compared(arm: Node, condition: Node) -> Node:
@@ -438,23 +303,3 @@ def _as_compared(arm: Node, condition: Node) -> Node:
     twins = [side for side in condition.children if side.exact and arm.exact and side.text == arm.text]
     is_alike = bool(twins) and twins[0].converted.canonical == arm.converted.canonical
     return twins[0] if is_alike and not has_effects else arm
-
-
-def _any_in(nodes: list[Node], regions: list[Node]) -> bool:
-    return any(region.contains(node) for region in regions for node in nodes)
-
-
-def _fields_of(node: Node) -> Fields:
-    fields: Fields = ()
-    while node.kind in (Kind.MEMBER, Kind.INDEX):
-        node, fields = node[0], ((node.name, *fields) if node.kind is Kind.MEMBER else ())
-    return fields
-
-
-def _is_launch_argument(mention: Node) -> bool:
-    """`&n` in the `void *args[]` that only launch calls read."""
-    table = mention.enclosing(Kind.VARIABLE)
-    if not mention.parent.is_op(Kind.UNARY, "&") or table is None or table.variable is None:
-        return False
-    users = [node.parent.name for node in mention.function.mentions(table.variable)]
-    return table.type.canonical.startswith("void *[") and all(name.startswith("cudaLaunch") for name in users)
