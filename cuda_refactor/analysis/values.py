@@ -11,7 +11,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
 
 from . import library
-from .access import STEPS, strip_copies, type_of
+from .access import STEPS, Access, access, strip_copies, type_of
 from .reaching import Fields, Reaching
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 from .templates import Binding, bind, explicit_arguments
@@ -261,6 +261,8 @@ class Frame:
         start = node = strip_copies(node)
         while node.is_op(Kind.MEMBER, ".") and not type_of(node[0]).is_union:
             node, fields = strip_copies(node[0]), (node.name, *fields)
+        if node.is_op(Kind.MEMBER, "->") and node[0].kind is Kind.THIS and self.caller and (owner := self._owner):
+            return self.caller.field(owner, (node.name, *fields))
         if node.kind is Kind.CAST and fields:
             return self.field(node[0], fields)
         is_dim3 = node.type.canonical == "dim3" or (node.callee is not None and node.callee.name == "dim3")
@@ -272,6 +274,16 @@ class Frame:
             return self.variable(node.variable, fields, node)
         key = f"<{start.index}.{'.'.join(fields)}@{self.key}>"
         return Atom(AtomKind.OPAQUE, key, type=type_of(start), node=start, frame=self).poly
+
+    @cached_property
+    def _owner(self) -> Node | None:
+        """The caller's object, if this is a method that changes no member of it."""
+        call = self.call
+        if call is None or call.op != "." or call.callee is None or not call.callee.is_const:
+            return None
+        members = [node.parent for node in self.function.root.find(Kind.THIS)]
+        is_read_only = all(node.kind is Kind.MEMBER and access(self.program, node) is Access.READ for node in members)
+        return call.receiver if is_read_only else None
 
     def variable(self, variable: Variable, fields: Fields, at: Node) -> Poly:
         """What the variable holds when `at` is evaluated."""

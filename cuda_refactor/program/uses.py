@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.types import TypeKind
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token, TokenKind
 from cuda_refactor.project.tree import CODE_SUFFIXES
@@ -50,7 +51,8 @@ class UseFinder:
     def find(self, function: Function) -> Uses:
         uses = Uses()
         if function.is_special or function.is_virtual:
-            uses.others.append(OtherUse(function.name_span, "called without being named"))
+            if not self._is_only_called_in_sight(function):
+                uses.others.append(OtherUse(function.name_span, "called without being named"))
             uses.calls = [call for f in function.unit.functions for call in f.calls if self._means(call, function)]
             return uses
         for path in sorted({*function.unit.sources, *self.tree.containing(function.name)}):
@@ -72,6 +74,26 @@ class UseFinder:
                 self._classify(function, source, token, units, uses)
         self._add_pasted(function, uses)
         return uses
+
+    def _is_only_called_in_sight(self, function: Function) -> bool:
+        """A functor of one file, where no library gets it, no call has an unknown target and no code is inactive."""
+        unit = function.unit
+        if function.name != "operator()" or function.is_virtual or unit.problems:
+            return False
+        owner = function.qualified_name.rpartition("::")[0]
+        on_device = [other for other in unit.functions if other.on_device]
+        calls = [
+            call
+            for other in unit.functions
+            for call in other.calls
+            if not other.qualified_name.startswith("cuda_refactor")
+        ]
+        return (
+            self.tree.units_of(function.source.path) == [unit.path]
+            and not any(other.span.overlaps(span) for other in on_device for span in unit.inactive)
+            and not any(call.op == "()" for call in calls if call.function.on_device)
+            and not any(_lends_to_a_library(call, owner) for call in calls)
+        )
 
     def _units_seeing(self, function: Function, path: str) -> list[Unit]:
         home = function.source.path
@@ -199,6 +221,13 @@ class UseFinder:
             for node in other.nodes:
                 if node.spelled_at and node.spelled_at[0] not in function.unit.sources and self._means(node, function):
                     uses.others.append(OtherUse(node.span, "named by pasting tokens in a macro"))
+
+
+def _lends_to_a_library(call: Node, class_name: str) -> bool:
+    if call.callee is None or not call.callee.library:
+        return False
+    types = [argument.type for argument in call.children]
+    return any(class_name in type_.canonical or type_.kind is TypeKind.PARAMETER for type_ in types)
 
 
 def _lookups_in_script(name: str, source: SourceFile) -> list[Span]:

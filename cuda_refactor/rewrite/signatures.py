@@ -44,10 +44,11 @@ class Signatures:
         relatives = [f for f in function.unit.functions if f.specializes == function.symbol]
         if relatives or function.specializes:
             raise Obstacle(f"`{function.name}` needs a parameter, but is specialised", function.name_span)
-        if function.is_special or function.is_virtual:
-            raise Obstacle(f"`{function.name}` needs a parameter, but its signature is fixed", function.name_span)
         uses = self.program.uses(function)
-        for name in {function.name_span, *uses.declarations}:
+        if (function.is_special or function.is_virtual) and not uses.is_closed:
+            raise Obstacle(f"`{function.name}` needs a parameter, but its signature is fixed", function.name_span)
+        declared = [each.name_span for each in function.unit.declarations if each.symbol == function.symbol]
+        for name in {function.name_span, *uses.declarations, *declared}:
             source = self.program.tree.source(name.path)
             closer = self._parameter_list_end(function, source, name)
             if name in uses.explicit_instantiations and set(declaration.split()) & set(function.template_parameters):
@@ -58,7 +59,9 @@ class Signatures:
     def _parameter_list_end(function: Function, source: SourceFile, name: Span) -> Token:
         tokens, first = source.tokens, source.tokens.at(name.start)
         opener = tokens.after(template_arguments(source, first)[1])
-        if first.text != function.name or opener.text != "(":
+        if function.name == "operator()":
+            opener = tokens.after(first, 3)
+        if first.text != function.name.removesuffix("()") or opener.text != "(":
             raise Obstacle(f"`{function.name}` needs a parameter, but is declared by a macro", name)
         closer = tokens.partner(opener)
         if any(token.text in ("=", "...") for token in tokens.between(opener.start, closer.start)):
@@ -68,7 +71,7 @@ class Signatures:
     def add_argument(self, call: Node, declaration: str, text: str) -> None:
         """`declaration` is that of the parameter, so that a call seen in several files gets its argument once."""
         closer = call.source.tokens.before(call.span.end)
-        is_written_here = call.spelled_at is not None and call.span.start <= call.spelled_at[1] < call.span.end
+        is_written_here = call.span.start <= call.spelled_at[1] < call.span.end if call.spelled_at else call[0].exact
         if call.kind is not Kind.CALL or not call.exact or closer.text != ")" or not is_written_here:
             raise Obstacle(f"a call of `{call.name}` needs an argument, but is written in a macro", call)
         if len({target.name_span for target in self.program.targets(call).functions}) > 1:
