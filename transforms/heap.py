@@ -12,7 +12,8 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.names import substitute, words
 from cuda_refactor.program.program import Program
 
 
@@ -137,3 +138,17 @@ def null_assignments(variable: Variable, home: Node) -> list[Node]:
     return [
         node for node in parents if node.is_op(Kind.ASSIGN, "=") and node.is_statement and is_null(strip_casts(node[1]))
     ]
+
+
+def portable_element_text(program: Program, allocation: Allocation) -> str:
+    """The element type as other functions can write it."""
+    function, text = allocation.node.function, allocation.element_text
+    names = program.names(function.unit)
+    if all(names.knows(word) or word in function.template_parameters for word in words(text)):
+        full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
+        return substitute(
+            text, {word: name for word, name in full_names.items() if word not in function.template_parameters}
+        )
+    is_dependent = allocation.element.kind is TypeKind.PARAMETER or "type-parameter" in allocation.element.canonical
+    is_local = any(word in ("typedef", "using") for word in words(function.body.text))
+    return allocation.element.canonical if is_local and not is_dependent else text

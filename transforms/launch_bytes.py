@@ -33,5 +33,5 @@ def unseen_launch_doubt(program: Program, kernel: Function, size: Poly, more: st
     if uses.others:
         return f"`{kernel.name}` is also {uses.others[0].description}: such launches must {advice}"
     if any(launch.syntax is None for launch in uses.launches):
-        return f"a macro launches `{kernel.name}`: it must {advice}"
+        return f"a launch of `{kernel.name}` cannot be edited: it must {advice}"
     return None if uses.launches else f"no launch of `{kernel.name}` is in sight: each must {advice}"

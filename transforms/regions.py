@@ -18,11 +18,10 @@ from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.findings.requests import Need, Region
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.types import TypeKind
-from cuda_refactor.program.names import substitute, words
+from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 
-from .heap import guard_releases, read_group, remove_releases, use_pointer
+from .heap import guard_releases, portable_element_text, read_group, remove_releases, use_pointer
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,7 @@ def _need(program: Program, kernel: Function, allocation: Allocation, row: Node 
                 raise Obstacle("its rows differ in length", node)
             count *= _launch_wide(frame, twin.node, index + 1, kernel)
         counts.append(count)
-        texts.add(frame.outermost_text(_nameable_anywhere(program, allocation)))
+        texts.add(frame.outermost_text(portable_element_text(program, allocation)))
     text = texts.pop()
     if text is None or texts:
         raise Obstacle(
@@ -146,19 +145,6 @@ def _launch_wide(frame: Frame, node: Node, count: Poly, kernel: Function) -> Pol
     reason = f"its size depends on `{what}`, which a launch of `{kernel.name}` cannot bound"
     remedy = "pass the largest size as a kernel parameter and clamp to it with min(), or give --assume 'n<=32'"
     raise Obstacle(reason, culprit.node or node, remedy)
-
-
-def _nameable_anywhere(program: Program, allocation: Allocation) -> str:
-    function, text = allocation.node.function, allocation.element_text
-    names = program.names(function.unit)
-    if all(names.knows(word) or word in function.template_parameters for word in words(text)):
-        full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
-        return substitute(
-            text, {word: name for word, name in full_names.items() if word not in function.template_parameters}
-        )
-    is_dependent = allocation.element.kind is TypeKind.PARAMETER or "type-parameter" in allocation.element.canonical
-    is_local = any(word in ("typedef", "using") for word in words(function.body.text))
-    return allocation.element.canonical if is_local and not is_dependent else text
 
 
 def _runs_once_in_kernel(program: Program, allocation: Allocation, need: Need) -> bool:

@@ -154,13 +154,27 @@ def _bound(type_: Type) -> Access:
 def _in_call(program: Program, node: Node) -> Access:
     call = node.parent
     if node not in call.arguments:
-        return Access.READ if call.op != "." or (call.callee and call.callee.is_const) else Access.ALIAS
+        is_const = call.callee is not None and call.callee.is_const
+        return Access.READ if call.op != "." or is_const or only_reads_its_object(program, call) else Access.ALIAS
     if call.kind is Kind.CONSTRUCT and (call.callee is None or call.callee.is_implicit):
         return Access.READ
     taken_as = parameter_type(program, node)
     if taken_as is None:
         return Access.READ
     return Access.ALIAS if taken_as.kind is TypeKind.UNKNOWN and not taken_as.spelling else _bound(taken_as)
+
+
+def only_reads_its_object(program: Program, call: Node) -> bool:
+    targets = program.targets(call)
+    members = [node.parent for method in targets.functions for node in method.root.find(Kind.THIS)]
+    is_seen = targets.complete and not any(program.mentions(method).inactive_words() for method in targets.functions)
+    is_direct = all(node.kind is Kind.MEMBER and whole_use(node).parent.op not in (".", "->") for node in members)
+    return (
+        bool(targets.functions)
+        and is_seen
+        and is_direct
+        and all(access(program, node) is Access.READ for node in members)
+    )
 
 
 def _by_tokens(node: Node) -> Access:

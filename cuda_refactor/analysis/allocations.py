@@ -40,7 +40,9 @@ class Allocation:
     @property
     def expression(self) -> Node:
         """The allocation with the cast around it."""
-        return self.node.parent if self.form is Form.MALLOC and self.node.parent.kind is Kind.CAST else self.node
+        cast = self.node.parent
+        is_typed = self.form is Form.MALLOC and cast.kind is Kind.CAST and cast.type.pointee.kind is not TypeKind.ARRAY
+        return cast if is_typed else self.node
 
     @property
     def target(self) -> Node | None:
@@ -63,7 +65,12 @@ class Allocation:
                 pending += reversed(factor.children)
             else:
                 factors.append(factor)
-        wanted = ("".join(f"sizeof({self.element_text})".split()), f"sizeof(*{self.name})", f"sizeof*{self.name}")
+        wanted: tuple[str, ...] = (
+            "".join(f"sizeof({self.element_text})".split()),
+            f"sizeof(*{self.name})",
+            f"sizeof*{self.name}",
+        )
+        wanted += (f"sizeof({self.name}[0])", f"sizeof{self.name}[0]")
         unit = next((factor for factor in factors if "".join(factor.text.split()) in wanted), None)
         return None if unit is None else [factor for factor in factors if factor is not unit]
 
@@ -171,7 +178,7 @@ def read_allocation(node: Node) -> Allocation:
         element = BYTE if element.kind is TypeKind.VOID else element
         return Allocation(node, Form.CUDA_MALLOC, element, element.spelling, node[1])
     cast = node.parent
-    if cast.kind is not Kind.CAST or cast.type.pointee.kind is TypeKind.VOID:
+    if cast.kind is not Kind.CAST or cast.type.pointee.kind in (TypeKind.VOID, TypeKind.ARRAY):
         return Allocation(node, Form.MALLOC, BYTE, BYTE.spelling, node[0])
     if not cast.exact or cast.type.kind is not TypeKind.POINTER:
         raise Obstacle("the cast of the allocation is not understood", cast)

@@ -14,6 +14,7 @@ from .liveness import next_read
 from .loops import counted_loop, largest_reached
 from .obstacles import Obstacle
 from .pointers import Flow, only_value, trace
+from .ranges import Ranges
 from .templates import concrete_types
 from .values import Frame
 
@@ -74,8 +75,11 @@ def row_index(program: Program, buffer: Buffer) -> Node | None:
     target, loop = buffer.target, buffer.origin.enclosing(*LOOPS)
     if target is None or target.kind is not Kind.INDEX or loop is None or not target[1].exact:
         return None
-    counted = counted_loop(Frame(program, target.function), loop)
-    return target[1] if counted and counted.step.constant and target[1].names(counted.variable) else None
+    frame = Frame(program, target.function)
+    counted = counted_loop(frame, loop)
+    if not (counted and counted.step.constant and target[1].names(counted.variable)):
+        return None
+    return target[1] if Ranges(frame, target).proves(frame.value(target[1])) else None
 
 
 def require_one_at_a_time(program: Program, buffer: Buffer, group: Group) -> None:

@@ -259,7 +259,8 @@ class _Tracer:
         if target.kind is TypeKind.POINTER or target.kind is TypeKind.RECORD:
             pointee, before = target.pointee, type_of(cast[0]).pointee
             is_retyped = pointee.kind is not TypeKind.VOID and pointee.canonical != before.canonical
-            if path == POINTER and is_retyped and library.library_name(cast[0]) != "malloc":
+            names_the_element = library.library_name(cast[0]) == "malloc" and pointee.kind is not TypeKind.ARRAY
+            if path == POINTER and is_retyped and not names_the_element:
                 self.flow.alignment = max(self.flow.alignment, pointee.alignment or HEAP_ALIGNMENT)
             self.follow(cast, path)
         elif target.kind not in (TypeKind.VOID, TypeKind.BOOL):

@@ -168,7 +168,8 @@ class Ranges:
                     yield Poly(limit)
             if sign < 0 and self.sizes_are_positive and atom.kind is AtomKind.VARIABLE and atom.node is None:
                 yield Poly(1)
-            limits = atom.type.limits
+            # A shared array is seldom as long as its index's type allows.
+            limits = None if sign > 0 and self.sizes_are_positive else atom.type.limits
             if (
                 limits
                 and atom.kind is not AtomKind.OPERATION

@@ -6,10 +6,12 @@ from math import gcd
 
 from cuda_refactor.model.code import Kind
 
+from .guards import Guard, guards
 from .ranges import is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray
-from .shared_extents import ends_of, extents
+from .shared_extents import ends_of, extents, runs_in_every_launch
 from .shared_order import can_follow, comes_before
+from .uniformity import Varies, variation
 
 _HALO_ELEMENTS = 2
 
@@ -43,9 +45,12 @@ def aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
     if not clashes:
         races = [race for array, other in pairs if (race := _race(array, other))]
         return races[0] if races else Aliasing(Relation.APART)
-    if not all(array.reads or array.escapes for array in (first, second)):
+    if not all(_is_consumed(array) for array in (first, second)):
         return Aliasing(Relation.ONE_OBJECT)
     best = min(clashes, key=lambda clash: clash.doubt is not None)
+    is_optional = not any(map(runs_in_every_launch, first.writes + second.writes))
+    if is_optional and not _flags(first) & _flags(second):
+        return Aliasing(Relation.CLASH, best.read, best.overwrite, "each is filled only under a condition of its own")
     is_same_stretch = {size.folded() for size in extents(first)} & {size.folded() for size in extents(second)}
     looks_like_views = is_same_stretch or _reads_beyond_its_stores(first) or _reads_beyond_its_stores(second)
     if looks_like_views and first.element.size != second.element.size:
@@ -103,6 +108,20 @@ def _reads_beyond_its_stores(array: SharedArray) -> bool:
         ends and all(end != size and read.ranges.proves(end - size) for end in ends for size in sizes)
         for read in array.reads
         for ends in [ends_of(read)]
+    )
+
+
+def _flags(array: SharedArray) -> set[Guard]:
+    """The launch-wide conditions of its stores. Arrays that are filled under the same one are in use together."""
+    found = [(frame, guard) for store in array.writes for frame, node in store.chain for guard in guards(node)]
+    return {guard for frame, guard in found if variation(frame, guard.condition) is Varies.NEVER}
+
+
+def _is_consumed(array: SharedArray) -> bool:
+    """Something is taken out by its own name. An array that is only updated is a way to change another."""
+    updates = {store.node for store in array.writes if store.node.statement in (store.node, store.node.parent)}
+    return bool(array.escapes) or any(
+        read.node not in updates or read.node.name.startswith("mem") for read in array.reads
     )
 
 

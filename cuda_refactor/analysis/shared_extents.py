@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
-from cuda_refactor.model.code import Function
+from cuda_refactor.model.code import Function, Kind
 from cuda_refactor.program.launches import BYTES, STREAM, Launch
 from cuda_refactor.program.program import Program
 
 from .contexts import under_callers
+from .guards import guards
 from .ranges import Ranges, is_constant, is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray
 from .shared_memory import room_without_opt_in
 from .sizes import at_launch
 from .symbolic import AtomKind, Poly, maximum
+from .uniformity import Varies, variation
 from .values import Frame
 
 
@@ -44,6 +46,22 @@ def extents(array: SharedArray, direct_only: bool = False) -> list[Poly]:
 
 def _ends_by(access: SharedAccess, size: Poly) -> bool:
     return access.end is not None and access.ranges.proves(size - access.end)
+
+
+def runs_in_every_launch(store: SharedAccess) -> bool:
+    """Not under a flag, with which a launch may rightly pass nothing."""
+    for frame, node in store.chain:
+        loop_tests = {above[1] for above in node.ancestors() if above.kind is Kind.FOR}
+        flags = [guard for guard in guards(node) if guard.condition not in loop_tests and not guard.is_assertion]
+        if any(variation(frame, guard.condition) is Varies.NEVER for guard in flags):
+            return False
+        if node.enclosing(Kind.SWITCH, Kind.LAMBDA) or node.function.has_goto:
+            return False
+        if node.source.directives.branch_at(node.span.start) != node.source.directives.branch_at(
+            node.function.body.span.start
+        ):
+            return False
+    return True
 
 
 def launch_frames(program: Program, kernel: Function, launch: Launch) -> list[Frame]:

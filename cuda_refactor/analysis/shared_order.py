@@ -7,7 +7,7 @@ from cuda_refactor.model.code import LOOPS, Kind, Node
 
 from . import library
 from .flow import step_of, steps_after
-from .guards import guards
+from .guards import guards, leaves
 from .loops import is_invariant
 from .shared_accesses import SharedAccess
 from .symbolic import Poly
@@ -91,7 +91,31 @@ def _block_wide_tests(access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly]
             if is_steady and Varies.BY_THREAD not in variation(frame, condition):
                 opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)
                 tests.append(((opposite or operator, left.folded(), right.folded()), guard.holds != bool(opposite)))
+        tests += [
+            (("==", frame.value(value).folded(), frame.value(label).folded()), True)
+            for value, label in _cases(frame, node, loops)
+        ]
     return tests
+
+
+def _cases(frame: Frame, node: Node, loops: list[Node]) -> list[tuple[Node, Node]]:
+    """The value of each steady `switch` around the node, with the one label that leads to it."""
+    found = []
+    for switch in (above for above in node.ancestors() if above.kind is Kind.SWITCH and above[1].contains(node)):
+        statements = switch[1].children[: switch[1].child_towards(node).position + 1] if node is not switch[1] else []
+        start = max((position for position, each in enumerate(statements) if each.kind is Kind.CASE), default=0)
+        label, before = statements[start : start + 1], statements[max(0, start - 1) : start]
+        is_sole = (
+            bool(label)
+            and label[0].kind is Kind.CASE
+            and len(label[0].children) == 2
+            and label[0][1].kind is not Kind.CASE
+        )
+        is_steady = all(is_invariant(frame.value(switch[0]), loop) for loop in loops)
+        falls_in = any(not leaves(each[-1] if each.kind is Kind.CASE else each) for each in before)
+        if is_sole and is_steady and not falls_in and Varies.BY_THREAD not in variation(frame, switch[0]):
+            found.append((switch[0], label[0][0]))
+    return found
 
 
 def are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:

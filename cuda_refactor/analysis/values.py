@@ -11,7 +11,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
 
 from . import library
-from .access import STEPS, Access, access, strip_copies, type_of
+from .access import STEPS, only_reads_its_object, strip_copies, type_of
 from .reaching import Fields, Reaching
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 from .templates import Binding, bind, explicit_arguments
@@ -176,6 +176,11 @@ class Frame:
             return None
         if any(inner.variable and not inner.variable.at_file_scope for inner in node.walk()):
             return None
+        names = self.program.names(self.function.unit)
+        if names.is_redefined(node.text):
+            return Poly(node.value)
+        if any(inner.name == "warpSize" or names.is_ambiguous(inner.name) for inner in node.find(Kind.NAME)):
+            return None
         is_enclosed = node.kind not in (Kind.BINARY, Kind.CONDITIONAL)
         definitions = self.program.names(self.function.unit).macros.get(node.text, [])
         is_enclosed |= bool(definitions) and all(
@@ -219,7 +224,7 @@ class Frame:
             if name in ("__mul24", "__umul24"):
                 return operands[0] * operands[1]
         targets = self.program.targets(call)
-        if len(targets.functions) != 1 or not targets.complete or self.depth > 8 or call.receiver:
+        if len(targets.functions) != 1 or not targets.complete or self.depth > 8:
             return None
         callee = targets.functions[0]
         last = callee.body.statements[-1:]
@@ -279,18 +284,17 @@ class Frame:
     def _owner(self) -> Node | None:
         """The caller's object, if this is a method that changes no member of it."""
         call = self.call
-        if call is None or call.op != "." or call.callee is None or not call.callee.is_const:
-            return None
-        members = [node.parent for node in self.function.root.find(Kind.THIS)]
-        is_read_only = all(node.kind is Kind.MEMBER and access(self.program, node) is Access.READ for node in members)
-        return call.receiver if is_read_only else None
+        return call.receiver if call and call.op == "." and only_reads_its_object(self.program, call) else None
 
     def variable(self, variable: Variable, fields: Fields, at: Node) -> Poly:
         """What the variable holds when `at` is evaluated."""
         if variable.storage is Storage.TEMPLATE:
             return self.constant(variable.name, None, variable.type)
         if variable.constant is not None and variable.at_file_scope:
-            return self.constant(variable.qualified_name, variable.constant, variable.type)
+            if variable.name == "warpSize":  # a constant to Clang only
+                return Poly(variable.constant)
+            scope = "::" * self.program.names(self.function.unit).is_ambiguous(variable.name)
+            return self.constant(scope + variable.qualified_name, variable.constant, variable.type)
         if variable.storage is Storage.DYNAMIC_SHARED and variable.type.kind is TypeKind.POINTER:
             return self.address_of(variable)
         declaration = self.function.declaration(variable)

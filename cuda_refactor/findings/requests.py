@@ -90,4 +90,11 @@ class RegistersRequest:
     size: int
 
 
-Request = RegionRequest | BytesRequest | ParameterRequest | RegistersRequest
+@dataclass(frozen=True)
+class RemovalRequest:
+    """Variables to take out of their declarations, from which other fixes may take more."""
+
+    declarations: tuple[Node, ...]
+
+
+Request = RegionRequest | BytesRequest | ParameterRequest | RegistersRequest | RemovalRequest

@@ -189,6 +189,8 @@ class _Lowering:
             draft.kind = _PLAIN_KINDS[kind]
             if draft.kind is Kind.NEW:
                 draft.spelled_at = self.entities.spelled_at(cursor)
+            elif draft.kind is Kind.CAST:
+                parts = parts[-1:]  # the others are array sizes in its type
             elif draft.kind is Kind.DECLARATION:
                 draft.span = draft.outer = self._with_specifiers(draft.span)
             elif draft.kind is Kind.SIZEOF:

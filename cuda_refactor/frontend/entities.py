@@ -100,6 +100,8 @@ class Entities:
             name, span = libclang.spelling(cursor), self.name_span(cursor)
             storage = self._storage(cursor, span)
             scope = cursor.lexical_parent
+            while scope is not None and scope.kind == CursorKind.ENUM_DECL:
+                scope = scope.lexical_parent
             at_file_scope = storage not in (Storage.LOCAL, Storage.PARAMETER, Storage.TEMPLATE) and (
                 scope is None or scope.kind not in FUNCTION_KINDS
             )

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from cuda_refactor.model.code import Unit
+from cuda_refactor.model.code import Kind, Unit
 from cuda_refactor.project.directives import Macro
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import TokenKind, Tokens
@@ -69,6 +69,41 @@ class Names:
     def is_configurable(self, text: str) -> bool:
         """Whether another `-D` can change what `text` means."""
         return not self._configurable.isdisjoint(words(text))
+
+    @cached_property
+    def _meanings(self) -> dict[str, set[object]]:
+        """For each word, everything in the unit that it names somewhere."""
+        found: dict[str, set[object]] = {}
+        for name, span in self.unit.named_values:
+            found.setdefault(name.rpartition("::")[2], set()).add(span)
+        for node in (node for function in self.unit.functions for node in function.nodes):
+            if node.kind is Kind.MEMBER or (node.variable and not node.variable.at_file_scope):
+                found.setdefault(node.variable.name if node.variable else node.name, set()).add("inner")
+        for name, definitions in self.macros.items():
+            found.setdefault(name, set()).update(source.span(macro.name) for source, macro in definitions)
+            if any(s.tokens.after(t, -1).text == "undef" for s, _ in definitions for t in s.tokens.spelling(name)):
+                found[name].add("undefined")
+        return found
+
+    def is_ambiguous(self, word: str) -> bool:
+        """Whether the word can mean something else in another function."""
+        return len(self._meanings.get(word, ())) > 1
+
+    def is_redefined(self, macro: str) -> bool:
+        return "undefined" in self._meanings.get(macro, ())
+
+    def means_the_same_in(self, other: "Names", text: str) -> bool:
+        """Whether the macros and constants of `text` are the same declarations wherever the other unit writes it."""
+        pending = words(text)
+        for word in pending:
+            own, theirs = self._meanings.get(word, set()), other._meanings.get(word, set())
+            if text.startswith("::"):
+                own, theirs = own - {"inner"}, theirs - {"inner"}
+            if self.knows(word) and (own != theirs or (len(own) > 1 and not text.startswith("::"))):
+                return False
+            bodies = (token.text for _, macro in self.macros.get(word, []) for token in macro.free_words)
+            pending += [inner for inner in dict.fromkeys(bodies) if inner not in pending]
+        return True
 
     def is_macro(self, word: str) -> bool:
         return word in self.macros or word in self.unit.command_line_macros

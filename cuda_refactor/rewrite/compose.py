@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cuda_refactor.analysis.contexts import block_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME
-from cuda_refactor.findings.declarations import declare
+from cuda_refactor.findings.declarations import declare, remove_declarators
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.requests import (
@@ -15,8 +15,9 @@ from cuda_refactor.findings.requests import (
     Region,
     RegionRequest,
     RegistersRequest,
+    RemovalRequest,
 )
-from cuda_refactor.model.code import Function
+from cuda_refactor.model.code import Function, Node
 from cuda_refactor.program.launches import Launch
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
@@ -48,6 +49,7 @@ class _Composer:
         self.signatures = Signatures(program)
         self.kernels: dict[Span, KernelMemory] = {}
         self.region_requests: list[RegionRequest] = []
+        self.removed: list[Node] = []
         self.local_bytes: dict[Span, tuple[Function, int]] = {}
 
     def memory(self, kernel: Function) -> KernelMemory:
@@ -68,6 +70,8 @@ class _Composer:
                 self.signatures.add_parameter(request.function, request.declaration)
                 for call, text in request.arguments.items():
                     self.signatures.add_argument(call, request.declaration, text)
+            elif isinstance(request, RemovalRequest):
+                self.removed += request.declarations
             elif isinstance(request, RegistersRequest):
                 _, before = self.local_bytes.get(request.kernel.name_span, (request.kernel, 0))
                 self.local_bytes[request.kernel.name_span] = (request.kernel, before + request.size)
@@ -100,7 +104,7 @@ class _Composer:
         for launch, memories in launches.values():
             self.edits += self._launch_edits(launch, memories)
         self._bound_registers()
-        return self.edits + self.signatures.edits()
+        return self.edits + remove_declarators(self.removed) + self.signatures.edits()
 
     def _site_edits(self, request: RegionRequest) -> list[Edit]:
         first = request.regions[0]
@@ -147,5 +151,10 @@ class _Composer:
     def _has_bounds(self, kernel: Function) -> bool:
         macros = self.program.names(kernel.unit).macros
         head = kernel.source.tokens.between(kernel.span.start, kernel.body.span.start)
+        for name in self.program.uses(kernel).declarations:
+            tokens = self.program.tree.source(name.path).tokens
+            token = tokens.at(name.start)
+            while (token := tokens.after(token, -1)).text not in (";", "{", "}", "") and token.directive < 0:
+                head.append(token)
         head += [inner for token in head for _, macro in macros.get(token.text, []) for inner in macro.body]
         return any(token.text in ("__launch_bounds__", "__maxnreg__") for token in head)

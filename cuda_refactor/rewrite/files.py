@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from importlib.resources import files
-from itertools import pairwise
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -21,10 +20,15 @@ def ordered(edits: Iterable[Edit]) -> list[Edit]:
     edits = list(dict.fromkeys(edits))
     dead = [edit for edit in edits if edit.removes_dead_code]
     alive = [edit for edit in edits if not any(edit.span != d.span and _lies_in(edit.span, d.span) for d in dead)]
-    result = sorted(alive, key=lambda edit: edit.span)
-    for left, right in pairwise(result):
-        if left.span.path == right.span.path and right.span.start < left.span.end:
-            raise Obstacle("another fix changes the same code", right.span, "apply that one, then run again")
+    result: list[Edit] = []
+    for edit in sorted(alive, key=lambda edit: edit.span):
+        last = result[-1] if result else None
+        if last is None or last.span.path != edit.span.path or last.span.end <= edit.span.start:
+            result.append(edit)
+        elif not last.text and not edit.text:  # neighbours on one line both take the space between them
+            result[-1] = Edit(last.span._replace(end=max(last.span.end, edit.span.end)), "")
+        else:
+            raise Obstacle("another fix changes the same code", edit.span, "apply that one, then run again")
     return result
 
 

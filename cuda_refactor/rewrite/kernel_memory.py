@@ -108,18 +108,18 @@ class KernelMemory:
         for name in self.own.parameters if self.own else ():
             signatures.add_parameter(self.kernel, f"size_t {name}")
         if self.slices:
-            sizes = [
-                _template(f"{RUNTIME}slice_bytes", need.element_text, render(need.count, wide=True), region.alignment)
-                for region, need in self.slices
-            ]
             head = f"{RUNTIME}ThreadSlices {self.owner(Memory.SHARED)}("
-            arguments = [f"{RUNTIME}known_to_fit" if self.is_plain else _sum(sizes, len(head))]
+            arguments = [
+                f"{RUNTIME}known_to_fit" if self.is_plain else self._kernel_sizes(self.slices, "slice_bytes", head)
+            ]
             if self.passes_offset:
                 signatures.add_parameter(self.kernel, f"size_t {self.name('own_shared_bytes')}")
                 arguments.append(self.name("own_shared_bytes"))
             lines.append(f"{head}{', '.join(arguments)});")
         if self.workspace:
             signatures.add_parameter(self.kernel, f"{RUNTIME}Workspace {self.owner(Memory.WORKSPACE)}")
+            head = f"{self.owner(Memory.WORKSPACE)}.require("
+            lines.append(f"{head}{self._kernel_sizes(self.workspace, 'workspace_bytes', head)});")
         for memory, regions in self.regions.items():
             lines += [
                 f"{pointer_to(need.element_text, region.name)} = {self.take(memory, region, need)};"
@@ -127,6 +127,16 @@ class KernelMemory:
                 if not region.is_taken_in_place
             ]
         return [prologue(self.kernel, lines)] if lines else []
+
+    @staticmethod
+    def _kernel_sizes(regions: list[tuple[Region, Need]], helper: str, head: str) -> str:
+        """The kernel works out its needs itself, so a launch that reckons otherwise only costs speed."""
+        terms = [
+            _template(RUNTIME + helper, need.element_text, render(need.count, wide=True), region.alignment)
+            for region, need in regions
+        ]
+        text = " + ".join(terms)
+        return text if len(head) + len(text) < 110 else (" +\n" + " " * len(head)).join(terms)
 
     def edit_launch(self, editor: LaunchEditor) -> None:
         own_bytes = self._own_bytes(editor)
@@ -177,8 +187,3 @@ class KernelMemory:
         if change is Change.ADD:
             return f"{summand(given)} + {size}"
         return f"{RUNTIME}larger({given}, {size})"
-
-
-def _sum(terms: list[str], column: int) -> str:
-    text = " + ".join(terms)
-    return text if column + len(text) < 110 else (" +\n" + " " * column).join(terms)

@@ -10,7 +10,7 @@ from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
-from cuda_refactor.program.names import substitute, words
+from cuda_refactor.program.names import TYPE_WORDS, substitute, words
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, TokenKind
@@ -23,8 +23,10 @@ _LINE_LIMIT = 120
 
 def editable(launch: Launch, kernel: Function) -> LaunchSyntax:
     if launch.syntax is None:
-        remedy = "write the launch out, or in a macro that names the kernel itself"
-        raise Obstacle(f"`{kernel.name}` is launched by a macro that takes the kernel's name", launch.span, remedy)
+        remedy = f"write it as {kernel.name}<<<grid, block>>>(…), with no #if inside and no macro for several parts"
+        raise Obstacle(
+            f"this launch of `{kernel.name}` is not written in a form that can be edited", launch.span, remedy
+        )
     if len(launch.syntax.arguments) != len(kernel.parameters) or "__VA_ARGS__" in _text(launch.syntax):
         raise Obstacle("the launch's arguments cannot be matched to the kernel's parameters", launch.span)
     return launch.syntax
@@ -134,22 +136,29 @@ class LaunchEditor:
         return substitute(text, self._template_arguments()) if uses_templates else text
 
     def _is_visible(self, text: str) -> bool:
-        """Whether the launch sees the kernel's macros and constants, and no local of its own hides them."""
+        """Whether the kernel's macros and constants in `text` mean the same at the launch."""
         kernels = self.program.names(self.kernel.unit)
-        used = [word for word in words(text) if kernels.knows(word) and word not in self.kernel.template_parameters]
-        hosts = [instance.node.function for instance in self.launch.instances]
-        if not hosts:
-            return self.source.path in self.kernel.unit.sources
-        hidden = {variable.name for host in hosts for variable in host.variables if not variable.at_file_scope}
-        is_late = self.source.path == self.kernel.source.path and self.launch.span.start < self.kernel.span.start
-        known = all(self.program.names(host.unit).knows(word) for host in hosts for word in used)
-        return known and hidden.isdisjoint(used) and not (is_late and any(map(self._is_defined_later, used)))
+        units = {instance.node.function.unit for instance in self.launch.instances}
+        if not units and self.source.path not in self.kernel.unit.sources:
+            return False
+        own = " ".join(word for word in words(text) if word not in self.kernel.template_parameters)
+        local_types = [node for node in self.kernel.root.find(Kind.DECLARATION) if not node.children]
+        if any(word not in TYPE_WORDS and word in words(node.text) for word in words(own) for node in local_types):
+            return False
+        is_in_a_class = any(instance.node.function.is_method for instance in self.launch.instances)
+        if is_in_a_class and not text.startswith("::") and any(word in kernels.qualified for word in words(own)):
+            return False  # a member may have the name
+        own = "::" * text.startswith("::") + own
+        is_late = any(kernels.knows(word) and self._is_defined_later(word) for word in words(own))
+        return not is_late and all(
+            kernels.means_the_same_in(self.program.names(unit), own) for unit in units or [self.kernel.unit]
+        )
 
     def _is_defined_later(self, word: str) -> bool:
-        return all(token.start > self.launch.span.start for token in self.source.tokens.spelling(word)[:1]) and (
-            word in self.program.names(self.kernel.unit).qualified
-            or self.program.names(self.kernel.unit).is_macro(word)
-        )
+        names = self.program.names(self.kernel.unit)
+        places = [span for name, span in self.kernel.unit.named_values if name.rpartition("::")[2] == word]
+        places += [source.span(macro.name) for source, macro in names.macros.get(word, [])]
+        return any(span.path == self.source.path and span.start > self.launch.span.start for span in places)
 
     def kernel_address(self) -> str:
         """An expression for the very overload and instantiation that is launched."""

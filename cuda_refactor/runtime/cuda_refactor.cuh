@@ -73,16 +73,17 @@ template <typename T> __host__ __device__ inline T *aligned(const volatile void 
 // A launch's global scratch memory, as its kernel sees it. Without `fit`, the kernel uses the heap.
 struct Workspace {
     unsigned char *next;
-    Bytes threads;
+    Bytes threads, per_thread;
     bool fit;
 #ifdef __CUDACC__
+    __device__ void require(Bytes needed) { fit = fit && needed <= per_thread; }
     template <typename T> __device__ T *take(long long count, unsigned = 0) {
         return (T *)advance(workspace_bytes<T>(count), thread() * workspace_bytes<T>(count));
     }
     // For a Strided.
     template <typename T> __device__ T *interleaved(long long count) {
-        const Bytes per_thread = workspace_bytes<T>(count);
-        return (T *)advance(per_thread, thread() / 32 * 32 * per_thread + thread() % 32 * sizeof(T));
+        const Bytes bytes = workspace_bytes<T>(count);
+        return (T *)advance(bytes, thread() / 32 * 32 * bytes + thread() % 32 * sizeof(T));
     }
 
   private:
@@ -90,9 +91,9 @@ struct Workspace {
         const Bytes block = blockIdx.x + gridDim.x * (blockIdx.y + (Bytes)gridDim.y * blockIdx.z);
         return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * (threadIdx.z + blockDim.z * block));
     }
-    __device__ unsigned char *advance(Bytes per_thread, Bytes offset) {
+    __device__ unsigned char *advance(Bytes bytes, Bytes offset) {
         unsigned char *mine = next + offset;
-        next += threads * per_thread;
+        next += threads * bytes;
         return fit ? mine : 0;
     }
 #endif
@@ -178,7 +179,8 @@ template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
 // Written as a launch's argument, it is allocated before the launch and freed after it, in the stream's order.
 class LaunchWorkspace {
   public:
-    LaunchWorkspace(dim3 grid, dim3 block, Bytes per_thread, cudaStream_t stream) : memory_(0), stream_(stream) {
+    LaunchWorkspace(dim3 grid, dim3 block, Bytes per_thread, cudaStream_t stream)
+        : memory_(0), per_thread_(per_thread), stream_(stream) {
         const double threads = (double)grid.x * grid.y * grid.z * block.x * block.y * block.z;
         const bool is_within_cap = (threads + 32) * (per_thread + 1) <= (double)CUDA_REFACTOR_MAX_WORKSPACE;
         threads_ = is_within_cap ? round_up((Bytes)threads, 32) : 0;
@@ -197,14 +199,14 @@ class LaunchWorkspace {
 #endif
     }
     Workspace get() const {
-        Workspace workspace = {(unsigned char *)memory_, threads_, memory_ != 0};
+        Workspace workspace = {(unsigned char *)memory_, threads_, per_thread_, memory_ != 0};
         return workspace;
     }
 
   private:
     LaunchWorkspace(const LaunchWorkspace &);
     void *memory_;
-    Bytes threads_;
+    Bytes threads_, per_thread_;
     cudaStream_t stream_;
 };
 #endif

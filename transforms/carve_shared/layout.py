@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.shared_accesses import SharedArray
-from cuda_refactor.analysis.symbolic import Poly, maximum
+from cuda_refactor.analysis.symbolic import AtomKind, Poly, maximum, operation
 from cuda_refactor.findings.declarations import declare
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
@@ -85,7 +85,7 @@ def carve(
             offset += lengths.frame.constant(
                 f"sizeof({padding})", spellings[widest].alignment if widest.element.size else None, widest.element
             )
-        size = maximum(lengths.sizes[array] for array in region)
+        size = maximum(_size(array, spellings[array], lengths) for array in region)
         offset, gap = offset + size, size
         if position == 0 and is_pinned(kernel, region):
             continue
@@ -93,8 +93,33 @@ def carve(
             is_typed = padding == spelling.base and not spelling.rows
             value = address if is_typed else f"({spelling.pointer()}){_operand(address)}"
             lines.append(f"{spelling.pointer(array.name)} = {value};")
-        previous = region[0].name, lengths.unit(region[0])
+        previous = region[0].name, _unit(region[0], spellings[region[0]], lengths)
     return lines, offset, used
+
+
+def _unit(array: SharedArray, spelling: Spelling, lengths: Lengths) -> Poly:
+    """A row's size is spelled as it is declared, so that it follows the macros in it."""
+    if not spelling.rows:
+        return lengths.unit(array)
+    return lengths.frame.constant(f"sizeof({spelling.base}{spelling.rows})", array.element.size, array.element)
+
+
+def _size(array: SharedArray, spelling: Spelling, lengths: Lengths) -> Poly:
+    size, unit = lengths.sizes[array], lengths.unit(array)
+    count = size.divided(unit)
+    if count is None:
+        return _clamped(size)
+    return _clamped(count) * _unit(array, spelling, lengths)
+
+
+def _clamped(value: Poly) -> Poly:
+    """A loop up to `n - m` makes no passes if that is negative, and the next array must not move back."""
+    folded = value.folded()
+    may_be_negative = (
+        any(factor < 0 and atoms for atoms, factor in folded.terms.items()) or sum(folded.terms.values()) < 0
+    )
+    is_from_parameters = any(atom.kind is AtomKind.VARIABLE for atom in value.leaves())
+    return operation("max", [value, Poly(0)]) if may_be_negative and is_from_parameters else value
 
 
 def _operand(address: str) -> str:

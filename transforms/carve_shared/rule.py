@@ -5,6 +5,7 @@ from cuda_refactor.analysis.access import changes
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared_accesses import SharedArray, shared_arrays
 from cuda_refactor.analysis.shared_aliasing import Aliasing, Relation, aliasing
+from cuda_refactor.analysis.shared_extents import runs_in_every_launch
 from cuda_refactor.analysis.shared_memory import is_dynamic_array, require_size_unobserved
 from cuda_refactor.findings.declarations import declarator_span, remove_declarators, specifiers
 from cuda_refactor.findings.edit import Edit, prologue, remove_span, replace_statement
@@ -115,6 +116,10 @@ def _carve(
     is_paid_for = bool(launches) and all(change is Change.KEEP for change in wanted.values())
     doubts = [None if is_paid_for and program.uses(kernel).is_closed else unseen_launch_doubt(program, kernel, size)]
     doubts += lengths.doubts
+    for array in lengths.arrays if not is_paid_for else ():
+        depends_on_parameters = any(atom.variable for atom in lengths.sizes[array].leaves())
+        if depends_on_parameters and array.writes and not any(map(runs_in_every_launch, array.writes)):
+            doubts.append(f"assumes that `{array.name}` also fits in launches that do not use it")
     wanted |= {launch.span: Change.KEEP for launch in launches if launch.syntax is None}
     parameters = tuple(name for name in lengths.host_texts if name in used)
     requests.append(
@@ -161,6 +166,10 @@ def _declare(
     )
     statements = list(dict.fromkeys(declaration.parent for declaration in declarations))
     home = statements[0] if statements and statements[0].parent is kernel.body else None
+    if home and statements[-1].parent is kernel.body:
+        between = kernel.body.children[home.position : statements[-1].position]
+        declares_a_type = any(each.kind is Kind.DECLARATION and not each.children for each in between)
+        home = statements[-1] if declares_a_type else home
     names = {array.name for array in arrays}
     for earlier in kernel.body.children[: home.position] if home else ():
         is_changed = any(

@@ -98,7 +98,14 @@ def _make_constant(program: Program, expression: Node, place: Node | None) -> li
         node = pending.pop()
         variable = node.variable
         declaration = node.function.declaration(variable) if variable else None
-        if declaration and (place is None or declaration.index >= place.index):
+        is_inner = (
+            variable is not None
+            and node.function.span.covers(variable.span)
+            and variable.storage is not Storage.TEMPLATE
+        )
+        if variable and (
+            place is None or variable.name == "warpSize" or (is_inner and variable.span.start >= place.span.start)
+        ):
             return None
         if variable and variable.storage is Storage.LOCAL and declaration and declaration.initialiser:
             if variable.constant is None and not (variable.type.is_integer and never_changes(program, variable, node)):
@@ -108,8 +115,7 @@ def _make_constant(program: Program, expression: Node, place: Node | None) -> li
                 if len(statement.children) > 1 or not statement.exact or statement.parent.kind is not Kind.BLOCK:
                     return None
                 edits.append(insert(statement.span.path, statement.span.start, "const "))
-            if variable.constant is None:
-                pending.append(declaration[-1])
+            pending.append(declaration[-1])
         elif (variable and variable.storage is Storage.TEMPLATE) or node.kind is Kind.SIZEOF:
             if place is None and node.value is None:
                 return None

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cuda_refactor.analysis.access import is_null
 from cuda_refactor.analysis.allocations import Allocation, Form, name_of
@@ -26,7 +26,7 @@ from cuda_refactor.findings.requests import ParameterRequest, RegistersRequest, 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.program.program import Program
 
-from ..heap import null_assignments, read_group, remove_null_checks, remove_releases, use_pointer
+from ..heap import null_assignments, portable_element_text, read_group, remove_null_checks, remove_releases, use_pointer
 from .length import Length, bound_of, length_of
 from .storage import anchor_of, as_array, can_become_array, storage_declaration
 
@@ -126,7 +126,7 @@ class _Rewrite:
             )
         length = length_of(program, allocation, None)
         self.doubts.append(doubt_about_elements(program, allocation))
-        arguments = {}
+        arguments, in_callers = {}, replace(allocation, element_text=portable_element_text(program, allocation))
         for caller in dict.fromkeys(call.function for call in uses.calls):
             for taken in group_origins(program, [call for call in uses.calls if call.function is caller]):
                 require_private(taken)
@@ -140,7 +140,7 @@ class _Rewrite:
                     stem = name_of(result.target) if result.target else allocation.name
                     name = arguments[result.origin] = self._storage_name(stem, caller, result.origin)
                     alignment = max(buffer.flow.alignment, result.flow.alignment)
-                    declaration = storage_declaration(allocation, alignment, f"{name}[{length.text}]", initialise=False)
+                    declaration = storage_declaration(in_callers, alignment, f"{name}[{length.text}]", initialise=False)
                     self.edits += surround(anchor_of(result), before=[declaration])
         parameter = self._storage_name(allocation.name, function, node)
         if allocation.initialiser:

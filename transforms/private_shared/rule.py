@@ -10,9 +10,10 @@ from cuda_refactor.analysis.shared_memory import is_fully_seen, shared_variables
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import Poly, builtin
 from cuda_refactor.analysis.values import Frame
-from cuda_refactor.findings.declarations import declare, remove_declarators, specifiers
+from cuda_refactor.findings.declarations import declarator_span, declare, specifiers
 from cuda_refactor.findings.edit import replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.requests import RemovalRequest
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program
@@ -51,7 +52,7 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
         )
         message = f"each thread touches only its own slot of `{variable.name}`, so it can be a plain variable"
         try:
-            yield fixable(NAME, declaration, message, _fix(declaration, variable, elements), [doubt])
+            yield fixable(NAME, declaration, message, _fix(program, declaration, variable, elements), [doubt])
         except Obstacle as obstacle:
             yield declined(NAME, declaration, message, obstacle)
 
@@ -144,12 +145,20 @@ def _uses_other_axes(program: Program, kernel: Function) -> bool:
     return any(name.startswith(("threadIdx", "blockDim")) and not name.endswith("x") for name in builtins)
 
 
-def _fix(declaration: Node, variable: Variable, elements: list[Node]) -> Fix:
+def _fix(program: Program, declaration: Node, variable: Variable, elements: list[Node]) -> Fix:
     statement = declaration.parent
     words = [word for word in specifiers(statement).split() if word not in _STORAGE_WORDS]
-    is_plain = variable.type.scalar.kind is not TypeKind.POINTER and not any("(" in word for word in words)
+    is_spelled_out = "__shared__" in specifiers(statement).split() and "[" in declaration.source.slice(
+        declarator_span(declaration)
+    )
+    macros = program.names(declaration.function.unit).macros
+    hides_storage = any(
+        token.text in _STORAGE_WORDS for word in words for _, macro in macros.get(word, []) for token in macro.body
+    )
+    is_simple = variable.type.scalar.kind is not TypeKind.POINTER and not any("(" in word for word in words)
+    is_plain = is_spelled_out and is_simple and not hides_storage
     line = f"{declare(' '.join(words) if is_plain else variable.type.scalar.spelling, variable.name)};"
     edits = [replace(element, variable.name) for element in elements]
     if len(statement.children) == 1:
         return Fix((replace_statement(statement, [line]), *edits))
-    return Fix((*surround(statement, before=[line]), *remove_declarators([declaration]), *edits))
+    return Fix((*surround(statement, before=[line]), *edits), (RemovalRequest((declaration,)),))

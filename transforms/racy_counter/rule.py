@@ -116,7 +116,7 @@ def _atomic(update: Node) -> tuple[Edit, ...]:
     subtracts = "-" in (update[1].op if update.op == "=" else update.op)
     if amount is update:
         return (replace(update, f"atomicAdd({address}, {'-1' if subtracts else '1'})"),)
-    opening, closing = ("-(", "))") if subtracts else ("", ")")
+    opening, closing = (f"-({type_.spelling})(", "))") if subtracts else ("", ")")
     return (
         Edit(update.span._replace(end=amount.outer.start), f"atomicAdd({address}, {opening}"),
         Edit(update.span._replace(start=amount.outer.end), closing),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import combinations
 
-from cuda_refactor.analysis.access import Access, access
+from cuda_refactor.analysis.access import Access, access, type_of
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.flow import escapes_from
 from cuda_refactor.analysis.loops import CountedLoop, counted_loop, is_invariant
@@ -11,10 +11,11 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.ranges import Ranges
 from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import Type, TypeKind, Variable
 
 from .array import Stretch
 
+INT = Type(TypeKind.INTEGER, "int", "int", 4, 4, signed=True)
 _INCREMENTS = ("++", "post++")
 
 
@@ -29,6 +30,7 @@ class Slot:
     index_text: str
     loops: tuple[Node, ...]
     """Those of the fill around it, innermost first."""
+    index_type: Type = INT
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,9 @@ def _slot(stretch: Stretch, index: Poly, elements: list[Node]) -> Slot:
         or not subscript.exact
     ):
         raise Obstacle("an element is stored in a loop's header or a macro", elements[0])
-    return Slot(tuple(elements), tuple(statements), frame.value(subscript), subscript.text, tuple(loops))
+    return Slot(
+        tuple(elements), tuple(statements), frame.value(subscript), subscript.text, tuple(loops), type_of(subscript)
+    )
 
 
 def _counter(stretch: Stretch, slots: list[Slot]) -> Variable | None:

@@ -66,7 +66,11 @@ class LoopReducer:
             End(loop.last, lambda index: self._end_test(fill, index)),
         ]
         low, high = ends[:: loop.direction]
-        reduction = Reduction(low, high, self._step)
+        reduction = Reduction(low, high, self._step, index_type=loop.variable.type)
+        for temporary in filter(None, body.temporaries):
+            namesakes = [each for each in array.frame.function.variables if each.name == temporary.name]
+            if temporary not in self.renames and len(namesakes) > 1:  # it could hide a name in the store's index
+                self.renames[temporary] = array.name(temporary.name, temporary.span)
         limit = next((side for side in loop.node[1].children if not side.names(loop.variable)), loop.node[1])
         reduction.ends_at_counter = loop.direction > 0 and fill.is_final_count(self._in_caller(limit))
         seed = self._seed_element(fill)

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.findings.edit import Edit
-from cuda_refactor.model.code import Function, Node
+from cuda_refactor.model.code import Node
+from cuda_refactor.model.types import Type
 
-from .fill import Fill, Slot
+from .fill import INT, Fill, Slot
 
 Lines = Callable[[str, str], list[str]]
 """Statements for one element, given the text of its index and of its value."""
@@ -41,12 +43,21 @@ class Reduction:
     moved: list[Node] = field(default_factory=list)
     """Declarations of variables that `before_fill` now declares."""
     doubt: str | None = None
-    helper: Function | None = None
     ends_at_counter: bool = False
+    index_type: Type = INT
+    """As which the reducer's code sees an index."""
+
+    def _index_text(self, slot: Slot) -> str:
+        text = parenthesised(slot.index_text)
+        if slot.index_type.canonical == self.index_type.canonical:
+            return text
+        if (self.index_type.size or 4) < 4:
+            raise Obstacle("the reducing loop counts in a narrower type than the fill", slot.elements[0])
+        return f"({self.index_type.spelling}){text}"
 
     def lines(self, fill: Fill, slot: Slot, value: str, step: str) -> list[str]:
         """Tests that the slot's index decides are left out. `step` is one level of indentation."""
-        ranges, index, text = fill.ranges(slot), slot.index, parenthesised(slot.index_text)
+        ranges, index, text = fill.ranges(slot), slot.index, self._index_text(slot)
         seed, seeding, seed_test = self.seed, [], None
         if seed and not ranges.proves(index - seed.index - 1) and not ranges.proves(seed.index - index - 1):
             seeding = seed.lines(text, value)

@@ -4,9 +4,10 @@ from cuda_refactor.analysis.access import strip_copies
 from cuda_refactor.analysis.allocations import runs_on_device
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.values import Frame
-from cuda_refactor.findings.declarations import declare, remove_declarators, remove_function
+from cuda_refactor.findings.declarations import declare, remove_function
 from cuda_refactor.findings.edit import Edit, indent_step, replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.requests import RemovalRequest
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
@@ -60,15 +61,15 @@ def _check_array(array: Array) -> Finding | None:
     site, name = array.allocation.node if array.allocation else array.declaration, variable.name
     try:
         stretch = Stretch(array, block, block.child_towards(min(stores + filling, key=lambda node: node.index)))
-        edits, doubts = _rewrite(stretch, [use.parent for use in filling], reducers)
+        fix, doubts = _rewrite(stretch, [use.parent for use in filling], reducers)
     except Obstacle as obstacle:
         minor = Inapplicable(obstacle.reason, obstacle.span, obstacle.remedy)
         return declined(NAME, site, f"`{name}` is only reduced, but stays an array", minor)
     message = f"`{name}` is only reduced, so each element can go straight into the result"
-    return fixable(NAME, site, message, Fix(tuple(edits + cleanup)), [array.doubt, *doubts])
+    return fixable(NAME, site, message, Fix((*fix.edits, *cleanup), fix.requests), [array.doubt, *doubts])
 
 
-def _rewrite(stretch: Stretch, elements: list[Node], reducers: list[Reducer]) -> tuple[list[Edit], list[str | None]]:
+def _rewrite(stretch: Stretch, elements: list[Node], reducers: list[Reducer]) -> tuple[Fix, list[str | None]]:
     array, program = stretch.array, stretch.array.frame.program
     _require_plain_stretch(stretch, reducers)
     fill = read_fill(stretch, elements)
@@ -96,7 +97,7 @@ def _rewrite(stretch: Stretch, elements: list[Node], reducers: list[Reducer]) ->
             is_private = uses.is_closed and len(uses.declarations) == 1 and helper.source is array.frame.function.source
             if is_private and [call.span for call in uses.calls] == [reducer.place.span] and not helper.is_method:
                 edits += remove_function(helper)
-    return edits + remove_declarators(removed), [reduction.doubt for reduction in reductions]
+    return Fix(tuple(edits), (RemovalRequest(tuple(removed)),)), [reduction.doubt for reduction in reductions]
 
 
 def _require_plain_stretch(stretch: Stretch, reducers: list[Reducer]) -> None:

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from itertools import islice, product
 
-from cuda_refactor.analysis.access import never_changes, type_of
+from cuda_refactor.analysis.access import type_of
 from cuda_refactor.analysis.contexts import call_chain, under_launches
 from cuda_refactor.analysis.expressing import expressed
 from cuda_refactor.analysis.guards import guards
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.pointers import only_value
 from cuda_refactor.analysis.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.shared_accesses import SharedArray, offset_of
-from cuda_refactor.analysis.shared_extents import given_bytes
+from cuda_refactor.analysis.shared_extents import ends_of, given_bytes
 from cuda_refactor.analysis.shared_memory import require_size_unobserved, room_without_opt_in
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import Poly
@@ -21,7 +22,7 @@ from cuda_refactor.findings.edit import Edit, replace
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest, Change
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
 from ..launch_bytes import unseen_launch_doubt
@@ -86,11 +87,12 @@ def _pointers(frame: Frame) -> list[_Pointer]:
     """The variables that mark where a part of the buffer starts."""
     found = []
     for declaration in frame.function.root.find(Kind.VARIABLE):
-        value, variable = declaration.initialiser, declaration.variable
+        variable = declaration.variable
+        value = (declaration.initialiser or only_value(frame.program, frame.function, variable)) if variable else None
         offset = offset_of(frame.value(value)) if value and declaration.type.is_indexable else None
         if value and variable and offset is not None:
             found.append(_Pointer(variable, value, offset))
-    return found
+    return sorted(found, key=lambda pointer: pointer.value.index)
 
 
 def _repair(
@@ -108,7 +110,7 @@ def _repair(
         first,
         {first.variable},
         [_aligned(first, None)],
-        frame.size_of(first.variable.type.pointee),
+        frame.size_of(first.variable.type.pointee.scalar),
     )
     for pointer in pointers:
         follows = {name.variable for name in pointer.value.find(Kind.NAME)} & moved
@@ -129,7 +131,10 @@ def _repair(
         address = None
         if not follows or (anchor.variable not in follows and anchor is not first):
             text = expressed(frame, distance, pointer.value)
-            is_usable = anchor.value.index < pointer.value.index and never_changes(program, anchor.variable, conversion)
+            is_usable = (
+                anchor.value.index < pointer.value.index
+                and only_value(program, kernel, anchor.variable) is anchor.value
+            )
             if text is None or not is_usable or not ranges.proves(distance):
                 raise Obstacle(
                     f"`{pointer.variable.name}` lies after it, and cannot be moved along", pointer.value, remedy
@@ -146,12 +151,8 @@ def _repair(
             edits.append(replace(pointer.value, f"({pointer.variable.type.spelling})({address})"))
     for access in array.accesses:
         base = next((name.variable for name in access.chain[0][1].find(Kind.NAME) if name.type.is_indexable), None)
-        if (
-            access.frame is frame
-            and base not in moved
-            and access.offset is not None
-            and access.ranges.proves(access.offset - offset)
-        ):
+        ends = ends_of(access) if access.frame is frame and base not in moved else []
+        if ends and all(access.ranges.proves(end - offset - 1) for end in ends):
             raise Obstacle(f"`{access.node.text}` reaches past it by an offset of its own", access.node, remedy)
     changes = {launch.span: Change.ADD for launch in program.uses(kernel).launches if launch.syntax}
     sizes = [(given_bytes(launch) + padding).folded().constant for launch in under_launches(program, kernel) or ()]
@@ -178,6 +179,9 @@ def _aligned(pointer: _Pointer, address: str | None) -> Edit:
     )
     if not conversion[0].exact:
         raise Obstacle("the carve is written in a macro's body", conversion)
+    if conversion.type.pointee.kind is TypeKind.ARRAY:
+        rows = f"{RUNTIME}aligned<{conversion.type.pointee.scalar.spelling}>({address or conversion[0].text})"
+        return Edit(conversion[0].outer, rows)
     return replace(
         conversion, f"{RUNTIME}aligned<{element}{' ' * element.endswith('>')}>({address or conversion[0].text})"
     )

@@ -7,14 +7,20 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.ranges import is_launch_wide
 from cuda_refactor.analysis.render import render
 from cuda_refactor.analysis.shared_accesses import SharedAccess, SharedArray
-from cuda_refactor.analysis.shared_extents import ends_of, extents, given_bytes, is_never_negative, launch_frames
+from cuda_refactor.analysis.shared_extents import (
+    ends_of,
+    extents,
+    given_bytes,
+    is_never_negative,
+    launch_frames,
+    runs_in_every_launch,
+)
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import AtomKind, Poly, builtin, maximum
-from cuda_refactor.analysis.uniformity import Varies, variation
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest
-from cuda_refactor.model.code import LOOPS, Function, Kind
+from cuda_refactor.model.code import LOOPS, Function
 from cuda_refactor.program.launches import Launch
 from cuda_refactor.program.program import Program
 
@@ -23,7 +29,7 @@ from .naming import NAME
 
 
 def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
-    stores = [store for array in arrays for store in array.writes if _runs_in_every_launch(store)]
+    stores = [store for array in arrays for store in array.writes if runs_in_every_launch(store)]
     short: dict[Launch, str] = {}
     for launch in program.uses(kernel).launches if stores else ():
         for frame in launch_frames(program, kernel, launch) if len(launch.targets) == 1 else ():
@@ -45,27 +51,11 @@ def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]
     return [fixable(NAME, launch.instances[0].node, message, fix, repairs=why) for launch, why in short.items()]
 
 
-def _runs_in_every_launch(store: SharedAccess) -> bool:
-    """Not under a flag, with which a launch may rightly pass nothing."""
-    for frame, node in store.chain:
-        loop_tests = {above[1] for above in node.ancestors() if above.kind is Kind.FOR}
-        flags = [guard for guard in guards(node) if guard.condition not in loop_tests and not guard.is_assertion]
-        if any(variation(frame, guard.condition) is Varies.NEVER for guard in flags):
-            return False
-        if node.enclosing(Kind.SWITCH, Kind.LAMBDA) or node.function.has_goto:
-            return False
-        if node.source.directives.branch_at(node.span.start) != node.source.directives.branch_at(
-            node.function.body.span.start
-        ):
-            return False
-    return True
-
-
 def _shortfall(frame: Frame, store: SharedAccess) -> str | None:
     given = given_bytes(frame)
     ends = [at_launch(frame, end) for end in ends_of(store)]
     where = f"`{store.node.text}` on line {store.node.line} of `{store.node.function.name}`"
-    if any(is_never_negative(frame, given - end) for end in ends):
+    if store.offset is None or _is_skipped(frame, store) or any(is_never_negative(frame, given - end) for end in ends):
         return None
     if given.folded() == 0:
         return f"it passes none, and {where} stores there"
@@ -76,6 +66,15 @@ def _shortfall(frame: Frame, store: SharedAccess) -> str | None:
     if ends and _reaches_its_bound(store) and all(is_never_negative(frame, end - given - 1) for end in ends):
         return f"{where} needs {render(ends_of(store)[0])} bytes"
     return None
+
+
+def _is_skipped(launch: Frame, store: SharedAccess) -> bool:
+    """A loop around it has no passes at this launch."""
+    loops = [counted_loop(frame, above) for frame, node in store.chain for above in node.ancestors()]
+    passes = [
+        at_launch(launch, (loop.last - loop.first) * loop.direction + 1).folded().constant for loop in loops if loop
+    ]
+    return any(count is not None and count <= 0 for count in passes)
 
 
 def _reaches_its_bound(store: SharedAccess) -> bool:

@@ -45,7 +45,7 @@ def _rewrite(program: Program, function: Function, group: Group) -> list[Finding
         f"`{kernel.name}` is {use.description}" for kernel in sites.kernels for use in program.uses(kernel).others
     ]
     others += [
-        f"a macro launches `{kernel.name}`"
+        f"a launch of `{kernel.name}` cannot be edited"
         for kernel in sites.kernels
         for launch in program.uses(kernel).launches
         if launch.syntax is None
