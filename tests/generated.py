@@ -54,6 +54,8 @@ def _buffer(rng):
     use, carried = f"r = r * 31 + bits({use});", f"if (old) r += bits(old[0]); {free.format('old')} old = v;"
     swap = rng.choice(["exchange(v, w);", f"{{ {type_} *spare = v; v = w; w = spare; }}"])
     shapes = [
+        f"{type_} *v = 0; for (int pass = 0; pass < 3; pass++) {{ {type_} *old = v; v = {new}; {fill} "
+        f"if (old) r += bits(old[0]); {free.format('old')} }} {free.format('v')}",
         f"const int pass = 0; {type_} *v = {new}; if (!v) return 0; {fill} {use} {free.format('v')}",
         f"for (int pass = 0; pass < 3; pass++) {{ {type_} *v = {new}; {fill} {use} {free.format('v')} }}",
         f"{type_} *v; for (int pass = 0; pass < 3; pass++) {{ v = {new}; {fill} {use} {free.format('v')} }}",

@@ -154,7 +154,7 @@ def _bound(type_: Type) -> Access:
 def _in_call(program: Program, node: Node) -> Access:
     call = node.parent
     if node not in call.arguments:
-        is_const = call.callee is not None and call.callee.is_const
+        is_const = call.callee is not None and call.callee.is_const and not _has_mutable_members(program, call)
         return Access.READ if call.op != "." or is_const or only_reads_its_object(program, call) else Access.ALIAS
     if call.kind is Kind.CONSTRUCT and (call.callee is None or call.callee.is_implicit):
         return Access.READ
@@ -162,6 +162,13 @@ def _in_call(program: Program, node: Node) -> Access:
     if taken_as is None:
         return Access.READ
     return Access.ALIAS if taken_as.kind is TypeKind.UNKNOWN and not taken_as.spelling else _bound(taken_as)
+
+
+def _has_mutable_members(program: Program, call: Node) -> bool:
+    sources = [source for method in program.targets(call).functions for source in method.unit.sources.values()]
+    return any(
+        source.tokens.after(token, -1).text != ")" for source in sources for token in source.tokens.spelling("mutable")
+    )
 
 
 def only_reads_its_object(program: Program, call: Node) -> bool:
@@ -180,7 +187,7 @@ def only_reads_its_object(program: Program, call: Node) -> bool:
 def _by_tokens(node: Node) -> Access:
     if node.parent.kind is Kind.INIT_LIST:
         return Access.READ if node.parent.type.plain else Access.ALIAS
-    is_simple = node.exact and node.kind is Kind.NAME
+    is_simple = node.exact and node.kind is Kind.NAME and node.parent.parent.kind is not Kind.DECLARATION
     return Access.READ if is_simple and not may_change(node.source.tokens, node.tokens[0]) else Access.ALIAS
 
 

@@ -93,10 +93,18 @@ def require_one_at_a_time(program: Program, buffer: Buffer, group: Group) -> Non
     if repeated is None or not can_repeat(repeated):
         return
     loop = repeated.enclosing(*LOOPS)
-    for holder in buffer.holders:
-        declaration = origin.function.declaration(holder)
-        is_new_each_pass = declaration and loop and loop[0 if loop.kind is Kind.DO else -1].contains(declaration)
-        if is_new_each_pass and not origin.function.has_goto:
+    body = loop[0 if loop.kind is Kind.DO else -1] if loop and not origin.function.has_goto else None
+    declarations = {holder: origin.function.declaration(holder) for holder in buffer.holders}
+    inner = {
+        holder for holder, declaration in declarations.items() if body and declaration and body.contains(declaration)
+    }
+    # A variable that is new in each pass can only get an old buffer from one that is not, before the origin runs.
+    outer_uses = [use for holder in declarations.keys() - inner for use in origin.function.mentions(holder)]
+    can_inherit = any(
+        loop and loop.contains(use) and use.index < origin.index and use is not target for use in outer_uses
+    )
+    for holder, declaration in declarations.items():
+        if holder in inner and not (can_inherit and declaration and declaration.index < origin.index):
             continue
         is_replaced = target is not None and target.kind in (Kind.NAME, Kind.VARIABLE) and target.variable is holder
         reader = None if is_replaced else next_read(holder, origin, group.flow.frees)

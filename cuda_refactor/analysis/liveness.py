@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import TypeKind, Variable
 
 from .flow import step_of, steps_after
 
@@ -18,7 +18,11 @@ def next_read(variable: Variable, after: Node, ignored: Collection[Node] = ()) -
         step = step_of(mention)
         if mention.enclosing(Kind.LAMBDA) is not (declaration.enclosing(Kind.LAMBDA) if declaration else None):
             return mention
-        if mention.parent.is_op(Kind.ASSIGN, "=") and mention.position == 0:
+        if (
+            mention.parent.is_op(Kind.ASSIGN, "=")
+            and mention.position == 0
+            and variable.type.kind is not TypeKind.REFERENCE
+        ):
             if step is mention.parent:
                 overwrites.add(step)
         elif mention.parent.is_op(Kind.UNARY, "&"):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import cast
 
 from cuda_refactor.model.code import ANY_MEMBER, LOOPS, Function, Kind, Node
-from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program, lambda_called
 
 from . import library
@@ -146,7 +146,7 @@ class _Tracer:
             self.flow.escapes.append(Obstacle(reason, span, "pass the -D and -I flags under which that code is built"))
         if declaration and variable.type.scalar.has_destructor and path:
             self.escape(f"`{variable.name}` has a destructor, which may free or keep it", declaration)
-        if declaration and path and (declaration.initialiser or variable in self.function.parameters):
+        if declaration and path and (declaration.initialiser or variable.storage is Storage.PARAMETER):
             source = declaration.initialiser
             is_blank = source is not None and source.kind is Kind.CONSTRUCT and not source.children
             if not is_blank:
@@ -179,7 +179,7 @@ class _Tracer:
             self.follow(parent, ())
         elif parent.kind is Kind.VARIABLE and parent.variable and parent.type.kind is TypeKind.REFERENCE:
             self.hold(parent.variable, ())
-        elif parent.kind is Kind.RETURN and self.function.result.kind is TypeKind.REFERENCE:
+        elif parent.kind is Kind.RETURN and _returns_a_reference(parent):
             self._return(parent, ())
         elif parent.kind in (Kind.CALL, Kind.CONSTRUCT) and not (parent.callee and parent.callee.is_implicit):
             self._call(parent, node, ())
@@ -187,6 +187,9 @@ class _Tracer:
             how = access(self.program, node)
             if how is Access.ALIAS:
                 self.escape("an element is used in a way that is not understood", parent)
+            yields_itself = parent.is_op(Kind.UNARY, "++", "--") or (parent.kind is Kind.ASSIGN and node.position == 0)
+            if yields_itself and not parent.is_statement and access(self.program, parent) is Access.ALIAS:
+                self.escape("an element is used in a way that is not understood", parent.parent)
             self._touch(node, reads=how in (Access.READ, Access.UPDATE), writes=how in (Access.WRITE, Access.UPDATE))
 
     def _touch(self, node: Node, reads: bool, writes: bool) -> None:
@@ -200,6 +203,8 @@ class _Tracer:
             return
         if kind is Kind.RANGE_FOR and position == 1 and parent[0].variable:
             self.hold(parent[0].variable, path[1:])
+        elif _takes_it_unseen(node):
+            self.escape("it is passed to code that is not understood", parent)
         elif kind in _DISCARDS or parent.is_op(Kind.UNARY, "!"):
             return
         elif (kind is Kind.INDEX and position == 0) or parent.is_op(Kind.UNARY, "*"):
@@ -231,8 +236,9 @@ class _Tracer:
             self.flow.frees += [parent] * (path == POINTER)
         elif kind in (Kind.CALL, Kind.CONSTRUCT):
             self._call(parent, node, path)
-        elif kind is Kind.FUNCTION and self.function.is_special:
-            member = node.source.tokens.after(node.source.tokens.before(node.outer.start), -1).text
+        elif kind is Kind.FUNCTION and self.function.is_special and node.kind is not Kind.CONSTRUCT:
+            opener = node.source.tokens.before(node.outer.start)
+            member = node.source.tokens.after(opener, -1).text if opener.text == "(" else ANY_MEMBER
             self.flow.stores.add((_THIS, ("*", f".{member}", *path)))
             self.hold_this(("*", f".{member}", *path))
         else:
@@ -262,6 +268,8 @@ class _Tracer:
             names_the_element = library.library_name(cast[0]) == "malloc" and pointee.kind is not TypeKind.ARRAY
             if path == POINTER and is_retyped and not names_the_element:
                 self.flow.alignment = max(self.flow.alignment, pointee.alignment or HEAP_ALIGNMENT)
+            if len(path) > 1 and pointee.is_arithmetic:
+                self.escape("the variable that holds it is read as a number", cast)
             self.follow(cast, path)
         elif target.kind not in (TypeKind.VOID, TypeKind.BOOL):
             self.escape("its address is turned into a number", cast)
@@ -413,9 +421,8 @@ class _Tracer:
             remedy = "free it in the function that allocates it"
             self.flow.escapes.append(Obstacle(f"it is freed in `{function.name}`", release, remedy))
         for _, returned in summary.returns:
-            others = [statement for statement in function.root.find(Kind.RETURN) if statement.children]
-            if returned and not all(other[0] in summary.carriers or is_null(other[0]) for other in others):
-                self._merges.append((None, partial(_Tracer.follow, node=call, path=returned)))
+            for source in self._other_pointers(call, function) if returned else ():
+                self._merges.append((source, partial(_Tracer.follow, node=call, path=returned)))
             self.follow(call, returned)
         for position, stored in sorted(summary.stores):
             if position == _THIS and call.kind is Kind.CONSTRUCT:
@@ -433,10 +440,14 @@ class _Tracer:
             self.through(argument, path)
 
     def _note_overwrite(self, call: Node, argument: Node, path: Path, function: Function) -> None:
-        """A callee can put into our holder what it was given, allocates, or finds in a global."""
         self.flow.overwrites_holder = True
         is_lvalue = argument.kind in (Kind.NAME, Kind.MEMBER) and not (len(path) > 1 and path[0] == "*")
         follow = partial(_Tracer.store, target=argument) if is_lvalue else partial(_Tracer.through, pointer=argument)
+        for source in self._other_pointers(call, function):
+            self._merges.append((source, partial(follow, path=path)))
+
+    def _other_pointers(self, call: Node, function: Function) -> list[Node | None]:
+        """What a callee can return or store besides ours: what it is given, or None for what it allocates or finds."""
         nodes = [node for reached in self.program.reach(function).functions for node in reached.nodes]
         has_own_pointers = any(
             node.kind is Kind.NEW
@@ -444,9 +455,7 @@ class _Tracer:
             or (node.variable and not node.variable.is_automatic and not node.variable.type.is_arithmetic)
             for node in nodes
         )
-        sources = [other for other in call.children if not type_of(other).is_arithmetic]
-        for source in [None] if has_own_pointers else sources:
-            self._merges.append((source, partial(follow, path=path)))
+        return [None] if has_own_pointers else [other for other in call.children if not type_of(other).is_arithmetic]
 
     def _library_call(self, call: Node, argument: Node, path: Path) -> None:
         name = call.name or (call.callee.name if call.callee else "")
@@ -502,6 +511,23 @@ class _Tracer:
             self.follow(call, POINTER)
         else:
             self.escape(f"it is passed to `{name}`, which may keep it or hand it to another thread", call)
+
+
+def _takes_it_unseen(node: Node) -> bool:
+    """The value of a statement expression, or of a capture like `[q = p]`."""
+    parent, tokens = node.parent, node.source.tokens
+    if parent.kind is Kind.LAMBDA:
+        before = tokens.before(node.outer.start)
+        return (tokens.after(before, -1) if before.text == "&" else before).text not in ("[", ",")
+    return parent.kind is Kind.BLOCK and parent.parent.kind is Kind.OPAQUE and node is parent[-1]
+
+
+def _returns_a_reference(statement: Node) -> bool:
+    closure = statement.enclosing(Kind.LAMBDA)
+    if closure is None:
+        return statement.function.result.kind is TypeKind.REFERENCE
+    head = [token.text for token in closure.source.tokens.between(closure.span.start, closure[-1].span.start)]
+    return "->" in head and not {"&", "&&", "decltype"}.isdisjoint(head[head.index("->") :])
 
 
 def only_value(program: Program, function: Function, variable: Variable) -> Node | None:

@@ -163,7 +163,7 @@ class Reaching:
             rest = fields[len(_fields_of(inside[0])) :]
             if len(_fields_of(inside[0])) <= len(fields):
                 return self.frame.field(statement[1], rest) if rest else self.frame.value(statement[1])
-        elif is_simple and _fields_of(inside[0]) == fields and (type_of(inside[0]).size or 0) >= 4:
+        elif is_simple and not fields and not _fields_of(inside[0]) and (type_of(inside[0]).size or 0) >= 4:
             operator = statement.op[-1] if statement.op in STEPS else statement.op[:-1]
             if operator in ("+", "-", "*", "/", "%", "<<", ">>", "&", "|"):
                 amount = Poly(1) if statement.op in STEPS else self.frame.value(statement[1])

@@ -93,13 +93,16 @@ class TypeTable:
             for field in record.get_fields()
             for child in field.get_children()
         )
+        has_references = any(_KINDS.get(_kind(field.type)) is TypeKind.REFERENCE for field in record.get_fields())
         return replace(
             lowered,
-            plain=not (has_destructor or constructs or initialises) and all(part.plain for part in parts),
+            plain=not (has_destructor or constructs or initialises or has_references)
+            and all(part.plain for part in parts),
             has_destructor=has_destructor,
             has_allocator=any(part.has_allocator for part in parts)
             or any(method.spelling.startswith(("operator new", "operator delete")) for method in methods),
-            is_union=declaration.kind == CursorKind.UNION_DECL,
+            is_union=declaration.kind == CursorKind.UNION_DECL
+            or any(p.is_union and "(anonymous" in p.canonical for p in parts),
         )
 
     def _parts(self, record: cindex.Type) -> list[Type]:

@@ -1,0 +1,53 @@
+"""Ways for a buffer to be used after, or apart from, where the analysis first sees it."""
+
+import pytest
+
+HEAD = """\
+__device__ int *kept;
+struct Braced { int *p; __device__ Braced(int *x) : p{x} {} };
+struct Derived : Braced { __device__ Derived(int *x) : Braced(x) {} };
+struct Reference { int &r; };
+struct Either { union { int *a; int *b; }; };
+struct Sizes { union { int n; int m; }; };
+struct Growing { mutable int n; __device__ void grow() const { n *= 8; } };
+struct Pair { int n; };
+struct Bits { unsigned n : 3; };
+__device__ int *choose(int *a, int *b, int c) { return c ? a : b; }
+"""
+NEW = "int *p = new int[4]; "
+LOOP = "int *now = 0; for (int k = 0; k < *o; k++) {{ {} now = new int[4]; now[0] = k; {} }}"
+SIZED = " int *p = new int[n]; *o = p[*o];"
+STAYS = [
+    LOOP.format("int *old = now;", "if (old) o[k] = old[0]; delete[] old;"),
+    LOOP.format("int &old = now ? now[0] : *o;", "old = 1;"),
+    NEW + "auto f = [q = p] { delete[] q; }; f();",
+    NEW + "Braced b(p); kept = b.p;",
+    NEW + "Derived d(p); kept = d.p;",
+    NEW + "kept = ({ p[1] = 2; p; });",
+    NEW + "int &r = ++p[0]; kept = &r;",
+    NEW + "kept = &(p[0] = 2);",
+    NEW + "Reference r{p[0]}; kept = &r.r;",
+    NEW + "auto f = [&]() -> int & { return p[0]; }; kept = &f();",
+    NEW + "Either e; e.a = p; kept = e.b;",
+    NEW + "*(long long *)o = *(long long *)&p;",
+    NEW + "delete[] choose(p, kept, *o);",
+    NEW + "auto f = [](int *s) { delete[] s; }; f(p); f(kept);",
+    "Sizes s; s.n = 4; s.m = *o; int n = s.n;" + SIZED,
+    "Growing g; g.n = 4; g.grow(); int n = g.n;" + SIZED,
+    "Pair c; c.n = 4; auto &[m] = c; m = *o; int n = c.n;" + SIZED,
+    "Bits b; b.n = 0; b.n--; int n = b.n + 2;" + SIZED,
+]
+GOES = [
+    LOOP.format("delete[] now;", "o[k] = now[0];"),
+    LOOP.format("int *same;", "same = now; o[k] = same[0];"),
+    NEW + "auto f = [p, &o] { *o = p[*o]; }; f();",
+    NEW + "*o = (p[0] = 2) + ++p[1];",
+]
+
+
+@pytest.mark.parametrize("code", STAYS + GOES)
+def test_only_private_buffers_leave_the_heap(project, code):
+    project.write("a.cu", f"{HEAD}__global__ void k(int *o) {{ {code} }}\nvoid run(int *o) {{ k<<<1, 1>>>(o); }}\n")
+    result = project.analyse()
+    assert result.files[0].problems == ()
+    assert [finding.status for finding in result.findings] == ["safe" if code in GOES else "declined"]
