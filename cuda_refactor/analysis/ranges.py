@@ -233,6 +233,8 @@ class Ranges:
             return
         if right.only(keep) and not left.only(keep) and (bound := self.upper_bound(left, keep)) is not None:
             yield 1, operation(atom.name, [bound, right], atom.type)
+            if bound.atoms:
+                return
         yield 1, left
 
 

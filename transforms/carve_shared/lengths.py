@@ -2,13 +2,14 @@
 
 import ast
 from dataclasses import dataclass, field
+from itertools import islice, product
 
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.expressing import expressed
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.analysis.shared_accesses import SharedArray
-from cuda_refactor.analysis.shared_extents import extents, given_bytes
+from cuda_refactor.analysis.shared_extents import extents, given_bytes, surplus_is_at_least
 from cuda_refactor.analysis.shared_memory import is_dynamic_array, shared_variables
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly, builtin, operation, total
@@ -21,6 +22,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project import annotations
 from cuda_refactor.project.source import Span
 
+_MAX_CHOICES = 64
 _DIMENSIONS = [f"{vector}.{axis}" for vector in ("blockDim", "gridDim") for axis in "xyz"]
 
 
@@ -43,7 +45,20 @@ class Lengths:
             if (size := self._annotated(array)) is not None or (size := self._inferred(array)) is not None:
                 self.sizes[array] = size
         unknown = [array for array in self.arrays if array not in self.sizes]
+        if not unknown:
+            self._prefer_what_launches_pay()
         self.sizes |= {array: self._from_launches(array, unknown) for array in unknown}
+
+    def _prefer_what_launches_pay(self) -> None:
+        """A store under `i < n` is bounded both by `n` and by the block. A choice that fits needs no more bytes."""
+        frames = [frame for _, frame in self._launch_frames()]
+        options = [
+            [size, *extents(array)] if self._annotated(array) is None else [size] for array, size in self.sizes.items()
+        ]
+        for choice in islice(product(*options), _MAX_CHOICES):
+            if surplus_is_at_least(frames, total(choice)):
+                self.sizes = dict(zip(self.sizes, choice, strict=True))
+                return
 
     def unit(self, array: SharedArray) -> Poly:
         frames = [access.frame for access in array.accesses if access.frame.function is array.users[0][0]]

@@ -55,6 +55,21 @@ class Fill:
         later = [change for change in changes if any(part.contains(change) for part in self.stretch.between(node))]
         return all(change.parent.op in _INCREMENTS for change in later)
 
+    def is_the_same_in(self, outer: Node) -> bool:
+        """Whether every pass of a loop around the fill stores the same elements."""
+        stretch = self.stretch
+        for slot in self.slots:
+            loops = [counted_loop(stretch.array.frame, loop) for loop in slot.loops]
+            if self.counter or not _always_stores(stretch, slot) or not all(loops):
+                return False
+            counters = {loop.counter for loop in loops if loop}
+            values = [slot.index, *(value for loop in loops if loop for value in (loop.first, loop.last, loop.step))]
+            if not all(
+                atom in counters or is_invariant(atom.poly, outer) for value in values for atom in value.leaves()
+            ):
+                return False
+        return True
+
     def covers(self, low: Poly, high: Poly) -> bool:
         """Whether every element from `low` to `high` is stored in each pass."""
         frame, stretch = self.stretch.array.frame, self.stretch

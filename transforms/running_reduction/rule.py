@@ -116,7 +116,8 @@ def _require_plain_stretch(stretch: Stretch, reducers: list[Reducer]) -> None:
 def _require_no_old_values(fill: Fill, reductions: list[Reduction]) -> None:
     """Reading an element that was never stored is an error, unless it is zeroed or left from an earlier pass."""
     array, block = fill.stretch.array, fill.stretch.block
-    outlives_a_pass = any(node.kind in LOOPS and not node.contains(array.declaration) for node in block.ancestors())
+    outer = [node for node in block.ancestors() if node.kind in LOOPS and not node.contains(array.declaration)]
+    outlives_a_pass = bool(outer)
     if not array.is_zeroed and not outlives_a_pass:
         return
     for slot in fill.slots if outlives_a_pass else ():
@@ -127,6 +128,8 @@ def _require_no_old_values(fill: Fill, reductions: list[Reduction]) -> None:
             or array.is_zeroed
         ):
             raise Obstacle("an element may build on its value from an earlier pass", first)
+    if not array.is_zeroed and fill.is_the_same_in(outer[-1]):
+        return
     for reduction in reductions:
         seeds = [(reduction.seed.index,) * 2] if reduction.seed else []
         if not all(fill.covers(*ends) for ends in [(reduction.low.index, reduction.high.index), *seeds]):
