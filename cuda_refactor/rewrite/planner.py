@@ -60,7 +60,12 @@ class _Planner:
         return _PREFERENCE[finding.status], finding.is_inapplicable, self.ranks[finding.rule], finding.span
 
     def _files(self, fixes: list[Fix]) -> dict[str, SourceFile]:
-        return edited_files(self.program.tree, compose(self.program, fixes))
+        try:
+            return edited_files(self.program.tree, compose(self.program, fixes))
+        except Obstacle:
+            raise
+        except Exception as error:  # a fault in composing one fix must not cost the user the others
+            raise Obstacle(f"the fix was withdrawn after an internal error: {error!r}") from error
 
     def _failures(self, accepted: list[Fix], candidates: list[Fix]) -> dict[Fix, Obstacle]:
         """The candidates that cannot join the accepted fixes, found by halving."""

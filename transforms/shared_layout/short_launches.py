@@ -27,6 +27,8 @@ from cuda_refactor.program.program import Program
 from ..launch_bytes import change_for, needs_opt_in
 from .naming import NAME
 
+_DIVISIBLE = 1024 * 3 * 5 * 7
+
 
 def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
     stores = [store for array in arrays for store in array.writes if runs_in_every_launch(store)]
@@ -61,11 +63,23 @@ def _shortfall(frame: Frame, store: SharedAccess) -> str | None:
         return f"it passes none, and {where} stores there"
     unit = at_launch(frame, store.size).in_this_build()
     counts_elements = not any(atom.is_sizeof for atom in given.leaves()) and (unit.constant or 0) > 1
-    if counts_elements and any(end.in_this_build() == given.in_this_build() * unit for end in ends):
+    if counts_elements and any(_agree(end, given * unit) for end in ends):
         return f"it passes a number of elements where bytes are due, for {where}"
+    for size in (atom for atom in given.atoms if atom.is_sizeof and (atom.value or 0) < (unit.constant or 0)):
+        count = given.divided(size.poly)
+        if count is not None and size.value and any(_agree(end, count * unit) for end in ends):
+            return f"it multiplies by `{size.name}`, but {where} stores wider elements"
     if ends and _reaches_its_bound(store) and all(is_never_negative(frame, end - given - 1) for end in ends):
         return f"{where} needs {render(ends_of(store)[0])} bytes"
     return None
+
+
+def _agree(left: Poly, right: Poly) -> bool:
+    """Equal wherever divisions come out even, as `2 * (n / 2)` and `n` are."""
+    left, right = left.in_this_build(), right.in_this_build()
+    unknowns = sorted({*left.leaves(), *right.leaves()})
+    values = {atom: _DIVISIBLE * (position + 2) ** 3 for position, atom in enumerate(unknowns)}
+    return left.replace(values.get) == right.replace(values.get)
 
 
 def _is_skipped(launch: Frame, store: SharedAccess) -> bool:
