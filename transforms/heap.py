@@ -1,20 +1,33 @@
 """Checks and edits that all rules need when they take a buffer off the heap."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 
 from cuda_refactor.analysis.access import is_null, strip_casts
-from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
-from cuda_refactor.analysis.buffers import Group, require_no_overrun, require_one_at_a_time
+from cuda_refactor.analysis.allocations import Allocation, Form, name_of, read_allocation
+from cuda_refactor.analysis.buffers import Group, groups, require_no_overrun, require_one_at_a_time
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.loops import counted_loop
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.findings.finding import Finding, declined
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.names import substitute, words
 from cuda_refactor.program.program import Program
+
+
+def check_groups(
+    rule: str, program: Program, function: Function, rewrite: Callable[[Group], list[Finding]]
+) -> Iterator[Finding]:
+    """Where `rewrite` meets an obstacle, every buffer of that group is declined for it."""
+    for group in groups(program, function):
+        try:
+            yield from rewrite(group)
+        except Obstacle as obstacle:
+            for buffer in group.buffers:
+                yield declined(rule, buffer.origin, f"`{name_of(buffer.target)}` stays on the device heap", obstacle)
 
 
 def read_group(program: Program, group: Group) -> list[Allocation]:

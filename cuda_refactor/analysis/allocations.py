@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.model.types import BYTE, Type, TypeKind, Variable
 from cuda_refactor.project.tokens import Token
 
 from .access import strip_casts, type_of
@@ -13,8 +13,6 @@ from .obstacles import Obstacle
 from .render import parenthesised
 from .symbolic import Poly, operation
 from .values import Frame
-
-BYTE = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
 
 
 class Form(Enum):

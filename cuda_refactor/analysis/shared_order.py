@@ -70,8 +70,7 @@ def _widened(node: Node, *ends: Node) -> Node:
 
 
 def _has_barrier(frame: Frame, call: Node) -> bool:
-    program = frame.program
-    reached = [f for target in program.targets(call).functions for f in program.reach(target).functions]
+    reached = frame.program.run_by(call)
     return any(map(library.is_barrier, [call, *(inner for function in reached for inner in function.calls)]))
 
 

@@ -44,7 +44,7 @@ def _of(frame: Frame, node: Node, variables: dict[Variable, Varies]) -> Varies:
 
 def _depends_on_arguments_alone(frame: Frame, call: Node) -> bool:
     program = frame.program
-    reached = [f for target in program.targets(call).functions for f in program.reach(target).functions]
+    reached = program.run_by(call)
     calls = [call, *(inner for function in reached for inner in function.calls)]
     is_known = all(
         program.targets(c).complete and not (library.library_name(c) and not library.is_pure(c.name)) for c in calls

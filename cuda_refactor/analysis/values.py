@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
+from cuda_refactor.model.types import BYTE, Storage, Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
 from cuda_refactor.program.names import substitute, words
 from cuda_refactor.program.program import Program
@@ -18,7 +18,6 @@ from .templates import Binding, bind, explicit_arguments
 
 _MAX_DEPTH = 80
 _AXES = ("x", "y", "z")
-_PADDING = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
 
 
 class Frame:
@@ -216,7 +215,7 @@ class Frame:
     def _call(self, call: Node) -> Poly | None:
         name, arguments = library.library_name(call), call.arguments
         if library.aligns_pointer(call):
-            return self.value(call[0]) + self.opaque(call, _PADDING)
+            return self.value(call[0]) + self.opaque(call, BYTE)
         if len(arguments) == 2 and not any(type_of(argument).kind is TypeKind.FLOAT for argument in arguments):
             operands = [self.value(argument) for argument in arguments]
             if name in library.MINIMA + library.MAXIMA:

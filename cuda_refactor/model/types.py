@@ -79,6 +79,7 @@ class Type:
 
 
 UNKNOWN_TYPE = Type(TypeKind.UNKNOWN, "", "", plain=False)
+BYTE = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
 
 
 class Storage(Enum):

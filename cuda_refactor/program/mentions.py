@@ -63,9 +63,6 @@ class Mentions:
     def hidden(self, variable: Variable) -> list[Span]:
         return [self.function.source.span(use) for _, _, use in self._in_scope(variable)]
 
-    def hidden_name(self, name: str) -> list[Span]:
-        return [self.function.source.span(use) for _, _, use in self._unaccounted(name)]
-
     def may_change_unseen(self, variable: Variable) -> bool:
         return any(may_change(home.tokens, word) for home, word, _ in self._in_scope(variable))
 

@@ -72,6 +72,11 @@ class Program:
             self._reach[function] = Reach(tuple(functions), tuple(unknown), tuple(recursive))
         return self._reach[function]
 
+    def run_by(self, *calls: Node) -> list[Function]:
+        """The user's functions that these calls can run, directly or not."""
+        targets = (target for call in calls for target in self.targets(call).functions)
+        return [function for target in targets for function in self.reach(target).functions]
+
     def _closure(self, functions: list[Function]) -> list[Function]:
         seen = set(functions)
         for current in functions:

@@ -15,10 +15,9 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, TokenKind
 
-from .signatures import append_items
+from .signatures import LINE_LIMIT, append_items
 
 _CONFIGURATION = (("dim3", "grid"), ("dim3", "block"), ("size_t", "bytes"), ("cudaStream_t", "stream"))
-_LINE_LIMIT = 120
 
 
 def editable(launch: Launch, kernel: Function) -> LaunchSyntax:
@@ -245,12 +244,12 @@ class LaunchEditor:
     def _bytes_edit(self, gap: Span, given: tuple[Span, ...], text: str) -> Edit:
         """`gap` runs from the block's size to the end of the byte count. A long count gets lines of its own."""
         source, start = self.source, self.syntax.whole.start
-        fits = len(source.line(gap.end)) - (gap.end - gap.start) + len(text) <= _LINE_LIMIT
+        fits = len(source.line(gap.end)) - (gap.end - gap.start) + len(text) <= LINE_LIMIT
         if self.syntax.macro or fits or (given and source.text[gap.start : given[0].start].strip() != ","):
             return Edit(given[0], text) if given else Edit(gap, f", {text}")
         indent = source.indentation(start)
         line_break = "\n" + indent + ("\t" if "\t" in indent else "    ") * (1 + self.hoist)
-        if len(line_break) + len(text) > _LINE_LIMIT:
+        if len(line_break) + len(text) > LINE_LIMIT:
             text = text.replace(f" + {RUNTIME}", f" +{line_break}    {RUNTIME}")
         return Edit(gap, f",{line_break}{text}")
 

@@ -8,7 +8,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token
 
-_LINE_LIMIT = 120
+LINE_LIMIT = 120
 
 
 def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
@@ -20,14 +20,14 @@ def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
     if last.directive != closer.directive:
         raise Obstacle("a list to extend ends with a preprocessor line", source.span(closer))
     text = "".join(f", {item}" for item in items)
-    if closer.directive >= 0 or len(source.line(last.start)) + len(text) <= _LINE_LIMIT:
+    if closer.directive >= 0 or len(source.line(last.start)) + len(text) <= LINE_LIMIT:
         return insert(source.path, last.end, text)
     indent = source.indentation(last.start)
     if source.line_number(opener.start) == source.line_number(last.start):
         indent += " " * (opener.end - source.line_start(opener.start) - len(indent))
     lines: list[str] = []
     for item in items:
-        if lines and len(indent) + len(lines[-1]) + len(item) + 4 <= _LINE_LIMIT:
+        if lines and len(indent) + len(lines[-1]) + len(item) + 4 <= LINE_LIMIT:
             lines[-1] += f", {item}"
         else:
             lines.append(item)

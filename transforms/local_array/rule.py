@@ -9,7 +9,6 @@ from cuda_refactor.analysis.buffers import (
     defects,
     doubt_about_elements,
     group_origins,
-    groups,
     require_one_at_a_time,
     require_private,
     row_index,
@@ -20,13 +19,21 @@ from cuda_refactor.analysis.pointers import POINTER, Flow
 from cuda_refactor.analysis.templates import concrete_types
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit, surround
-from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.findings.requests import ParameterRequest, RegistersRequest, Request
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.program.program import Program
 
-from ..heap import null_assignments, portable_element_text, read_group, remove_null_checks, remove_releases, use_pointer
+from ..heap import (
+    check_groups,
+    null_assignments,
+    portable_element_text,
+    read_group,
+    remove_null_checks,
+    remove_releases,
+    use_pointer,
+)
 from .length import Length, bound_of, length_of
 from .storage import anchor_of, as_array, can_become_array, storage_declaration
 
@@ -34,12 +41,7 @@ NAME = "local-array"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    for group in groups(program, function):
-        try:
-            yield from _Rewrite(program, group).findings()
-        except Obstacle as obstacle:
-            for buffer in group.buffers:
-                yield declined(NAME, buffer.origin, f"`{name_of(buffer.target)}` stays on the device heap", obstacle)
+    return check_groups(NAME, program, function, lambda group: _Rewrite(program, group).findings())
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.access import Access, access
+from cuda_refactor.analysis.access import Access, access, is_dereference
 from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
 from cuda_refactor.analysis.buffers import doubt_about_elements, groups, require_no_overrun, require_private
 from cuda_refactor.analysis.effects import side_effect
@@ -134,13 +134,13 @@ class Stretch:
         """From the first store up to the statement that holds `last`, which is included."""
         return self.block.children[self.first.position : self.block.child_towards(last).position + 1]
 
-    def is_steady(self, expression: Node, ignored: set[Variable] | None = None) -> bool:
+    def is_steady(self, expression: Node) -> bool:
         """Whether an expression of the array's function has the same meaning and value at every store."""
         frame, statements = self.array.frame, self.between(expression)
         for node in expression.walk():
-            if node.variable and node.variable not in (ignored or ()) and not self._holds_still(node, statements):
+            if node.variable and not self._holds_still(node, statements):
                 return False
-            if node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->"):
+            if is_dereference(node):
                 return False
         return side_effect(frame.program, expression) is None and not reads_memory_in_calls(frame, expression)
 
@@ -162,17 +162,10 @@ class Stretch:
 
 
 def reads_memory_in_calls(frame: Frame, expression: Node) -> bool:
-    program = frame.program
-    callees = [
-        f
-        for call in expression.find(Kind.CALL)
-        for target in program.targets(call).functions
-        for f in program.reach(target).functions
-    ]
+    callees = frame.program.run_by(*expression.find(Kind.CALL))
     return any(
-        node.kind in (Kind.INDEX, Kind.THIS)
-        or node.is_op(Kind.UNARY, "*")
-        or node.is_op(Kind.MEMBER, "->")
+        is_dereference(node)
+        or node.kind is Kind.THIS
         or (
             node.variable is not None
             and node.variable.storage is not Storage.TEMPLATE

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cuda_refactor.analysis import library
-from cuda_refactor.analysis.access import STEPS, root_variable, type_of, whole_use
+from cuda_refactor.analysis.access import STEPS, is_dereference, root_variable, type_of, whole_use
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.loops import CountedLoop
 from cuda_refactor.analysis.values import Frame
@@ -75,8 +75,9 @@ class LoopBody:
             ):
                 return False
         for node in body.walk():
-            is_memory = node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->")
-            if (is_memory and node not in elements) or (node.names(self.subject) and node.parent not in elements):
+            if (is_dereference(node) and node not in elements) or (
+                node.names(self.subject) and node.parent not in elements
+            ):
                 return False
             if node.is_statement and node.kind not in _STRUCTURE and node not in self.updates:
                 return False
@@ -100,9 +101,8 @@ class LoopBody:
         return all("+" in (update[1].op if update.op == "=" else update.op) for update in self.updates)
 
     def _with_callees(self, body: Node) -> list[Node]:
-        program = self.frame.program
-        targets = [target for call in body.find(Kind.CALL) for target in program.targets(call).functions]
-        return body.walk() + [node for target in targets for f in program.reach(target).functions for node in f.nodes]
+        callees = self.frame.program.run_by(*body.find(Kind.CALL))
+        return body.walk() + [node for callee in callees for node in callee.nodes]
 
     @property
     def may_contract(self) -> bool:

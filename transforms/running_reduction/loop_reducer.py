@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cuda_refactor.analysis.access import strip_copies, type_of, whole_use
+from cuda_refactor.analysis.access import is_dereference, strip_copies, type_of, whole_use
 from cuda_refactor.analysis.flow import escapes_from
 from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -122,8 +122,7 @@ class LoopReducer:
         while pending:
             node = pending.pop()
             if any(name.variable in own for name in node.walk()) or node.is_statement:
-                is_load = node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->")
-                if is_load and not node[0].names(body.subject):
+                if is_dereference(node) and not node[0].names(body.subject):
                     return False
                 pending += node.children
             elif (self.call is None and not fill.stretch.is_steady(node)) or (

@@ -1,27 +1,22 @@
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.allocations import name_of
-from cuda_refactor.analysis.buffers import Group, defects, groups
+from cuda_refactor.analysis.buffers import Group, defects
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.render import RUNTIME, render
 from cuda_refactor.analysis.shared_memory import may_use_dynamic, require_size_unobserved
-from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.requests import Memory, RegionRequest
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
+from ..heap import check_groups
 from ..regions import Sites, launch_doubt, size_sites
 
 NAME = "shared-slice"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    for group in groups(program, function):
-        try:
-            yield from _rewrite(program, function, group)
-        except Obstacle as obstacle:
-            for buffer in group.buffers:
-                yield declined(NAME, buffer.origin, f"`{name_of(buffer.target)}` stays on the device heap", obstacle)
+    return check_groups(NAME, program, function, lambda group: _rewrite(program, function, group))
 
 
 def _rewrite(program: Program, function: Function, group: Group) -> list[Finding]:

@@ -3,30 +3,24 @@ from dataclasses import replace
 from functools import partial
 
 from cuda_refactor.analysis.access import Access, access, changes, parameter_type, whole_use
-from cuda_refactor.analysis.allocations import name_of
-from cuda_refactor.analysis.buffers import Group, defects, groups
+from cuda_refactor.analysis.buffers import Group, defects
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert, surround
-from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.requests import Memory, RegionRequest
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
-from ..heap import guard_releases, tested_for_null, use_pointer
+from ..heap import check_groups, guard_releases, tested_for_null, use_pointer
 from ..regions import Site, Sites, launch_doubt, size_sites
 
 NAME = "workspace"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    for group in groups(program, function):
-        try:
-            yield from _rewrite(program, group)
-        except Obstacle as obstacle:
-            for buffer in group.buffers:
-                yield declined(NAME, buffer.origin, f"`{name_of(buffer.target)}` stays on the device heap", obstacle)
+    return check_groups(NAME, program, function, lambda group: _rewrite(program, group))
 
 
 def _rewrite(program: Program, group: Group) -> list[Finding]:
