@@ -91,3 +91,10 @@ def test_rows_below_zero_get_no_storage(project):
     body = "int *rows[5], **m = rows + 2;\nfor (int i = -2; i <= 2; i++) m[i] = new int[2];\n*out = m[-2][0];"
     project.write("a.cu", f"__global__ void k(int *out) {{\n{body}\n}}\n")
     assert project.outcomes() == [("local-array", "declined")]
+
+
+def test_a_variable_named_f_is_not_a_zero(project):
+    fill = "int a[2] = {f, f};\nfor (int i = 0; i < 2; i++) a[i] += in[i];"
+    reducer = "int m = 0;\nfor (int i = 0; i < 2; i++) m = max(m, a[i]);"
+    project.write("a.cu", f"__device__ int top(const int *in, int f) {{\n{fill}\n{reducer}\nreturn m;\n}}\n")
+    assert project.outcomes() == [("running-reduction", "declined")]

@@ -77,7 +77,9 @@ def _on_stack(frame: Frame, declaration: Node, variable: Variable) -> Array | No
         values = None
     if values is not None and values.kind is not Kind.INIT_LIST:
         return None
-    is_zeroed = values is not None and all(value.text.rstrip("fF.0") == "" for value in values.children)
+    is_zeroed = values is not None and all(
+        not value.find(Kind.NAME) and value.text.rstrip("fF.0") == "" for value in values.children
+    )
     if values is not None and not is_zeroed and len(values.children) != (variable.type.count or len(values.children)):
         return None
     sizes = [child for child in declaration.children if child is not declaration.initialiser]
