@@ -1,55 +1,26 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import json
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.version import VERSION
 
+from .apply import apply
 from .options import Format, FormatOption, Request, with_common_options
+from .running import ERROR, FOUND, finish, run_analysis, show
+from .verify import verify
 
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from cuda_refactor.engine.analyse import Result
-
-_FOUND, _ERROR, _INCONCLUSIVE = 1, 2, 3
 app = typer.Typer(
     help="Rewrites how CUDA kernels use memory. Flags after `--` are nvcc's.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-def _show(lines: "Iterable[Text]", stderr: bool = False) -> None:
-    from rich.console import Console
-
-    console = Console(stderr=stderr, soft_wrap=True, highlight=False)
-    for line in lines:
-        console.print(line)
-
-
-def _analyse(request: Request) -> "Result":
-    from cuda_refactor.engine.analyse import analyse
-    from cuda_refactor.report.text import file_lines
-
-    result = analyse(request.paths, request.settings)
-    _show(file_lines(result), stderr=True)
-    return result
-
-
-def _finish(result: "Result", verb: str, status: int = 0) -> None:
-    from cuda_refactor.report.text import summary_lines
-
-    _show(summary_lines(result, verb), stderr=True)
-    raise typer.Exit(_ERROR if result.has_failures else status)
 
 
 def _print_version(wanted: bool) -> None:
@@ -74,12 +45,12 @@ def check(request: Request, output_format: FormatOption = Format.TEXT) -> None:
     from cuda_refactor.report.json_report import findings_as_json
     from cuda_refactor.report.text import finding_lines
 
-    result = _analyse(request)
+    result = run_analysis(request)
     if output_format is Format.JSON:
         print(findings_as_json(result))
     else:
-        _show(line for finding in result.findings for line in finding_lines(result, finding))
-    _finish(result, "Can fix", _FOUND if any(finding.fix for finding in result.findings) else 0)
+        show(line for finding in result.findings for line in finding_lines(result, finding))
+    finish(result, "Can fix", FOUND if any(finding.fix for finding in result.findings) else 0)
 
 
 @app.command()
@@ -89,7 +60,7 @@ def diff(
     output: Annotated[Path | None, typer.Option("-o", "--output", help="Write the diff to this file.")] = None,
 ) -> None:
     """Print one unified diff. Touches no source."""
-    result = _analyse(request)
+    result = run_analysis(request)
     if output is None:
         sys.stdout.buffer.write(result.diff())
         sys.stdout.flush()
@@ -105,52 +76,11 @@ def diff(
             "note: the diff has paths outside this folder; run from a folder above them for `git apply`",
             file=sys.stderr,
         )
-    _finish(result, "In the diff")
+    finish(result, "In the diff")
 
 
-@app.command()
-@with_common_options
-def apply(request: Request) -> None:
-    """Make the edits of `diff` in place."""
-    from cuda_refactor.patch.write import write_changes
-
-    result = _analyse(request)
-    write_changes(result.changes)
-    _finish(result, "Fixed")
-
-
-@app.command()
-@with_common_options
-def verify(
-    request: Request,
-    output_format: FormatOption = Format.TEXT,
-    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds that one run of a program may take.")] = 120,
-    patch: Annotated[typer.FileBinaryRead | None, typer.Option(help="Verify this diff instead of the tool's.")] = None,
-) -> None:
-    """Build and run before and after. Exits with 0 if proven, 1 if refuted, 3 if inconclusive."""
-    from cuda_refactor.report.text import printable
-    from cuda_refactor.verify import compare
-
-    result = _analyse(request)
-    judgements = compare.verify(result, timeout, patch.read() if patch else None)
-    if output_format is Format.JSON:
-        print(json.dumps({"version": 1, "programs": [vars(judgement) for judgement in judgements]}, indent=2))
-    else:
-        for judgement in judgements:
-            print(printable(f"{judgement.program}: {judgement.verdict}: {judgement.cause}"))
-    verdicts = {judgement.verdict for judgement in judgements}
-    status = (
-        _FOUND
-        if compare.Verdict.DIFFERENT in verdicts
-        else 0
-        if verdicts == {compare.Verdict.VERIFIED}
-        else _INCONCLUSIVE
-    )
-    if not judgements:
-        print("There is no change to verify.", file=sys.stderr)
-    if patch:
-        raise typer.Exit(_ERROR if result.has_failures else status)
-    _finish(result, "In the patch", status)
+app.command()(apply)
+app.command()(verify)
 
 
 @app.command()
@@ -174,7 +104,7 @@ def doctor() -> None:
     for diagnosis in diagnose():
         print(f"{diagnosis.part:10}{'ok' if diagnosis.works else 'missing':9}{diagnosis.detail}")
         can_analyse &= diagnosis.works or diagnosis.is_for_verify_only
-    raise typer.Exit(0 if can_analyse else _ERROR)
+    raise typer.Exit(0 if can_analyse else ERROR)
 
 
 def main() -> None:
@@ -186,4 +116,4 @@ def main() -> None:
         app(arguments[:split], prog_name="cuda-refactor", obj=arguments[split + 1 :])
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(_ERROR)
+        sys.exit(ERROR)

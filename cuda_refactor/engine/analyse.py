@@ -1,72 +1,42 @@
 """The pipeline: paths in, findings and changes out."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 
-from cuda_refactor.findings.finding import Finding, Rule
+from cuda_refactor.findings.finding import Finding
 from cuda_refactor.model.code import Function, Unit
-from cuda_refactor.patch.diff import FileChange, unified_diff
-from cuda_refactor.program.program import Program
+from cuda_refactor.patch.diff import FileChange
 from cuda_refactor.project import annotations
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.settings import Settings
-from cuda_refactor.project.source import Span
+from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import CODE_SUFFIXES, CUDA_SUFFIXES, Tree, search_root, walk
-from cuda_refactor.rewrite.planner import plan
 
-from .recheck import Recheck
-from .rules import selected_rules
-from .units import Units
+from .analyser import Analyser
+from .grouping import connected
+from .result import FileReport, FileState, Patch, Result
 
+__all__ = ["FileReport", "FileState", "Result", "Settings", "analyse"]
 _MAX_PROBLEMS = 20
 
 
-class FileState(StrEnum):
-    OK = "ok"
-    PARTIAL = "partial"
-    FAILED = "failed"
-
-
-@dataclass(frozen=True)
-class FileReport:
-    path: str
-    state: FileState
-    problems: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Result:
-    findings: tuple[Finding, ...]
-    files: tuple[FileReport, ...]
-    changes: tuple[FileChange, ...]
-    settings: Settings
-    working_dir: Path
-    tree: Tree = field(repr=False)
-
-    @property
-    def has_failures(self) -> bool:
-        return any(file.state is FileState.FAILED for file in self.files)
-
-    def diff(self) -> bytes:
-        return unified_diff(self.changes, self.working_dir)
-
-    def relative(self, path: str) -> str:
-        return os.path.relpath(path, self.working_dir)
-
-
-def analyse(paths: Sequence[str | Path], settings: Settings | None = None, working_dir: Path | None = None) -> Result:
+def analyse(
+    paths: Sequence[str | Path],
+    settings: Settings | None = None,
+    working_dir: Path | None = None,
+    *,
+    overlay: Mapping[str, SourceFile] | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Result:
     """Touches no file. Raises `UserError` for bad settings; a bad file only gets a `failed` report."""
     settings, working_dir = settings or Settings(), (working_dir or Path.cwd()).resolve()
-    rules = selected_rules(settings)
     given = [Path(os.path.realpath(working_dir / path)) for path in paths]
-    tree = Tree(tuple(dict.fromkeys(search_root(path, working_dir) for path in given if path.exists())))
+    tree = Tree(tuple(dict.fromkeys(search_root(path, working_dir) for path in given if path.exists())), overlay)
+    analyser = Analyser(tree, settings, working_dir)
     files, reports = _expand(given, tree)
-    with closing(Units(tree, settings, working_dir)) as units:
-        program = Program(tree, units.load, settings)
+    with closing(analyser.units) as units:
         roots = {path: _root_of(path, tree, files) for path in files}
         findings: list[Finding] = []
         checked: set[Span] = set()
@@ -74,20 +44,32 @@ def analyse(paths: Sequence[str | Path], settings: Settings | None = None, worki
         for position, root in enumerate(order):
             units.prefetch(order[position : position + 16])
             unit = units.load(root)
-            faults: dict[str, list[str]] = {}
+            analyser.faults.clear()
             for function in unit.functions if unit else ():
                 if function.name_span not in checked and _is_in_scope(function, files, given):
                     checked.add(function.name_span)
-                    findings += _check(program, function, rules, faults.setdefault(function.source.path, []))
+                    findings += analyser.check_function(function)
             for path in (path for path in files if roots[path] == root):
-                reports.append(_report(path, unit, units.failures.get(root, ""), faults))
-        planned = plan(program, findings, {rule.name: rule.rank for rule in rules}, Recheck(units))
+                reports.append(_report(path, unit, units.failures.get(root, ""), {"": analyser.faults}))
+            if progress:
+                progress(position + 1, len(order))
+        planned = analyser.plan(findings)
     changes = [
         FileChange(path, tree.source(path).to_bytes() if tree.text(path) else None, source.to_bytes())
         for path, source in planned.files.items()
     ]
+    patches = []
+    for fixes in connected(list(planned.made), planned.made.__getitem__):
+        own = {path for fix in fixes for path in planned.made[fix]}
+        patches.append(
+            Patch(
+                tuple(finding for finding in planned.findings if finding.fix in fixes),
+                tuple(edit for edit in planned.edits if edit.span.path in own),
+                tuple(change for change in changes if change.path in own),
+            )
+        )
     reports.sort(key=lambda report: report.path)
-    return Result(planned.findings, tuple(reports), tuple(changes), settings, working_dir, tree)
+    return Result(planned.findings, tuple(reports), tuple(changes), settings, working_dir, tree, tuple(patches))
 
 
 def _expand(given: list[Path], tree: Tree) -> tuple[list[str], list[FileReport]]:
@@ -130,22 +112,6 @@ def _is_in_scope(function: Function, files: list[str], given: list[Path]) -> boo
     if function.qualified_name.startswith("cuda_refactor::"):
         return False
     return str(path) in files or any(path.is_relative_to(each if each.is_dir() else each.parent) for each in given)
-
-
-def _check(program: Program, function: Function, rules: Iterable[Rule], faults: list[str]) -> list[Finding]:
-    findings = []
-    for rule in rules:
-        try:
-            found = list(rule.check(program, function))
-        except Exception as error:  # a fault in one rule must not cost the user the other findings
-            if os.environ.get("CUDA_REFACTOR_DEBUG"):
-                raise
-            faults.append(f"internal error in {rule.name} on `{function.name}`: {error!r}")
-            continue
-        ignored = [f for f in found if annotations.ignores(program.tree.source(f.span.path), f.span.start, rule.name)]
-        dropped = {finding.fix for finding in ignored if finding.fix}
-        findings += [finding for finding in found if finding not in ignored and finding.fix not in dropped]
-    return findings
 
 
 def _report(path: str, unit: Unit | None, failure: str, faults: dict[str, list[str]]) -> FileReport:

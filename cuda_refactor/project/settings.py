@@ -1,9 +1,11 @@
 """What the user can choose."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .errors import UserError
+from .source import Span
+from .verify_settings import VerifySettings
 
 DEFAULT_LOCAL_BYTES = 1024
 DEFAULT_SHARED_BYTES = 227 * 1024
@@ -40,3 +42,14 @@ class Settings:
     """Turn several `extern __shared__` into one explicit buffer even where their aliasing is meant."""
     jobs: int | None = None
     use_cache: bool = True
+    exclude: tuple[str, ...] = ()
+    """Patterns as in `.gitignore`, relative to `exclude_base`. Such files are searched, but never checked or edited."""
+    exclude_base: str | None = None
+    """By default the working directory."""
+    only: tuple[Span, ...] | None = None
+    """Make just the fixes of the findings at these spans, whatever their status."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, to use in place of local processes."""
+    max_file_bytes: int = 16 * 1024 * 1024
+    max_file_seconds: float = 300
+    verify: VerifySettings = field(default_factory=VerifySettings)

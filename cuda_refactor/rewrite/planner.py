@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, Status
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
 
 from .compose import compose
-from .files import edited_files
+from .files import edited_files, ordered
 
 Recheck = Callable[[dict[str, SourceFile]], None]
 """Raises `Obstacle` if the changed files have an error that the originals lack."""
@@ -22,6 +23,12 @@ class Plan:
     """One for each site."""
     files: dict[str, SourceFile]
     """New contents, with the `review` fixes only if the settings ask for them."""
+    edits: tuple[Edit, ...]
+    """What makes `files`, apart from the support header and its `#include`."""
+    made: dict[Fix, frozenset[str]]
+    """The fixes in `files`, each with the files that it edits."""
+    touched: frozenset[str]
+    """The files that any fix edits, made or not."""
 
 
 def plan(program: Program, findings: Sequence[Finding], ranks: Mapping[str, int], recheck: Recheck) -> Plan:
@@ -35,15 +42,32 @@ class _Planner:
         self.recheck = recheck
 
     def run(self, findings: list[Finding]) -> Plan:
+        settings = self.program.settings
         while True:
             chosen = self._choose(findings)
             trusted = _fixes([finding for finding in chosen if finding.status is not Status.REVIEW])
             everything = list(dict.fromkeys(trusted + _fixes(chosen)))
             failures = self._failures([], trusted) or self._failures(trusted, everything[len(trusted) :])
+            wanted = everything if settings.unsafe else trusted
+            if settings.only is not None:
+                wanted = _fixes([finding for finding in chosen if finding.span in settings.only])
+                failures = failures or self._failures([], wanted)
             if not failures:
-                files = self._files(everything if self.program.settings.unsafe else trusted)
-                return Plan(tuple(sorted(chosen, key=lambda finding: (finding.span, finding.rule))), files)
+                return self._plan(chosen, wanted, everything)
             findings = [f.declined(failures[f.fix]) if f.fix in failures and f.fix else f for f in findings]
+
+    def _plan(self, chosen: list[Finding], wanted: list[Fix], everything: list[Fix]) -> Plan:
+        edits = ordered(compose(self.program, wanted))
+        touched = self._paths(everything) | self._paths(wanted)
+        findings = tuple(sorted(chosen, key=lambda finding: (finding.span, finding.rule)))
+        made = {fix: self._paths([fix], otherwise=touched) for fix in wanted}
+        return Plan(findings, edited_files(self.program.tree, edits), tuple(edits), made, touched)
+
+    def _paths(self, fixes: list[Fix], otherwise: frozenset[str] = frozenset()) -> frozenset[str]:
+        try:
+            return frozenset(edit.span.path for edit in compose(self.program, fixes))
+        except Obstacle:  # a fix that works only beside another
+            return otherwise
 
     def _choose(self, findings: list[Finding]) -> list[Finding]:
         sites: dict[Span, Finding] = {}

@@ -1,0 +1,62 @@
+"""The pipeline inside this process: parse, run the rules, compose and recheck."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from cuda_refactor.findings.finding import Finding
+from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.program.program import Program
+from cuda_refactor.project import annotations
+from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.tree import Tree
+from cuda_refactor.rewrite.planner import Plan, plan
+
+from .recheck import Recheck
+from .rules import selected_rules
+from .units import Units
+
+
+class Analyser:
+    """Good for one state of the tree. A crash in libclang ends the process, so `analyse` keeps it in workers."""
+
+    def __init__(self, tree: Tree, settings: Settings, working_dir: Path) -> None:
+        self.rules = selected_rules(settings)
+        self.units = Units(tree, settings, working_dir)
+        self.program = Program(tree, self.units.load, settings)
+        self.faults: list[str] = []
+        """Internal errors in rules."""
+        self._recheck = Recheck(self.units)
+
+    def unit(self, root: str) -> Unit | None:
+        """None if the file cannot be parsed; `units.failures` then says why."""
+        return self.units.load(root)
+
+    def check(self, root: str, wanted: Callable[[Function], bool] = lambda _: True) -> list[Finding]:
+        """Every rule's findings, so there may be several for a site."""
+        unit = self.unit(root)
+        functions = [function for function in unit.functions if wanted(function)] if unit else []
+        return [finding for function in functions for finding in self.check_function(function)]
+
+    def check_function(self, function: Function) -> list[Finding]:
+        if function.qualified_name.startswith("cuda_refactor::"):
+            return []
+        findings = []
+        for rule in self.rules:
+            try:
+                found = list(rule.check(self.program, function))
+            except Exception as error:  # a fault in one rule must not cost the user the other findings
+                if os.environ.get("CUDA_REFACTOR_DEBUG"):
+                    raise
+                self.faults.append(f"internal error in {rule.name} on `{function.name}`: {error!r}")
+                continue
+            ignored = [finding for finding in found if self._is_ignored(finding)]
+            dropped = {finding.fix for finding in ignored if finding.fix}
+            findings += [finding for finding in found if finding not in ignored and finding.fix not in dropped]
+        return findings
+
+    def _is_ignored(self, finding: Finding) -> bool:
+        return annotations.ignores(self.program.tree.source(finding.span.path), finding.span.start, finding.rule)
+
+    def plan(self, findings: Sequence[Finding]) -> Plan:
+        return plan(self.program, findings, {rule.name: rule.rank for rule in self.rules}, self._recheck)
