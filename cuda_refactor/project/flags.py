@@ -1,30 +1,36 @@
-"""The part of an nvcc command line that affects parsing."""
+"""The part of a compiler's command line that affects parsing."""
 
-import json
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from .errors import UserError
+from .source import SourceFile
 
 _OPTIONS = {
-    "--include-path": "-I",
-    "--system-include": "-I",
-    "-isystem": "-I",
-    "-I": "-I",
-    "--define-macro": "-D",
-    "-D": "-D",
-    "--undefine-macro": "-U",
-    "-U": "-U",
-    "--pre-include": "-include",
-    "-include": "-include",
-    "--std": "-std",
-    "-std": "-std",
-    "--options-file": "-optf",
-    "-optf": "-optf",
+    "-I": ("--include-path", "--include-directory", "-iquote", "-I"),
+    "-isystem": ("--system-include", "-isystem", "-idirafter"),
+    "-include": ("--pre-include", "-include", "-imacros"),
+    "-D": ("--define-macro", "-D"),
+    "-U": ("--undefine-macro", "-U"),
+    "-std": ("--std", "-std"),
+    "-optf": ("--options-file", "-optf", "@"),
+    "-Xcompiler": ("--compiler-options", "-Xcompiler"),
+    "-L": ("--library-path", "-L"),
 }
+_MEANING = {spelling: option for option, spellings in _OPTIONS.items() for spelling in spellings}
+_SPELLING = re.compile("|".join(_MEANING))
+_FOR_OTHER_TOOLS = re.compile(
+    r"-X(?!compiler)\w+|--(?:linker|ptxas|nvlink|archive)-options|--?run-args|-include-pch|-o|--output-file|-M[TF]"
+)
+"""Their value is the next word, and can look like a flag of ours."""
+_NAMES_PATHS = ("-I", "-isystem", "-include", "-optf", "-L")
+_LIST_ITEM = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|\([^()]*\)|[^,])+""")
+_DRAFT_YEARS = {"98": "03", "0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23"}
 _MAX_NESTING = 16
 
 
@@ -35,6 +41,8 @@ class ParseFlags:
     """`-DNAME=value` and `-UNAME`, in order."""
     forced_includes: tuple[str, ...] = ()
     standard: str | None = None
+    toolkit_dirs: tuple[str, ...] = ()
+    """Include folders of a CUDA toolkit. They are searched last, so that two versions of its headers do not mix."""
 
     def __add__(self, later: "ParseFlags") -> "ParseFlags":
         return ParseFlags(
@@ -42,65 +50,147 @@ class ParseFlags:
             self.macros + later.macros,
             self.forced_includes + later.forced_includes,
             later.standard or self.standard,
+            self.toolkit_dirs + later.toolkit_dirs,
         )
 
     @property
     def macro_names(self) -> frozenset[str]:
-        return frozenset(flag[2:].partition("=")[0] for flag in self.macros)
+        return frozenset(re.split("[=(]", flag[2:])[0] for flag in self.macros)
 
     def for_nvcc(self) -> list[str]:
+        listed = [*(f"-I{folder}" for folder in self.include_dirs), *self.macros]
         forced = [word for path in self.forced_includes for word in ("-include", path)]
         standard = [f"-std={self.standard}"] if self.standard else []
-        return [*(f"-I{folder}" for folder in self.include_dirs), *self.macros, *forced, *standard]
+        return [*map(as_one_item, listed), *forced, *standard]
 
 
-def parse_flags(words: Sequence[str], folder: Path, nesting: int = 0) -> ParseFlags:
-    """Picks flags by an allow-list, with paths taken relative to `folder`."""
-    flags, pending = ParseFlags(), list(reversed(words))
-    while pending:
-        word = pending.pop()
-        spelling = next((name for name in _OPTIONS if word.startswith(name)), None)
-        if spelling is None:
-            continue
-        option, value = _OPTIONS[spelling], word[len(spelling) :].removeprefix("=")
-        if not value and not pending:
-            raise UserError(f"the flag {word} needs a value")
-        value = value or pending.pop()
-        paths = tuple(os.path.normpath(folder / part) for part in value.split(","))
-        if option == "-I":
-            flags += ParseFlags(include_dirs=paths)
-        elif option == "-include":
-            flags += ParseFlags(forced_includes=paths)
-        elif option == "-std":
-            flags += ParseFlags(standard=value)
-        elif option == "-optf":
-            for path in paths:
-                flags += parse_flags(_options_file(path, nesting), folder, nesting + 1)
+def parse_flags(
+    words: Sequence[str], folder: Path, is_nvcc: bool = True, problems: list[str] | None = None
+) -> ParseFlags:
+    """Picks flags by an allow-list, with paths taken relative to `folder`.
+
+    An options file that cannot be read is added to `problems`, or raises `UserError` if that is None.
+    """
+    found = list(_values(words, folder, is_nvcc, problems, 0))
+    if is_nvcc:
+        found.sort(key=lambda pair: pair[0] == "-U")  # nvcc undefines last, wherever the flag stands
+
+    def given(*options: str) -> list[str]:
+        return [value for wanted in options for option, value in found if option == wanted]
+
+    folders = dict.fromkeys(os.path.normpath(folder / name) for name in given("-I", "-isystem"))
+    toolkit = tuple(name for name in folders if _is_toolkit(name))
+    standards = [standard for standard in map(_standard, given("-std")) if standard]
+    return ParseFlags(
+        include_dirs=tuple(name for name in folders if name not in toolkit),
+        macros=tuple(option + value for option, value in found if option in ("-D", "-U")),
+        forced_includes=tuple(_forced_include(name, folder) for name in given("-include")),
+        standard=standards[-1] if standards else None,
+        toolkit_dirs=toolkit,
+    )
+
+
+def anchored(words: Sequence[str], folder: Path) -> list[str]:
+    """nvcc's flags with their paths made absolute, so that they mean the same in any working directory."""
+    result = []
+    for option, value, written in _options(words):
+        if option in _NAMES_PATHS:
+            for name in _items(value):
+                path = _forced_include(name, folder) if option == "-include" else os.path.normpath(folder / name)
+                result += [option + as_one_item(path)] if len(option) == 2 else [option, as_one_item(path)]
         else:
-            flags += ParseFlags(macros=(option + value,))
-    return flags
+            result += written
+    return result
 
 
-def _options_file(path: str, nesting: int) -> list[str]:
+def as_one_item(value: str) -> str:
+    """Keeps nvcc from splitting a value at its commas, which it does everywhere but in a string."""
+    return re.sub(r'("(?:\\.|[^"\\])*")|,', lambda match: match[1] or "\\,", value)
+
+
+def split_command(text: str) -> list[str]:
+    """Raises `ValueError` at an open quote."""
+    return shlex.split(text) if re.search(r"""["'\\]""", text) else text.split()  # shlex is 100 times slower
+
+
+def _options(words: Sequence[str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each option's usual spelling (empty if it is not one of ours), its value, and the words that gave it."""
+    pending = iter(words)
+    for word in pending:
+        if _FOR_OTHER_TOOLS.fullmatch(word):
+            yield "", "", [word, *filter(None, [next(pending, None)])]
+        elif not (match := _SPELLING.match(word)):
+            yield "", "", [word]
+        elif value := word[match.end() :].removeprefix("="):
+            yield _MEANING[match[0]], value, [word]
+        elif (following := next(pending, None)) is not None:
+            yield _MEANING[match[0]], following, [word, following]
+        else:
+            raise UserError(f"the flag {word} needs a value")
+
+
+def _items(value: str) -> list[str]:
+    return [item.replace("\\,", ",") for item in _LIST_ITEM.findall(value)]
+
+
+def _values(
+    words: Sequence[str], folder: Path, is_nvcc: bool, problems: list[str] | None, nesting: int
+) -> Iterator[tuple[str, str]]:
+    """Opens lists, options files and the host compiler's flags. As in nvcc, nested files are relative to `folder`."""
+    for_host: list[str] = []
+    own: list[tuple[str, str]] = []
+    for option, value, _ in _options(words):
+        for item in _items(value) if is_nvcc else [value]:
+            if option == "-Xcompiler":
+                for_host += _split_or_refuse(item, f"the value of -Xcompiler {value}")
+            elif option == "-optf":
+                own += _values(_options_file(folder / item, problems, nesting), folder, is_nvcc, problems, nesting + 1)
+            elif option and item:
+                own.append((option, item))
+    if for_host:
+        yield from _values(for_host, folder, False, problems, nesting + 1)
+    yield from own
+
+
+def _split_or_refuse(text: str, what: str) -> list[str]:
+    try:
+        return split_command(text)
+    except ValueError as error:
+        raise UserError(f"{what} has a quote that is not closed") from error
+
+
+def _options_file(path: Path, problems: list[str] | None, nesting: int) -> list[str]:
     if nesting >= _MAX_NESTING:
         raise UserError(f"the options file {path} includes itself")
     try:
-        return shlex.split(Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot read the options file {path}: {error}") from error
+        text = os.fsdecode(SourceFile.read(str(path)).text.encode("latin-1")).removeprefix("\ufeff")
+        return _split_or_refuse(text, "it")
+    except UserError as error:
+        message = f"the options file {path}: {error}"
+        if problems is None:
+            raise UserError(message) from error
+        problems.append(message)
+        return []
+
+
+def _forced_include(name: str, folder: Path) -> str:
+    """A name that is not in `folder` is one for the include path."""
+    return os.path.normpath(folder / name) if os.path.exists(folder / name) else name  # noqa: PTH110 - never raises
+
+
+def _standard(value: str) -> str | None:
+    match = re.fullmatch(r"(?:c|gnu)\+\+(\w\w)", value)
+    return f"c++{_DRAFT_YEARS.get(match[1], match[1])}" if match else None
+
+
+@lru_cache(maxsize=4096)
+def _is_toolkit(folder: str) -> bool:
+    """CUDA's own `include`, or the `include/cccl` in it."""
+    top = folder.removesuffix(os.sep + "cccl")
+    return all(os.path.isfile(f"{top}/{name}") for name in ("cuda_runtime.h", "driver_types.h"))  # noqa: PTH113
 
 
 def read_database(build_dir: str) -> dict[str, ParseFlags]:
-    """The flags of each file in a `compile_commands.json`."""
-    path = Path(build_dir) if Path(build_dir).is_file() else Path(build_dir, "compile_commands.json")
-    try:
-        flags = {}
-        for entry in json.loads(path.read_bytes()):
-            folder = path.parent.absolute() / entry["directory"]
-            words = entry.get("arguments") or shlex.split(entry["command"])
-            flags[os.path.realpath(folder / entry["file"])] = parse_flags(words, folder)
-        return flags
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is not a compilation database: {error!r}") from error
+    from . import database
+
+    return database.read_database(build_dir)
