@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cuda_refactor.project.settings import DEFAULT_LOCAL_BYTES, DEFAULT_SHARED_BYTES, Assumption, Settings
+from cuda_refactor.project.settings import DEFAULT_LOCAL_BYTES, DEFAULT_SHARED_BYTES, Settings
 
 Words = list[str] | None
 
@@ -17,6 +17,8 @@ Words = list[str] | None
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the results.")]
@@ -32,47 +34,72 @@ def _names(values: Words) -> tuple[str, ...]:
     return tuple(name.strip() for value in values or () for name in value.split(","))
 
 
+def rule_names(incomplete: str) -> list[str]:
+    """For shell completion, also after a comma. The entry points' names spare loading the rules."""
+    from importlib.metadata import entry_points
+
+    done = incomplete[: incomplete.rfind(",") + 1]
+    return sorted(done + name for name in entry_points(group="cuda_refactor.transforms").names)
+
+
+def _rules(text: str) -> Any:
+    return typer.Option(metavar="RULES", help=text, autocompletion=rule_names)
+
+
+def _bytes(text: str, default: int) -> Any:
+    return typer.Option(min=0, metavar="N", help=f"{text} ({default} by default).")
+
+
 def _request(
     context: typer.Context,
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Files or folders (default: this folder).", readable=False)
     ] = None,
-    build_dir: Annotated[str | None, typer.Option("-p", metavar="BUILD_DIR", help="Has compile_commands.json.")] = None,
+    build_dir: Annotated[
+        str | None, typer.Option("-p", metavar="BUILD_DIR", help="The folder with compile_commands.json.")
+    ] = None,
     include: Annotated[Words, typer.Option("-I", metavar="DIR", help="Add an include folder.")] = None,
     define: Annotated[Words, typer.Option("-D", metavar="NAME[=VALUE]", help="Define a macro.")] = None,
-    select: Annotated[Words, typer.Option(metavar="RULES", help="Run only these rules.")] = None,
-    ignore: Annotated[Words, typer.Option(metavar="RULES", help="Skip these rules.")] = None,
-    unsafe: Annotated[bool, typer.Option("--unsafe", help="Also make the fixes that need review.")] = False,
+    select: Annotated[Words, _rules("Run only these rules.")] = None,
+    ignore: Annotated[Words, _rules("Skip these rules.")] = None,
+    exclude: Annotated[
+        Words, typer.Option(metavar="PATTERN", help="Neither check nor edit these files; written as in .gitignore.")
+    ] = None,
+    unsafe: Annotated[bool | None, typer.Option(help="Also make the fixes that need review.")] = None,
     assume: Annotated[Words, typer.Option(metavar="BOUND", help="Promise a bound, such as 'n<=32'.")] = None,
-    max_local_bytes: Annotated[int, typer.Option(min=0, help="The largest local array.")] = DEFAULT_LOCAL_BYTES,
-    max_shared_bytes: Annotated[
-        int, typer.Option(min=0, help="Above this a block uses a workspace.")
-    ] = DEFAULT_SHARED_BYTES,
-    merge_shared: Annotated[
-        bool, typer.Option("--merge-shared", help="Also merge arrays that alias on purpose.")
-    ] = False,
-    jobs: Annotated[int | None, typer.Option("-j", "--jobs", min=1, help="Files to parse at once.")] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    max_local_bytes: Annotated[int | None, _bytes("The largest local array", DEFAULT_LOCAL_BYTES)] = None,
+    max_shared_bytes: Annotated[int | None, _bytes("Above this a block uses a workspace", DEFAULT_SHARED_BYTES)] = None,
+    merge_shared: Annotated[bool | None, typer.Option(help="Also merge arrays that alias on purpose.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use this in place of the nearest cuda-refactor.toml.")
+    ] = None,
+    no_config: Annotated[bool, typer.Option("--no-config", help="Read no cuda-refactor.toml.")] = False,
+    jobs: Annotated[int | None, typer.Option("-j", "--jobs", min=1, metavar="N", help="Worker processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler, not in local processes.")
+    ] = None,
+    cache: Annotated[bool | None, typer.Option(help="Read and write the cache (the default).")] = None,
 ) -> Request:
-    flags = [
-        *(f"-I{folder}" for folder in include or ()),
-        *(f"-D{macro}" for macro in define or ()),
-        *(context.obj or ()),
-    ]
-    settings = Settings(
-        nvcc_flags=tuple(flags),
+    from .settings import configured, overridden, with_excludes
+
+    paths = paths or [Path()]
+    flags = [*(f"-I{folder}" for folder in include or ()), *(f"-D{macro}" for macro in define or ())]
+    settings = overridden(
+        Settings() if no_config else configured(paths, config),
+        flags=[*flags, *(context.obj or ())],
+        assume=_names(assume),
         build_dir=build_dir,
-        select=_names(select),
-        ignore=_names(ignore),
+        select=_names(select) or None,
+        ignore=_names(ignore) or None,
         unsafe=unsafe,
-        assumptions=tuple(map(Assumption.parse, _names(assume))),
         max_local_bytes=max_local_bytes,
         max_shared_bytes=max_shared_bytes,
         merge_shared=merge_shared,
         jobs=jobs,
-        use_cache=not no_cache,
+        scheduler=scheduler,
+        use_cache=cache,
     )
-    return Request(paths or [Path()], settings)
+    return Request(paths, with_excludes(settings, exclude or (), paths))
 
 
 def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
