@@ -1,10 +1,15 @@
 import json
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
 from .support import LAUNCHER, ROOT, SIZED, SMALL
+
+COMMAND = [sys.executable, "-m", "cuda_refactor"]
 
 
 def test_check_shows_an_excerpt_and_exits_with_1(project):
@@ -143,3 +148,26 @@ def test_a_damaged_cache_is_rebuilt(project):
     [compiled] = project.folder.glob(".cache/cuda-refactor/*.pch")
     compiled.write_bytes(b"damaged")
     assert project.cli("diff", env=env).stdout == project.cli("diff", "--no-cache", "-j", "1").stdout == first != b""
+
+
+def test_a_closed_pipe_is_quiet(project):
+    project.write("a.cu", SMALL)
+    reading, writing = os.pipe()
+    os.close(reading)
+    for arguments in (["diff"], ["check", "--format", "json"], ["explain"]):
+        done = subprocess.run([*COMMAND, *arguments], cwd=project.folder, stdout=writing, stderr=subprocess.PIPE)
+        assert done.returncode == 141
+        assert b"Error" not in done.stderr
+    os.close(writing)
+
+
+def test_ctrl_c_is_quiet_and_the_next_run_finishes(project):
+    for number in range(12):
+        project.write(f"{number}.cu", SMALL.replace("pick", f"pick{number}"))
+    command = [*COMMAND, "migrate", ".", "-o", "out"]
+    with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stderr.readline().startswith(b"Analysing: ")
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"", 130)
+    assert project.cli(*command[3:]).returncode == 0
+    assert len(list(project.folder.glob("out/*.patch"))) == 12

@@ -4,7 +4,7 @@ import codecs
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cuda_refactor.patch.diff import FileChange, unified_diff
@@ -58,13 +58,45 @@ PIECES = st.lists(st.sampled_from([b"a", b"b\n", b"\r\n", b"\n", b"\xe9", b"-- x
 def test_a_diff_reads_back_as_the_change(tmp_path_factory, before, after):
     folder = tmp_path_factory.mktemp("diff").resolve()
     (folder / "a b.cu").write_bytes(before)
-    changes = [FileChange(str(folder / "a b.cu"), before, after)] * (before != after)
+    assume(before != after)
+    changes = [FileChange(str(folder / "a b.cu"), before, after)]
     assert read_diff(unified_diff(changes, folder), folder) == changes
 
 
-def test_a_diff_may_not_leave_its_folder(project):
-    with pytest.raises(UserError, match="outside"):
-        read_diff(b"--- /dev/null\n+++ b/../evil\n@@ -0,0 +1 @@\n+x\n", project.folder)
+HUNK = "@@ -1,2 +1,2 @@\n one\n-two\n+2\n"
+
+
+@pytest.mark.parametrize(
+    "diff",
+    [
+        "--- src/x.cu.orig\t2020-01-01\n+++ src/x.cu\t2020-01-02\n" + HUNK,
+        "--- src/x.cu\n+++ /tmp/mine.cu\n" + HUNK,
+        "--- old/src/x.cu\n+++ new/src/x.cu\n" + HUNK,
+        "Subject: x\n\ndiff --git a/src/x.cu b/src/x.cu\nindex 1..2 100644\n--- a/src/x.cu\n+++ b/src/x.cu\n" + HUNK,
+        "".join(f"--- a/src/x.cu\n+++ b/src/x.cu\n@@ -9 +9 @@\n-{a}\n+{b}\n" for a, b in (("two", "II"), ("II", "2"))),
+    ],
+)
+def test_diffs_as_people_make_them(project, diff):
+    path = project.write("src/x.cu", "zero\none\ntwo\n")
+    assert read_diff(diff.encode(), project.folder) == [FileChange(str(path), path.read_bytes(), b"zero\none\n2\n")]
+
+
+@pytest.mark.parametrize(
+    ("diff", "cause"),
+    [
+        ("--- /dev/null\n+++ b/../far\n@@ -0,0 +1 @@\n+x\n", "outside"),
+        ("--- /dev/null\n+++ b/x.cu\n@@ -0,0 +1 @@\n+x\n", "which exists"),
+        ("--- a/x.cu\n+++ /dev/null\n@@ -1 +0,0 @@\n-x\n", "deletes"),
+        ("diff --git a/x.cu b/y.cu\nsimilarity index 100%\nrename from x.cu\nrename to y.cu\n", "moves"),
+        ("diff --git a/x.cu b/x.cu\nindex 1..2 100644\nBinary files a/x.cu and b/x.cu differ\n", "binary"),
+        ("--- a/x.cu\n+++ b/x.cu\n" + HUNK, "CRLF"),
+        ("a letter\n", "no hunk"),
+    ],
+)
+def test_a_diff_that_cannot_be_used_says_why(project, diff, cause):
+    project.write("x.cu", "one\r\ntwo\r\n")
+    with pytest.raises(UserError, match=cause):
+        read_diff(diff.encode(), project.folder)
 
 
 def test_nothing_is_written_if_a_file_changed_meanwhile(project):

@@ -2,20 +2,43 @@
 
 import os
 import sys
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.version import VERSION
 
 from .apply import apply
-from .options import Format, FormatOption, Request, with_common_options
-from .running import ERROR, FOUND, finish, run_analysis, show
+from .check import check
+from .diff import diff
+from .migrate import migrate
+from .options import rule_names
+from .running import ERROR, say
 from .verify import verify
 
+_PIPE_CLOSED = 141  # as a shell reports SIGPIPE
+
+
+class _Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        """typer exits with 1 at a closed pipe, which here would mean a finding or a refuted patch."""
+        try:
+            try:
+                return super().invoke(context)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes, and fails, again
+            if isinstance(error, BrokenPipeError):
+                raise typer.Exit(_PIPE_CLOSED) from error
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     help="Rewrites how CUDA kernels use memory. Flags after `--` are nvcc's.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -38,53 +61,17 @@ def _root(
     """Exists to carry `--version`."""
 
 
-@app.command()
-@with_common_options
-def check(request: Request, output_format: FormatOption = Format.TEXT) -> None:
-    """List findings with source excerpts. Exits with 1 if any has a fix."""
-    from cuda_refactor.report.json_report import findings_as_json
-    from cuda_refactor.report.text import finding_lines
-
-    result = run_analysis(request)
-    if output_format is Format.JSON:
-        print(findings_as_json(result))
-    else:
-        show(line for finding in result.findings for line in finding_lines(result, finding))
-    finish(result, "Can fix", FOUND if any(finding.fix for finding in result.findings) else 0)
-
-
-@app.command()
-@with_common_options
-def diff(
-    request: Request,
-    output: Annotated[Path | None, typer.Option("-o", "--output", help="Write the diff to this file.")] = None,
-) -> None:
-    """Print one unified diff. Touches no source."""
-    result = run_analysis(request)
-    if output is None:
-        sys.stdout.buffer.write(result.diff())
-        sys.stdout.flush()
-    elif os.path.realpath(output) in {*result.tree.files, *(file.path for file in result.files)}:
-        raise UserError(f"{output} is a source file; give -o another name")
-    else:
-        try:
-            output.write_bytes(result.diff())
-        except OSError as error:
-            raise UserError(f"cannot write {output}: {error.strerror}") from error
-    if any(not Path(change.path).is_relative_to(result.working_dir) for change in result.changes):
-        print(
-            "note: the diff has paths outside this folder; run from a folder above them for `git apply`",
-            file=sys.stderr,
-        )
-    finish(result, "In the diff")
-
-
+app.command()(check)
+app.command()(diff)
 app.command()(apply)
 app.command()(verify)
+app.command()(migrate)
 
 
 @app.command()
-def explain(rule: Annotated[str | None, typer.Argument(help="Leave out to list the rules.")] = None) -> None:
+def explain(
+    rule: Annotated[str | None, typer.Argument(help="Leave out to list the rules.", autocompletion=rule_names)] = None,
+) -> None:
     """Print a rule's page."""
     from cuda_refactor.engine.rules import installed_rules, rule_named, rule_page
 
@@ -114,6 +101,16 @@ def main() -> None:
         getattr(stream, "reconfigure", dict)(errors="replace")  # users' text must not fail on an ASCII terminal
     try:
         app(arguments[:split], prog_name="cuda-refactor", obj=arguments[split + 1 :])
-    except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+    except Exception as error:
+        if not isinstance(error, UserError) and os.environ.get("CUDA_REFACTOR_DEBUG"):
+            raise
+        say(f"error: {_described(error)}")
         sys.exit(ERROR)
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"a fault in cuda-refactor: {error!r}; CUDA_REFACTOR_DEBUG=1 shows where"

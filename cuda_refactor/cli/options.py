@@ -112,5 +112,7 @@ def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
 
     wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*common.values(), *own)}
-    wrapper.__dict__["__signature__"] = inspect.Signature([*common.values(), *own])
+    wrapper.__dict__["__signature__"] = inspect.Signature(
+        [each.replace(kind=each.KEYWORD_ONLY) for each in (*common.values(), *own)]
+    )
     return wrapper

@@ -54,10 +54,14 @@ def _convert(hint: Any, value: Any, folder: Path, key: str) -> Any:
         if not isinstance(value, list):
             raise _mistake(key, f"a list, such as [{_shown(value)}]", value)
         return tuple(_convert(get_args(hint)[0], item, folder, f"{key}[{at}]") for at, item in enumerate(value))
-    if isinstance(hint, type) and is_dataclass(hint):
+    if get_origin(hint) is dict or is_dataclass(hint):
         if not isinstance(value, dict):
             raise _mistake(key, "a table", value)
+        if get_origin(hint) is dict:
+            return {name: _convert(get_args(hint)[1], item, folder, f"{key}.{name}") for name, item in value.items()}
         return from_table(hint, value, folder, f"{key}.")
+    if hint is object:
+        return value
     if hint in _SCALARS:
         if type(value) not in ((int, float) if hint is float else (hint,)) or not 0 <= value < math.inf:
             raise _mistake(key, _SCALARS[hint] + " (without quotes)" * isinstance(value, str), value)

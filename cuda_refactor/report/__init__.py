@@ -1,1 +1,1 @@
-"""Results as text and JSON."""
+"""Results as text, JSON, SARIF, annotations, a page and a patch series."""

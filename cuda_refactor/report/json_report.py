@@ -1,16 +1,21 @@
-"""Findings for programs. docs/usage.md describes the format."""
+"""Findings for programs. docs/configuration.md describes the format."""
 
 import json
 from typing import Any
 
-from cuda_refactor.engine.analyse import Result
+from cuda_refactor.engine.result import Result
 from cuda_refactor.findings.finding import Finding
 from cuda_refactor.project.source import Span, readable
 
 FORMAT_VERSION = 1
+Fields = dict[str, Any]
 
 
-def location(result: Result, span: Span) -> dict[str, Any]:
+def as_json(report: Fields) -> str:
+    return json.dumps(report, indent=2)
+
+
+def location(result: Result, span: Span) -> Fields:
     source = result.tree.source(span.path)
     return {
         "path": result.relative(span.path),
@@ -19,7 +24,7 @@ def location(result: Result, span: Span) -> dict[str, Any]:
     }
 
 
-def _finding(result: Result, finding: Finding) -> dict[str, Any]:
+def finding_fields(result: Result, finding: Finding) -> Fields:
     fields = {"rule": finding.rule, "status": finding.status.value, **location(result, finding.span)}
     fields |= {"function": readable(finding.function), "message": readable(finding.message)}
     fields |= {name: readable(text) for name, text in (("reason", finding.reason), ("help", finding.remedy)) if text}
@@ -28,10 +33,10 @@ def _finding(result: Result, finding: Finding) -> dict[str, Any]:
     return fields
 
 
-def findings_as_json(result: Result) -> str:
+def findings_report(result: Result) -> Fields:
     files = [
         {"path": result.relative(file.path), "state": file.state.value, "problems": list(file.problems)}
         for file in result.files
     ]
-    findings = [_finding(result, finding) for finding in result.findings]
-    return json.dumps({"version": FORMAT_VERSION, "findings": findings, "files": files}, indent=2)
+    findings = [finding_fields(result, finding) for finding in result.findings]
+    return {"version": FORMAT_VERSION, "findings": findings, "files": files}

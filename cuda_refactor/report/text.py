@@ -1,25 +1,18 @@
 """Findings for people, in the style of a compiler."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rich.text import Text
 
-from cuda_refactor.engine.analyse import FileState, Result
+from cuda_refactor.engine.result import FileState, Result
 from cuda_refactor.findings.finding import Finding, Status
 from cuda_refactor.project.source import Span, readable
 
+from .wording import by_rule, counted, one_line, printable
+
+__all__ = ["file_lines", "finding_lines", "printable", "summary_lines"]
 _STYLES = {Status.SAFE: "green", Status.REPAIR: "red", Status.REVIEW: "yellow", Status.DECLINED: "blue"}
 _EXCERPT_WIDTH = 160
-
-
-def printable(text: str) -> str:
-    """Control characters in a user's file or file name must not reach the terminal."""
-    return "".join(char if char.isprintable() or char == "\t" else "?" for char in text)
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(readable(text).split()))
 
 
 def _place(result: Result, span: Span) -> str:
@@ -41,15 +34,15 @@ def _excerpt(result: Result, span: Span, style: str) -> Iterator[Text]:
 def finding_lines(result: Result, finding: Finding) -> Iterator[Text]:
     style = _STYLES[finding.status]
     head = (f"{_place(result, finding.span)}: ", "bold")
-    yield Text.assemble(head, (f"{finding.status}: ", style), _one_line(finding.message), f" [{finding.rule}]")
+    yield Text.assemble(head, (f"{finding.status}: ", style), one_line(finding.message), f" [{finding.rule}]")
     yield from _excerpt(result, finding.span, style)
     if finding.obstacle and finding.obstacle.start != finding.span.start:
-        yield Text.assemble((f"{_place(result, finding.obstacle)}: ", "bold"), f"note: {_one_line(finding.reason)}")
+        yield Text.assemble((f"{_place(result, finding.obstacle)}: ", "bold"), f"note: {one_line(finding.reason)}")
         yield from _excerpt(result, finding.obstacle, style)
     elif finding.reason:
-        yield Text(f"      = note: {_one_line(finding.reason)}")
+        yield Text(f"      = note: {one_line(finding.reason)}")
     if finding.remedy:
-        yield Text(f"      = help: {_one_line(finding.remedy)}")
+        yield Text(f"      = help: {one_line(finding.remedy)}")
 
 
 def file_lines(result: Result) -> Iterator[Text]:
@@ -63,23 +56,19 @@ def file_lines(result: Result) -> Iterator[Text]:
             yield Text.assemble(printable(f"{result.relative(file.path)}: "), label or "note", f": {printable(shown)}")
 
 
-def _by_rule(findings: Iterable[Finding]) -> str:
-    return ", ".join(f"{count} {rule}" for rule, count in sorted(Counter(f.rule for f in findings).items()))
-
-
 def summary_lines(result: Result, verb: str) -> Iterator[Text]:
     """What was fixed, what `--unsafe` would add and what was declined."""
     having = {status: [f for f in result.findings if f.status is status] for status in Status}
     fixed = having[Status.SAFE] + having[Status.REPAIR] + (having[Status.REVIEW] if result.settings.unsafe else [])
     if not result.findings:
         count = sum(file.state is not FileState.FAILED for file in result.files)
-        yield Text(f"Nothing to rewrite in {count} file{'s' * (count != 1)}.")
+        yield Text(f"Nothing to rewrite in {counted(count, 'file')}.")
         return
-    yield Text(f"{verb}: {_by_rule(fixed) or 'nothing'}.")
+    yield Text(f"{verb}: {by_rule(fixed) or 'nothing'}.")
     if having[Status.REPAIR]:
-        yield Text(f"Repairs, which change what a wrong program does: {_by_rule(having[Status.REPAIR])}.")
+        yield Text(f"Repairs, which change what a wrong program does: {by_rule(having[Status.REPAIR])}.")
     if having[Status.REVIEW]:
         lead = "Resting on assumptions, so review them" if result.settings.unsafe else "--unsafe would add"
-        yield Text(f"{lead}: {_by_rule(having[Status.REVIEW])}.")
+        yield Text(f"{lead}: {by_rule(having[Status.REVIEW])}.")
     if having[Status.DECLINED]:
-        yield Text(f"Declined: {_by_rule(having[Status.DECLINED])}.")
+        yield Text(f"Declined: {by_rule(having[Status.DECLINED])}.")

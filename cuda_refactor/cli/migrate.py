@@ -1,0 +1,107 @@
+"""The `migrate` command."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cuda_refactor.project.errors import UserError
+
+from .options import Format, FormatOption, Request, with_common_options
+from .running import ERROR, FOUND, print_findings, run_analysis, say, show
+
+if TYPE_CHECKING:
+    from cuda_refactor.engine.result import Result
+    from cuda_refactor.report.folder import OutputFolder
+    from cuda_refactor.report.migration import Migration
+    from cuda_refactor.verify.judgement import Judgement
+
+
+@with_common_options
+def migrate(
+    request: Request,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For the patches and reports.")],
+    verify: Annotated[bool, typer.Option("--verify", help="Build and run each changed program.")] = False,
+    output_format: FormatOption = Format.TEXT,
+) -> None:
+    """Write a patch series and a report for a whole code base. Touches no source."""
+    from cuda_refactor.engine.result import FileState
+    from cuda_refactor.project.toolkit import find_nvcc
+    from cuda_refactor.report.folder import OutputFolder
+    from cuda_refactor.report.migration import Migration
+    from cuda_refactor.report.resume import forget_judgements
+    from cuda_refactor.verify.judgement import Verdict
+
+    root, folder = _root(request), OutputFolder(output)
+    if verify and not request.settings.scheduler:
+        find_nvcc()  # fails now, not after the analysis
+    folder.prepare()
+    result = run_analysis(request, quiet_seconds=0)
+    migration = Migration(result, root, _verify(result, folder) if verify else None)
+    _write(migration, folder, output_format)
+    forget_judgements(folder)
+    _sum_up(migration, output)
+    if result.has_failures and all(file.state is FileState.FAILED for file in result.files):
+        raise typer.Exit(ERROR)
+    raise typer.Exit(FOUND if migration.verdicts[Verdict.DIFFERENT] else 0)
+
+
+def _root(request: Request) -> Path:
+    for path in request.paths:
+        if not os.path.exists(path):  # noqa: PTH110 - never raises on odd names
+            raise UserError(f"{path} does not exist")
+    return Path(os.path.commonpath([path.resolve() for path in request.paths]))
+
+
+def _verify(result: "Result", folder: "OutputFolder") -> "list[Judgement]":
+    from cuda_refactor.report.resume import SavedJudgements
+    from cuda_refactor.verify.verifier import verify_result
+
+    if not result.patches:
+        return []
+    saved = SavedJudgements(folder, result)
+    if saved.judgements:
+        say(f"Resuming: {len(saved.judgements)} of the programs already have a verdict.")
+
+    def record(judgement: "Judgement") -> None:
+        saved.add(judgement)
+        say(f"{judgement.program}: {judgement.verdict}: {judgement.cause}")
+
+    return verify_result(result, progress=say, on_judgement=record)
+
+
+def _write(migration: "Migration", folder: "OutputFolder", output_format: Format) -> None:
+    from cuda_refactor.report.folder import HTML, JSON, SARIF
+    from cuda_refactor.report.html import html_report
+    from cuda_refactor.report.json_report import as_json
+
+    texts = {JSON: as_json(migration.json_report()), SARIF: as_json(migration.sarif_log())}
+    reports = {name: f"{text}\n".encode() for name, text in texts.items()} | {HTML: html_report(migration)}
+    for warning in folder.fill({migration.file_name(patch): patch.mail for patch in migration.series}, reports):
+        say(f"warning: {warning}")
+    if output_format in (Format.JSON, Format.SARIF):
+        print(texts[JSON if output_format is Format.JSON else SARIF])
+    else:
+        print_findings(migration.result, output_format)
+
+
+def _sum_up(migration: "Migration", output: Path) -> None:
+    from cuda_refactor.report.folder import HTML
+    from cuda_refactor.report.text import summary_lines
+    from cuda_refactor.report.wording import counted
+
+    show(summary_lines(migration.result, "In the patches"), stderr=True)
+    files = migration.totals()["files"]
+    if files["partial"] or files["failed"]:
+        say(f"Files: {files['ok']} understood, {files['partial']} in part, {files['failed']} not at all.")
+    if migration.verdicts:
+        say(f"Verdicts on the patches: {', '.join(f'{n} {name}' for name, n in migration.verdicts.most_common())}.")
+    say(f"Wrote {counted(len(migration.series), 'patch')} and {output / HTML}.")
+    if migration.series:
+        base = migration.result.working_dir
+        is_here = base == Path.cwd()
+        tool = "git am" if (base / ".git").exists() else "git apply"
+        move = "" if is_here else f"cd {shlex.quote(str(base))} && "
+        say(f"To apply them: {move}{tool} {shlex.quote(str(output if is_here else output.resolve()))}/*.patch")

@@ -1,0 +1,151 @@
+"""SARIF 2.1.0, for code-scanning services and viewers."""
+
+import difflib
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
+
+from cuda_refactor.engine.result import FileState, Patch, Result
+from cuda_refactor.engine.rules import installed_rules, rule_page
+from cuda_refactor.findings.finding import Finding, Status
+from cuda_refactor.patch.diff import FileChange, split_lines
+from cuda_refactor.project.source import Span, readable
+from cuda_refactor.version import VERSION
+
+from .json_report import Fields
+from .series import needs_support
+from .wording import by_rule, explanation, one_line, printable
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LEVELS = {Status.REPAIR: "error", Status.SAFE: "warning", Status.REVIEW: "warning", Status.DECLINED: "note"}
+_FILE_LEVELS = {FileState.FAILED: "error", FileState.PARTIAL: "warning", FileState.OK: "note"}
+_BASE = "SRCROOT"
+
+
+def findings_log(result: Result, properties: Mapping[Span, Fields] | None = None) -> Fields:
+    """`properties` adds to those of the finding at each span."""
+    fixes = {patch.findings[0].span: _fixes(result, patch) for patch in result.patches if patch.findings}
+    alike: Counter[str] = Counter()
+    results = []
+    for finding in result.findings:
+        identity = _identity(result, finding)
+        alike[identity] += 1
+        results.append(
+            {
+                "ruleId": finding.rule,
+                "level": _LEVELS[finding.status],
+                "message": message(explanation(finding)),
+                "locations": [{**_at(result, finding.span), "logicalLocations": [_function(finding)]}],
+                **_related(result, finding),
+                "partialFingerprints": {"site/v1": f"{identity}:{alike[identity]}"},
+                **fixes.get(finding.span, {}),
+                "properties": {"status": finding.status.value, **(properties or {}).get(finding.span, {})},
+            }
+        )
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "help": {"text": f"{rule.summary}\nMore: cuda-refactor explain {rule.name}", "markdown": rule_page(rule)},
+        }
+        for rule in installed_rules().values()
+    ]
+    return log(result, rules, results)
+
+
+def log(result: Result, rules: Iterable[Fields], results: Iterable[Fields]) -> Fields:
+    notifications = [
+        {
+            "level": _FILE_LEVELS[file.state],
+            "message": message("\n".join(map(printable, file.problems))),
+            "locations": [whole_file(result, file.path)],
+        }
+        for file in result.files
+        if file.problems
+    ]
+    run = {
+        "tool": {"driver": {"name": "cuda-refactor", "version": VERSION, "rules": list(rules)}},
+        "originalUriBaseIds": {_BASE: {"uri": result.working_dir.as_uri().removesuffix("/") + "/"}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [{"executionSuccessful": not result.has_failures, "toolExecutionNotifications": notifications}],
+        "results": list(results),
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def message(text: str) -> Fields:
+    """In SARIF's plain text, `{0}` is a placeholder and `[text](target)` a link; quoted code is neither."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
+
+
+def whole_file(result: Result, path: str) -> Fields:
+    return {"physicalLocation": {"artifactLocation": _artifact(result, path)}}
+
+
+def _artifact(result: Result, path: str) -> Fields:
+    return {"uri": quote(os.fsencode(result.relative(path).replace(os.sep, "/"))), "uriBaseId": _BASE}
+
+
+def _at(result: Result, span: Span) -> Fields:
+    source = result.tree.source(span.path)
+    region = {
+        "startLine": source.line_number(span.start),
+        "startColumn": source.column(span.start),
+        "endLine": source.line_number(span.end),
+        "endColumn": source.column(span.end),
+    }
+    return {"physicalLocation": {"artifactLocation": _artifact(result, span.path), "region": region}}
+
+
+def _function(finding: Finding) -> Fields:
+    return {"name": readable(finding.function), "kind": "function"}
+
+
+def _related(result: Result, finding: Finding) -> Fields:
+    if not finding.obstacle or finding.obstacle == finding.span:
+        return {}
+    return {"relatedLocations": [{**_at(result, finding.obstacle), "message": message(one_line(finding.reason))}]}
+
+
+def _identity(result: Result, finding: Finding) -> str:
+    """Stays the same when lines are added above the finding, so that a service does not report it anew."""
+    line = one_line(result.tree.source(finding.span.path).line(finding.span.start))
+    key = (finding.rule, result.relative(finding.span.path), finding.function, line)
+    return hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+
+
+def _fixes(result: Result, patch: Patch) -> Fields:
+    """A fix in SARIF cannot create a file, and its text is Unicode with lines that also end at a lone CR."""
+    if needs_support(result, patch) or not all(_is_plain_text(change.before or b"") for change in patch.changes):
+        return {}
+    changes = [
+        {"artifactLocation": _artifact(result, change.path), "replacements": _replacements(change)}
+        for change in patch.changes
+    ]
+    return {"fixes": [{"description": message(f"Fix {by_rule(patch.findings)}"), "artifactChanges": changes}]}
+
+
+def _is_plain_text(data: bytes) -> bool:
+    return data.decode("utf-8", "ignore").encode() == data and data.count(b"\r") == data.count(b"\r\n")
+
+
+def _replacements(change: FileChange) -> list[Fields]:
+    before, after = (
+        [line.decode("utf-8-sig") for line in split_lines(data)] for data in (change.before or b"", change.after)
+    )
+
+    def place(line: int) -> tuple[int, int]:
+        is_past_open_end = line == len(before) and not before[-1].endswith("\n")
+        return (line, len(before[-1]) + 1) if is_past_open_end else (line + 1, 1)
+
+    keys = ("startLine", "startColumn", "endLine", "endColumn")
+    return [
+        {
+            "deletedRegion": dict(zip(keys, (*place(start), *place(end)), strict=True)),
+            "insertedContent": {"text": "".join(after[new_start:new_end])},
+        }
+        for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes()
+        if tag != "equal"
+    ]

@@ -1,0 +1,30 @@
+"""Phrases that several formats share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from cuda_refactor.findings.finding import Finding
+from cuda_refactor.project.source import readable
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's file or file name must not reach the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\t" else "?" for c in text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(readable(text).split()))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('ch', 'x')) else 's'}"
+
+
+def by_rule(findings: Iterable[Finding]) -> str:
+    return ", ".join(f"{count} {rule}" for rule, count in sorted(Counter(f.rule for f in findings).items()))
+
+
+def explanation(finding: Finding) -> str:
+    """The message, its reason and its help, a line each."""
+    parts = (("", finding.message), ("note: ", finding.reason), ("help: ", finding.remedy))
+    return "\n".join(label + one_line(text) for label, text in parts if text)
