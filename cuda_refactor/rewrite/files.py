@@ -36,31 +36,38 @@ def _lies_in(inner: Span, outer: Span) -> bool:
     return outer.covers(inner) and inner.end > outer.start and inner.start < outer.end
 
 
-def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:
+def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    """Each file's edits in order, in its own line ends, with the support header and the lines that include it."""
     by_file: dict[str, list[Edit]] = {}
     for edit in ordered(edits):
         by_file.setdefault(edit.span.path, []).append(edit)
-    changed = {}
     users = [path for path, own in by_file.items() if any(RUNTIME in edit.text for edit in own)]
     users = [path for path in users if not _includes_support(tree.source(path))]
     if users:
         header = _support_path(tree, users)
         if not tree.text(header):
-            changed[header] = SourceFile(header, files("cuda_refactor.runtime").joinpath(SUPPORT_HEADER).read_text())
+            by_file[header] = [insert(header, 0, files("cuda_refactor.runtime").joinpath(SUPPORT_HEADER).read_text())]
         for path in users:
             by_file[path].insert(0, _include(tree.source(path), header, by_file[path][0].span.start))
-    for path, own in by_file.items():
-        changed[path] = _apply(tree.source(path), own)
-    return dict(sorted(changed.items()))
+    return {path: [_in_own_line_ends(_source(tree, path), edit) for edit in by_file[path]] for path in sorted(by_file)}
+
+
+def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:
+    return {path: _apply(_source(tree, path), own) for path, own in file_edits(tree, edits).items()}
+
+
+def _source(tree: Tree, path: str) -> SourceFile:
+    return tree.source(path) if tree.text(path) else SourceFile(path, "")
+
+
+def _in_own_line_ends(source: SourceFile, edit: Edit) -> Edit:
+    return Edit(edit.span, re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text))
 
 
 def _apply(source: SourceFile, edits: list[Edit]) -> SourceFile:
     parts, position = [], 0
     for edit in edits:
-        parts += [
-            source.text[position : edit.span.start],
-            re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text),
-        ]
+        parts += [source.text[position : edit.span.start], edit.text]
         position = edit.span.end
     return source.with_text("".join(parts) + source.text[position:])
 
