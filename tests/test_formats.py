@@ -8,7 +8,9 @@ import jsonschema
 import pytest
 
 from cuda_refactor.report.github import finding_annotations
+from cuda_refactor.report.judgements import judgement_annotations, judgements_log
 from cuda_refactor.report.sarif import findings_log
+from cuda_refactor.verify.judgement import Judgement, Verdict
 
 from .support import SMALL
 
@@ -72,3 +74,13 @@ def test_the_json_of_diff_holds_the_diff(project):
     report = json.loads(project.cli("diff", "--format", "json", "-o", "a.diff").stdout)
     assert report["diff"].encode("utf-8", "surrogateescape") == (project.folder / "a.diff").read_bytes()
     assert len(report["findings"]) == 1
+
+
+def test_verdicts_have_both_formats(project):
+    path = str(project.write("a.cu", SMALL))
+    result, judgements = project.analyse(), [Judgement("a.cu", verdict, "a cause", (path,)) for verdict in Verdict]
+    log = judgements_log(result, judgements)
+    require_valid_sarif(log)
+    assert [each["kind"] for each in log["runs"][0]["results"]] == ["pass", "pass", "fail", "open"]
+    levels = [line.split()[0] for line in judgement_annotations(result, judgements)]
+    assert levels == ["::notice", "::notice", "::error", "::warning"]

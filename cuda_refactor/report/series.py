@@ -99,7 +99,7 @@ def _message(result: Result, patch: Patch) -> str:
 def _entry(result: Result, finding: Finding) -> str:
     at = location(result, finding.span)
     lines = [f"* {printable(at['path'])}:{at['line']}, {one_line(finding.function)} ({finding.rule}, {finding.status})"]
-    for text in filter(None, (finding.message, finding.reason)):
+    for text in filter(None, (finding.message, finding.reason and f"Why: {finding.reason}")):
         lines += textwrap.wrap(one_line(text), _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
     return "\n  ".join(lines)
 
