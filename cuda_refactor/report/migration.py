@@ -59,7 +59,7 @@ class Migration:
         rules = sorted({finding.rule for finding in findings})
         return {
             "patches": len(self.series),
-            "fixed": len(self._patch_at),
+            "fixed": sum(self.verdict(patch) is not Verdict.DIFFERENT for patch in self._patch_at.values()),
             "findings": by_status(findings),
             "rules": {rule: by_status([finding for finding in findings if finding.rule == rule]) for rule in rules},
             "files": {state.value: sum(file.state is state for file in files) for state in FileState},

@@ -74,4 +74,5 @@ filters.addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("click", (event) => openPatch(event.target.hash));
 window.addEventListener("hashchange", () => openPatch(location.hash));
 applyFilters();
+document.body.classList.add("paged");
 openPatch(location.hash);
