@@ -17,7 +17,7 @@ _DEFAULTS = Settings()
 
 
 @dataclass(frozen=True)
-class _Config:
+class Config:
     """The file's keys. `scheduler` is not one: a project that is only analysed must not choose whom we trust."""
 
     select: tuple[str, ...] = ()
@@ -60,12 +60,12 @@ def read_config(path: Path) -> Settings:
     folder = path.absolute().parent.resolve()
     try:
         table = tomllib.loads(readable(SourceFile.read(str(path)).text))
-        return _settings(from_table(_Config, table, folder), folder)
+        return _settings(from_table(Config, table, folder), folder)
     except (UserError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: {error}") from error
 
 
-def _settings(config: _Config, folder: Path) -> Settings:
+def _settings(config: Config, folder: Path) -> Settings:
     for name in ("jobs", "max_file_bytes", "max_file_seconds"):
         if getattr(config, name) == 0:
             raise UserError(f"`{name.replace('_', '-')}` must be more than 0")

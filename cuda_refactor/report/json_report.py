@@ -1,7 +1,7 @@
 """Findings for programs. docs/configuration.md describes the format."""
 
 import json
-from typing import Any
+from typing import Any, TypedDict
 
 from cuda_refactor.engine.result import Result
 from cuda_refactor.findings.finding import Finding
@@ -11,11 +11,18 @@ FORMAT_VERSION = 1
 Fields = dict[str, Any]
 
 
+class Location(TypedDict):
+    path: str
+    line: int
+    column: int
+
+
 def as_json(report: Fields) -> str:
     return json.dumps(report, indent=2)
 
 
-def location(result: Result, span: Span) -> Fields:
+def location(result: Result, span: Span) -> Location:
+    """The path is relative to the working directory. Lines and columns count from 1, columns in characters."""
     source = result.tree.source(span.path)
     return {
         "path": result.relative(span.path),
@@ -25,7 +32,7 @@ def location(result: Result, span: Span) -> Fields:
 
 
 def finding_fields(result: Result, finding: Finding) -> Fields:
-    fields = {"rule": finding.rule, "status": finding.status.value, **location(result, finding.span)}
+    fields: Fields = {"rule": finding.rule, "status": finding.status.value, **location(result, finding.span)}
     fields |= {"function": readable(finding.function), "message": readable(finding.message)}
     fields |= {name: readable(text) for name, text in (("reason", finding.reason), ("help", finding.remedy)) if text}
     if finding.obstacle:
