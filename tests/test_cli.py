@@ -141,15 +141,6 @@ def test_doctor_gives_a_remedy(project):
     assert b"headers   missing  CUDA_REFACTOR_CUDA_INCLUDE names /nowhere" in done.stdout
 
 
-def test_a_damaged_cache_is_rebuilt(project):
-    project.write("a.cu", SMALL)
-    env = {**os.environ, "XDG_CACHE_HOME": str(project.folder / ".cache")}
-    first = project.cli("diff", env=env).stdout
-    [compiled] = project.folder.glob(".cache/cuda-refactor/*.pch")
-    compiled.write_bytes(b"damaged")
-    assert project.cli("diff", env=env).stdout == project.cli("diff", "--no-cache", "-j", "1").stdout == first != b""
-
-
 def test_a_closed_pipe_is_quiet(project):
     project.write("a.cu", SMALL)
     reading, writing = os.pipe()

@@ -9,11 +9,13 @@ from cuda_refactor.model.code import Function, Unit
 from cuda_refactor.program.program import Program
 from cuda_refactor.project import annotations
 from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tree import Tree
 from cuda_refactor.rewrite.planner import Plan, plan
 
 from .recheck import Recheck
 from .rules import selected_rules
+from .scope import exclusions
 from .units import Units
 
 
@@ -26,7 +28,7 @@ class Analyser:
         self.program = Program(tree, self.units.load, settings)
         self.faults: list[str] = []
         """Internal errors in rules."""
-        self._recheck = Recheck(self.units)
+        self.recheck: Callable[[dict[str, SourceFile]], None] = Recheck(self.units, exclusions(settings, working_dir))
 
     def unit(self, root: str) -> Unit | None:
         """None if the file cannot be parsed; `units.failures` then says why."""
@@ -59,4 +61,4 @@ class Analyser:
         return annotations.ignores(self.program.tree.source(finding.span.path), finding.span.start, finding.rule)
 
     def plan(self, findings: Sequence[Finding]) -> Plan:
-        return plan(self.program, findings, {rule.name: rule.rank for rule in self.rules}, self._recheck)
+        return plan(self.program, findings, {rule.name: rule.rank for rule in self.rules}, self.recheck)

@@ -1,7 +1,10 @@
-"""Parses patched text again, so that a fix that adds an error is withdrawn."""
+"""Withdraws a fix that changes a file which is off limits, or whose patched text has a new error."""
+
+from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.gitignore import Patterns
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.rewrite.files import SUPPORT_HEADER
 
@@ -11,12 +14,14 @@ _Key = tuple[str, tuple[tuple[str, str], ...]]
 
 
 class Recheck:
-    def __init__(self, units: Units) -> None:
+    def __init__(self, units: Units, excluded: Patterns) -> None:
         self.units = units
+        self.excluded = excluded
         self._new_errors: dict[_Key, str | None] = {}
 
     def __call__(self, changed: dict[str, SourceFile]) -> None:
         tree = self.units.tree
+        self._require_editable([path for path in changed if tree.text(path)])
         roots = sorted({root for path in changed if tree.text(path) for root in tree.units_of(path)})
         keys: dict[str, _Key] = {}
         for root in roots:
@@ -36,6 +41,15 @@ class Recheck:
         for key in keys.values():
             if message := self._new_errors[key]:
                 raise Obstacle(f"the fix was withdrawn, because the patched file would not compile: {message}")
+
+    def _require_editable(self, paths: list[str]) -> None:
+        ignored = [path for path in paths if self.units.tree.is_ignored(path)]
+        for path in paths:
+            if self.excluded.verdict(path):
+                raise Obstacle(f"the fix must also change {Path(path).name}, which is excluded", None, "include it")
+        if ignored and ignored != paths:  # a fix wholly in ignored files was asked for by name
+            reason = f"the fix must also change {Path(ignored[0]).name}, which git ignores, so it may be generated"
+            raise Obstacle(reason, None, "delete it, or take it out of .gitignore")
 
 
 def _gist(message: str) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from cuda_refactor.findings.finding import Rule
@@ -11,8 +11,18 @@ from cuda_refactor.project.settings import Settings
 
 
 @cache
+def _entry_points() -> list[EntryPoint]:
+    return list(entry_points(group="cuda_refactor.transforms"))
+
+
+def rule_modules() -> list[str]:
+    """Without importing them."""
+    return [point.module for point in _entry_points()]
+
+
+@cache
 def installed_rules() -> dict[str, Rule]:
-    rules = [point.load() for point in entry_points(group="cuda_refactor.transforms")]
+    rules = [point.load() for point in _entry_points()]
     if not rules:
         raise UserError("no rules are installed: install the package with pip instead of running it from its folder")
     return {rule.name: rule for rule in sorted(rules, key=lambda rule: (rule.rank, rule.name))}

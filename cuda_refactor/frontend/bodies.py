@@ -2,14 +2,14 @@
 
 from itertools import pairwise
 
-from clang.cindex import Cursor, CursorKind
+from clang.cindex import CursorKind
 
 from cuda_refactor.model.code import ANY_MEMBER, Function, Kind, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, TypeKind
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind
 
-from . import libclang
+from .cursors import Cursor
 from .drafts import Draft, mark_macro_parts
 from .entities import FUNCTION_KINDS, VARIABLE_KINDS, Entities
 
@@ -55,6 +55,13 @@ _ARITY = {Kind.INDEX: 2, Kind.CONDITIONAL: 3, Kind.WHILE: 2, Kind.DO: 2, Kind.RA
 _SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
 _BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 _WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR, CursorKind.UNEXPOSED_STMT)
+_IN_CODE = (
+    CursorKind.VAR_DECL,
+    CursorKind.PARM_DECL,
+    CursorKind.VARIABLE_REF,
+    CursorKind.UNEXPOSED_DECL,
+    CursorKind.NOT_IMPLEMENTED,
+)
 _PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaLaunchDevice")
 
 
@@ -62,34 +69,18 @@ Parts = list[Cursor | Kind]
 """A node's children. A `Kind` stands for one that is implied and has no cursor."""
 
 
-def _kind(cursor: Cursor) -> CursorKind:
-    try:
-        return cursor.kind
-    except ValueError:  # a kind newer than the bindings
-        return CursorKind.NOT_IMPLEMENTED
-
-
 def _code(cursor: Cursor) -> list[Cursor]:
     """The children that are evaluated or declare variables."""
-    return [
-        child
-        for child in cursor.get_children()
-        if (kind := _kind(child)) in (CursorKind.VAR_DECL, CursorKind.PARM_DECL, CursorKind.VARIABLE_REF)
-        or kind in (CursorKind.NOT_IMPLEMENTED, CursorKind.UNEXPOSED_DECL)
-        or kind.is_expression()
-        or kind.is_statement()
-    ]
+    return [child for child in cursor.children if child.is_expression or child.is_statement or child.kind in _IN_CODE]
 
 
-def lower_body(function: Function, cursor: Cursor, entities: Entities) -> None:
+def lower_body(function: Function, cursor: Cursor, entities: Entities) -> list[Node]:
     drafts = _Lowering(function, entities).run(cursor)
     mark_macro_parts(drafts, function)
     ends = list(range(1, len(drafts) + 1))
     for index in reversed(range(1, len(drafts))):
         ends[drafts[index].parent] = max(ends[drafts[index].parent], ends[index])
-    for index, draft in enumerate(drafts):
-        facts = {name: value for name, value in vars(draft).items() if name not in ("cursor", "parent", "children")}
-        function.nodes.append(Node(function, index, ends[index], draft.parent, tuple(draft.children), **facts))
+    return [draft.node(function, index, ends[index]) for index, draft in enumerate(drafts)]
 
 
 class _Lowering:
@@ -121,42 +112,42 @@ class _Lowering:
 
     def _is_omitted(self, cursor: Cursor) -> bool:
         """A default argument."""
-        return _kind(cursor) == CursorKind.UNEXPOSED_EXPR and not self.entities.extent(cursor).path
+        return cursor.kind == CursorKind.UNEXPOSED_EXPR and not self.entities.extent(cursor).path
 
     def _unwrap(self, cursor: Cursor) -> Cursor:
         """Skips parentheses, implicit conversions and `#pragma unroll`."""
-        while (kind := _kind(cursor)) in _WRAPPERS:
+        while (kind := cursor.kind) in _WRAPPERS:
             inner = _code(cursor)
             if kind == CursorKind.UNEXPOSED_EXPR and inner and self._builtin(inner[0]):
                 return inner[0]
-            if kind == CursorKind.UNEXPOSED_STMT and inner and inner[-1].kind.is_statement():
+            if kind == CursorKind.UNEXPOSED_STMT and inner and inner[-1].is_statement:
                 inner = inner[-1:]
-            if len(inner) != 1 or (kind == CursorKind.UNEXPOSED_EXPR and cursor.extent != inner[0].extent):
+            if len(inner) != 1 or (kind == CursorKind.UNEXPOSED_EXPR and not cursor.has_extent_of(inner[0])):
                 break
             cursor = inner[0]
         return cursor
 
     def _builtin(self, cursor: Cursor) -> str | None:
-        if _kind(cursor) != CursorKind.MEMBER_REF_EXPR:
+        if cursor.kind != CursorKind.MEMBER_REF_EXPR:
             return None
         base = cursor
         while inner := _code(base):
             base = inner[0]
-            if _kind(base) not in (*_WRAPPERS, CursorKind.DECL_REF_EXPR):
+            if base.kind not in (*_WRAPPERS, CursorKind.DECL_REF_EXPR):
                 return None
-        if _kind(base) != CursorKind.DECL_REF_EXPR or "__cuda_builtin_" not in base.type.spelling:
+        if base.kind != CursorKind.DECL_REF_EXPR or "__cuda_builtin_" not in base.type.spelling:
             return None
         path, offset = self.entities.spelled_at(cursor)
-        source = self.entities.unit.sources.get(path)
-        axis = libclang.spelling(cursor)[-1:]
+        source = self.entities.sources.get(path)
+        axis = cursor.spelling[-1:]
         if not axis and source:
             axis = source.tokens.after(source.tokens.at(offset), 2).text
-        name = libclang.spelling(base)
+        name = base.spelling
         return f"{name}.{axis}" if name in _BUILTINS and axis in ("x", "y", "z") else None
 
     def _lower(self, wrapped: Cursor, parent: Draft) -> tuple[Draft, Parts]:
         cursor, types = self._unwrap(wrapped), self.entities.types
-        kind = _kind(cursor)
+        kind = cursor.kind
         span = self.entities.extent(cursor)
         outer = span if cursor is wrapped else self.entities.extent(wrapped)
         if outer != span and not (outer.covers(span) and self.tokens.at(outer.start).text in ("(", "#")):
@@ -167,13 +158,13 @@ class _Lowering:
             is_implied = not span.path and not _code(cursor)
             draft.span = draft.outer = parent.span._replace(end=parent.span.start) if is_implied else parent.span
             draft.exact = False
-        if kind.is_expression():
+        if cursor.is_expression:
             draft.type, draft.converted = types.lower(cursor.type), types.lower(wrapped.type)
         parts = self._describe(cursor, kind, draft)
         if len(parts) != _ARITY.get(draft.kind, len(parts)) or (draft.kind is Kind.CAST and len(parts) != 1):
             draft.kind = Kind.OPAQUE
         if draft.type.is_integer and draft.value is None and self._may_be_constant(draft):
-            draft.value = libclang.evaluate(cursor)
+            draft.value = cursor.evaluate()
         return draft, parts
 
     def _may_be_constant(self, draft: Draft) -> bool:
@@ -204,9 +195,9 @@ class _Lowering:
         if kind == CursorKind.MEMBER_REF_EXPR:
             return self._member(cursor, parts, draft)
         if kind == CursorKind.UNARY_OPERATOR:
-            draft.kind, draft.op = Kind.UNARY, libclang.unary_operator(cursor)
+            draft.kind, draft.op = Kind.UNARY, cursor.unary_operator
         elif kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR) and len(parts) == 2:
-            draft.op = libclang.binary_operator(cursor)
+            draft.op = cursor.binary_operator
             assigns = draft.op.endswith("=") and draft.op not in ("==", "!=", "<=", ">=")
             draft.kind = Kind.ASSIGN if assigns else Kind.BINARY
         elif kind == CursorKind.IF_STMT:
@@ -228,7 +219,7 @@ class _Lowering:
     def _sizeof_text(self, cursor: Cursor) -> str:
         """`sizeof(T)` as written, also in a macro's body, unless it uses the macro's parameters."""
         path, offset = self.entities.spelled_at(cursor)
-        source = self.entities.unit.sources.get(path)
+        source = self.entities.sources.get(path)
         if source is None:
             return ""
         keyword = source.tokens.at(offset)
@@ -246,11 +237,11 @@ class _Lowering:
         parts = [part for part in parts if part.kind != CursorKind.PARM_DECL]
         if cursor.kind == CursorKind.PARM_DECL:
             return []
-        initialiser = libclang.initialiser(cursor)
+        initialiser = cursor.initialiser
         if initialiser is None:
             return [*parts]
         draft.op = "="
-        return [*(part for part in parts[:-1] if part.extent != initialiser.extent), initialiser]
+        return [*(part for part in parts[:-1] if not part.has_extent_of(initialiser)), initialiser]
 
     def _name(self, cursor: Cursor, draft: Draft) -> None:
         draft.spelled_at = self.entities.spelled_at(cursor)
@@ -264,9 +255,9 @@ class _Lowering:
             draft.kind, draft.callee, draft.name = Kind.FUNCTION_NAME, callee, callee.name
 
     def _callee(self, reference: Cursor) -> Callee | None:
-        if _kind(reference) not in (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR):
+        if reference.kind not in (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR):
             return None
-        for child in reference.get_children():
+        for child in reference.children:
             if child.kind == CursorKind.OVERLOADED_DECL_REF:
                 return self.entities.overloaded(child)
         target = reference.referenced
@@ -280,7 +271,7 @@ class _Lowering:
         return token if self.tokens.after(token, -1).text in (".", "->") else NO_TOKEN
 
     def _member_name(self, cursor: Cursor) -> str:
-        return libclang.spelling(cursor) or self._member_token(cursor).text or ANY_MEMBER
+        return cursor.spelling or self._member_token(cursor).text or ANY_MEMBER
 
     def _access_operator(self, cursor: Cursor, base: Cursor) -> str:
         is_arrow = self.tokens.after(self._member_token(cursor), -1).text == "->"
@@ -302,7 +293,7 @@ class _Lowering:
 
     def _if(self, parts: list[Cursor], draft: Draft) -> Parts:
         declared = (CursorKind.VAR_DECL, CursorKind.DECL_STMT)
-        leading = next((index for index, part in enumerate(parts) if _kind(part) not in declared), 0)
+        leading = next((index for index, part in enumerate(parts) if part.kind not in declared), 0)
         opener = self.tokens.after(self.tokens.at(draft.span.start))
         if self.tokens.at(draft.span.start).text == "if" and len(parts) > 2:
             close = self.tokens.partner(self.tokens.after(opener) if opener.text == "constexpr" else opener)
@@ -315,14 +306,14 @@ class _Lowering:
     def _for(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         """Clang lists only the parts that are present, so the semicolons tell which they are."""
         path, offset = self.entities.spelled_at(cursor)
-        source = self.entities.unit.sources.get(path)
+        source = self.entities.sources.get(path)
         if source is None or not parts:
             return [*parts]
         opener = source.tokens.after(source.tokens.at(offset))
         header = source.tokens.between(opener.start, source.tokens.partner(opener).end)
         marks = [0, *(index for index, token in enumerate(header) if token.text == ";"), len(header) - 1]
         present = [after - before > 1 for before, after in pairwise(marks)]
-        if len(parts) == 4 and _kind(parts[1]) != CursorKind.VAR_DECL:
+        if len(parts) == 4 and parts[1].kind != CursorKind.VAR_DECL:
             present = [True] * 3
         if len(present) != 3 or sum(present) != len(parts) - 1:
             draft.op = "loop"
@@ -345,21 +336,21 @@ class _Lowering:
             return [*parts]
         heads = [self._unwrap(part) for part in parts[:2]]
         for position, head in enumerate(heads):
-            callee = self._callee(head) if _kind(head) == CursorKind.DECL_REF_EXPR else None
+            callee = self._callee(head) if head.kind == CursorKind.DECL_REF_EXPR else None
             if callee and callee.name.startswith("operator") and not callee.name.isidentifier():
                 return self._operator(callee, parts[:position] + parts[position + 1 :], draft)
-        first = next(cursor.get_children(), None)
+        first = next(iter(cursor.children), None)
         if not parts or (first is not None and first.kind in (CursorKind.TYPE_REF, CursorKind.TEMPLATE_REF)):
             draft.kind = Kind.CAST if len(parts) == 1 and draft.type.kind is TypeKind.PARAMETER else Kind.CONSTRUCT
             return [*parts]
         head = heads[0]
         draft.callee, draft.spelled_at = self._callee(head), self.entities.spelled_at(head)
-        if len(heads) > 1 and _kind(heads[1]) == CursorKind.CALL_EXPR and heads[1].spelling in _PUSH_CONFIGURATION:
+        if len(heads) > 1 and heads[1].kind == CursorKind.CALL_EXPR and heads[1].spelling in _PUSH_CONFIGURATION:
             configuration = self._configuration(heads[1])
             draft.kind, draft.op = Kind.LAUNCH, str(len(configuration))
             draft.name = draft.callee.name if draft.callee else ""
             return [*configuration, *parts[2:], *([] if draft.callee else parts[:1])]
-        if _kind(head) == CursorKind.MEMBER_REF_EXPR and (draft.callee or head.referenced is None):
+        if head.kind == CursorKind.MEMBER_REF_EXPR and (draft.callee or head.referenced is None):
             draft.callee = draft.callee or Callee(self._member_name(head), is_method=True)
             draft.name = draft.callee.name
             if not draft.callee.is_method:

@@ -1,18 +1,23 @@
 """Finds the user's declarations in a parsed file."""
 
-from clang import cindex
-from clang.cindex import Cursor, CursorKind
+import re
+from bisect import bisect_right
 
-from cuda_refactor.model.code import Declaration, Function, TemplateArguments
-from cuda_refactor.project.source import Span
+from clang.cindex import CursorKind
 
-from . import libclang
-from .bodies import lower_body
+from cuda_refactor.model.code import Declaration, Function, TemplateArguments, Unit
+from cuda_refactor.project.skim import words_in
+from cuda_refactor.project.source import SourceFile, Span
+
+from .cursors import Cursor
 from .entities import FUNCTION_KINDS, Entities, qualified_name, template_chain
 
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
 _SCOPES = (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL, CursorKind.FRIEND_DECL)
+_CONTAINERS = (*_SCOPES, *_CLASSES, CursorKind.ENUM_DECL)
+_LEADING_ATTRIBUTES = re.compile(r"(?:\s*\w*__\b)*")
+"""Matches reversed text."""
 _NAMED_VALUES = (
     CursorKind.VAR_DECL,
     CursorKind.TYPEDEF_DECL,
@@ -26,38 +31,40 @@ _TEMPLATE_PARAMETERS = (
 )
 
 
-def lower_declarations(root: Cursor, entities: Entities) -> None:
-    unit = entities.unit
-    pending = [cursor for cursor in root.get_children() if cursor.kind.is_declaration() and entities.owns(cursor)]
-    pending.reverse()
+def lower_declarations(root: Cursor, unit: Unit, entities: Entities) -> dict[Function, Cursor]:
+    """Fills in `unit`, and gives the cursor of each function that it defines."""
+    cursors = {}
+    pending = [cursor for cursor in reversed(root.children) if cursor.is_declaration]
     seen = set()
     while pending:
         cursor = pending.pop()
-        if cursor in seen or not cursor.kind.is_declaration() or not entities.owns(cursor):
+        if not cursor.is_declaration or cursor in seen or not entities.owns(cursor):
             continue
         seen.add(cursor)
-        if cursor.kind in (*_SCOPES, *_CLASSES, CursorKind.ENUM_DECL):
-            pending += reversed(list(cursor.get_children()))
-        elif cursor.kind in FUNCTION_KINDS and _is_instantiation(cursor):
+        kind = cursor.kind
+        if kind in _CONTAINERS:
+            pending += reversed(cursor.children)
+        elif kind in FUNCTION_KINDS and _is_instantiation(cursor):
             entities.callee(cursor)
-        elif cursor.kind in FUNCTION_KINDS:
-            unit.declarations.append(Declaration(cursor.get_usr(), entities.name_span(cursor)))
-            children = list(cursor.get_children())
-            if children and any(child.kind == CursorKind.COMPOUND_STMT for child in children):
-                unit.functions.append(_function(cursor, children, entities))
-        if cursor.kind in (*_NAMED_VALUES, *_CLASSES):
+        elif kind in FUNCTION_KINDS:
+            declaration = Declaration(cursor.symbol, entities.name_span(cursor))
+            unit.declarations.append(declaration)
+            if any(child.kind is CursorKind.COMPOUND_STMT for child in cursor.children):
+                cursors[_function(cursor, declaration, unit, entities)] = cursor
+        if kind in _NAMED_VALUES or kind in _CLASSES:
             unit.named_values.append((qualified_name(cursor), entities.extent(cursor)))
-    _record_instances(entities)
+    unit.functions.extend(cursors)
+    return cursors
 
 
 def _is_instantiation(cursor: Cursor) -> bool:
     """Unlike an explicit specialisation, it ends where its template does."""
-    patterns = [template.get_definition() or template for template in template_chain(cursor)[1:]]
+    patterns = [template.definition or template for template in template_chain(cursor)[1:]]
     return any(pattern.extent.end == cursor.extent.end for pattern in patterns)
 
 
 def _parameter_names(template: Cursor) -> list[str]:
-    return [libclang.spelling(child) for child in template.get_children() if child.kind in _TEMPLATE_PARAMETERS]
+    return [child.spelling for child in template.children if child.kind in _TEMPLATE_PARAMETERS]
 
 
 def _enclosing_classes(cursor: Cursor) -> list[Cursor]:
@@ -69,27 +76,25 @@ def _enclosing_classes(cursor: Cursor) -> list[Cursor]:
     return classes
 
 
-def _function(cursor: Cursor, children: list[Cursor], entities: Entities) -> Function:
-    kinds = {child.kind for child in (*children, *cursor.canonical.get_children())}
+def _function(cursor: Cursor, declaration: Declaration, unit: Unit, entities: Entities) -> Function:
+    kinds = {child.kind for each in {cursor, cursor.canonical} for child in each.children}
     is_template = cursor.kind == CursorKind.FUNCTION_TEMPLATE
-    kind = libclang.templated_kind(cursor) if is_template else cursor.kind
-    name, name_span = libclang.spelling(cursor), entities.name_span(cursor)
-    source = entities.unit.sources[name_span.path]
+    kind = cursor.templated_kind if is_template else cursor.kind
+    name, name_span = cursor.spelling, declaration.name_span
+    source = entities.sources[name_span.path]
     extent = entities.extent(cursor)
     start = min(extent.start, name_span.start) if extent.path == source.path else name_span.start
-    # Clang leaves out of the extent the attributes that come first.
-    while (before := source.tokens.before(start)).text.startswith("__") and before.directive < 0:
-        start = before.start
-    words = {token.text for token in source.tokens.between(start, name_span.start)}
+    start = _with_attributes(source, start)
+    words = words_in(source.skim.code[start : name_span.start])
     is_kernel = CursorKind.CUDAGLOBAL_ATTR in kinds or "__global__" in words
     on_device = is_kernel or CursorKind.CUDADEVICE_ATTR in kinds or "__device__" in words
     own = _parameter_names(cursor) if is_template else []
     inherited = [name for scope in _enclosing_classes(cursor) for name in _parameter_names(scope)]
     template = None if is_template else cursor.specialized_template
-    function = Function(
-        unit=entities.unit,
+    return Function(
+        unit=unit,
         source=source,
-        symbol=cursor.get_usr(),
+        symbol=declaration.symbol,
         name=name,
         qualified_name=qualified_name(cursor),
         span=Span(source.path, start, max(extent.end, name_span.end)),
@@ -98,37 +103,46 @@ def _function(cursor: Cursor, children: list[Cursor], entities: Entities) -> Fun
         is_kernel=is_kernel,
         on_device=on_device,
         on_host=not on_device or CursorKind.CUDAHOST_ATTR in kinds,
-        is_internal=cursor.linkage in (cindex.LinkageKind.INTERNAL, cindex.LinkageKind.UNIQUE_EXTERNAL),
-        is_method=kind != CursorKind.FUNCTION_DECL and not cursor.is_static_method(),
-        is_virtual=cursor.is_virtual_method(),
+        is_internal=cursor.is_internal,
+        is_method=kind != CursorKind.FUNCTION_DECL and not cursor.is_static_method,
+        is_virtual=cursor.is_virtual_method,
         is_special=kind not in (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD) or not name.isidentifier(),
         template_parameters=(*own, *inherited),
-        specializes=template.get_usr() if template is not None else None,
+        specializes=template.symbol if template is not None else None,
     )
-    lower_body(function, cursor, entities)
-    return function
 
 
-def _record_instances(entities: Entities) -> None:
-    """Notes each template's arguments, following the calls that instantiations make in turn."""
+def _with_attributes(source: SourceFile, start: int) -> int:
+    """Clang leaves out of a function's extent the attributes that come first."""
+    lines = source.skim.lines
+    position = bisect_right(lines, start, key=lambda line: line.end)
+    first = max(lines[position - 1].end if position else 0, start - 200)
+    attributes = _LEADING_ATTRIBUTES.match(source.skim.code[first:start][::-1])
+    return start - (attributes.end() if attributes else 0)
+
+
+def template_instances(unit: Unit, entities: Entities) -> dict[str, list[TemplateArguments]]:
+    """Each template's arguments, following the calls that instantiations make in turn."""
+    instances: dict[str, list[TemplateArguments]] = {}
     for cursor in entities.instantiations:  # grows while it is walked
         pattern = template_chain(cursor)[-1]
-        if cursor.get_usr() in entities.unit.definitions:
+        if cursor.symbol in unit.definitions:
             continue
         arguments: TemplateArguments = {}
         if pattern.kind == CursorKind.FUNCTION_TEMPLATE:
-            names = _parameter_names(pattern.get_definition() or pattern)
+            names = _parameter_names(pattern.definition or pattern)
             arguments.update(zip(names, entities.template_arguments(cursor), strict=False))
         for scope in _enclosing_classes(cursor):
             template = scope.specialized_template
             if template is not None and template.kind == CursorKind.CLASS_TEMPLATE:
                 arguments.update(zip(_parameter_names(template), entities.template_arguments(scope), strict=False))
-        entities.unit.instances.setdefault(pattern.get_usr(), []).append(arguments)
-        pending = list((cursor.get_definition() or cursor).get_children())
+        instances.setdefault(pattern.symbol, []).append(arguments)
+        pending = list(Cursor.from_buffer_copy(cursor.definition or cursor).children)
         while pending:
             node = pending.pop()
-            pending += node.get_children()
+            pending += node.children
             if node.kind in (CursorKind.CALL_EXPR, CursorKind.DECL_REF_EXPR):
                 target = node.referenced
                 if target is not None and target.kind in FUNCTION_KINDS:
                     entities.callee(target)
+    return instances

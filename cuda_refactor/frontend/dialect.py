@@ -1,15 +1,26 @@
 """Mends, in memory and at equal length, what nvcc accepts and Clang does not, and what hides a function from Clang."""
 
+import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
+from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.launch_brackets import launch_brackets
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind, Tokens
+from cuda_refactor.project.tree import Tree
 
-_SUSPECT = re.compile(r"<\s+<|>\s+>|\bextern\b|\bregister\b|define\s+__")
+from .arguments import system_folders
+
+_REGISTER = re.compile(r"register(?<!\wregister)(?=\s+[A-Za-z_])")
+_QUALIFIER_DEFINITION = re.compile(r"define\s+(__(?:global|device|host|shared|constant)__)\b")
+_SPACED_BRACKETS = re.compile(r"<(?:[\s\\]+<[\s\\]*<|<[\s\\]+<|<<(?=[^;]*?>(?:[\s\\]+>[\s\\]*>|>[\s\\]+>)))")
+_SHARED_SCALAR = re.compile(r"extern\b(?<!\wextern)[^;\[{]*;")
+_REMOVED_FEATURES = {
+    "removed_textures.h": re.compile(r"texture(?<![\w:]texture)\s*<\s*[\w:, ]+>|surface(?<!\wsurface)\s*<\s*void\b"),
+    "removed_runtime.h": re.compile(r"cudaThread(?:Synchronize|Exit|[GS]et)"),
+}
 _UNKNOWN_NAME = re.compile(r"(?:use of undeclared identifier|no template named) '(\w+)'")
-_QUALIFIERS = ("__global__", "__device__", "__host__", "__shared__", "__constant__")
 
 
 def unknown_scopes(messages: Iterable[str], sources: Collection[SourceFile]) -> set[str]:
@@ -19,6 +30,7 @@ def unknown_scopes(messages: Iterable[str], sources: Collection[SourceFile]) -> 
         name
         for name in names
         for source in sources
+        if re.search(rf"{name}\s*(?:::|<)", source.skim.code)
         for token in source.tokens.spelling(name)
         if source.tokens.after(token, -1).text in ("(", ",", "const") and _declares(source.tokens, token)
     }
@@ -40,29 +52,61 @@ def _end_of_type(tokens: Tokens, last: Token) -> Token:
             return last
 
 
-def mended(source: SourceFile, unknown: Collection[str] = ()) -> str:
+def removed_features(sources: Collection[SourceFile]) -> list[str]:
+    """The stand-ins that old code needs. Other code does not get them, as it may use their names for its own."""
+    return [
+        name
+        for name, feature in _REMOVED_FEATURES.items()
+        if any(feature.search(source.skim.code) for source in sources)
+    ]
+
+
+def mended(source: SourceFile, tree: Tree, unknown: Collection[str] = ()) -> str:
     """A type in an `unknown` scope is cut to its first word, from which Clang recovers."""
-    if not unknown and not _SUSPECT.search(source.text):
-        return source.text
-    text, tokens = list(source.text), source.tokens
+    text, code = source.lexable, source.skim.code
+    changes = [*_header_names(source, tree), *((match.start(), " " * 8) for match in _REGISTER.finditer(code))]
+    # Such definitions are for editors and builds without CUDA.
+    changes += [(match.start(1), "X") for match in _QUALIFIER_DEFINITION.finditer(code)]
+    for match in _SPACED_BRACKETS.finditer(code):
+        changes += _launch_brackets(source, match.start())
+    for match in _SHARED_SCALAR.finditer(code) if "__shared__" in code else ():
+        if _is_shared_scalar(source.tokens, keyword := source.tokens.at(match.start())):
+            changes.append((keyword.start, " " * len(keyword.text)))
+    for token in (token for name in unknown for token in source.tokens.spelling(name)):
+        if _declares(source.tokens, token):
+            hidden = source.tokens.all[token.position + 1 : _end_of_type(source.tokens, token).position + 1]
+            changes += [(each.start, " " * len(each.text)) for each in hidden]
+    data = bytearray(text, "latin-1")
+    for start, replacement in changes:
+        data[start : start + len(replacement)] = replacement.encode("latin-1")
+    return data.decode("latin-1")
 
-    def blank(*hidden: Token) -> None:
-        for each in hidden:
-            text[each.start : each.end] = " " * len(each.text)
 
-    for token in tokens.all:
-        if token.text in ("<", "<<") and (brackets := launch_brackets(tokens, token)):
-            for run in brackets:
-                if "\\" not in source.text[run[0].start : run[0].start + 3]:
-                    blank(*run)
-                    text[run[0].start : run[0].start + 3] = run[0].text[0] * 3
-        elif token.text == "register" or (token.text == "extern" and _is_shared_scalar(tokens, token)):
-            blank(token)
-        elif token.text in _QUALIFIERS and tokens.after(token, -1).text == "define":
-            text[token.start] = "X"  # such definitions are for editors and builds without CUDA
-        elif token.text in unknown and _declares(tokens, token):
-            blank(*tokens.all[token.position + 1 : _end_of_type(tokens, token).position + 1])
-    return "".join(text)
+def _header_names(source: SourceFile, tree: Tree) -> Iterator[tuple[int, str]]:
+    """Spells names as Linux needs them: with slashes, and in the case that the file has."""
+    for line in source.skim.includes:
+        name = line.rest.replace("\\", "/")
+        if target := tree.includes(source.path).get(header_name(name)):
+            wanted = name.split("/")
+            for position, part in enumerate(reversed(os.fsencode(target).decode("latin-1").split("/")), 1):
+                if position <= len(wanted) and wanted[-position].lower() == part.lower():
+                    wanted[-position] = part
+            name = "/".join(wanted)
+        elif not _is_system_header(name, tree) and _is_system_header(name.lower(), tree):
+            name = name.lower()
+        if name != line.rest:
+            yield source.lexable.index(line.rest, line.start), name
+
+
+def _is_system_header(name: str, tree: Tree) -> bool:
+    return any(tree.stamp(f"{folder}/{header_name(name)}") for folder in system_folders())
+
+
+def _launch_brackets(source: SourceFile, offset: int) -> Iterator[tuple[int, str]]:
+    for run in launch_brackets(source.tokens, source.tokens.at(offset)) or ():
+        if "\\" not in source.text[run[0].start : run[0].start + 3]:
+            yield from ((token.start, " " * len(token.text)) for token in run)
+            yield run[0].start, run[0].text[0] * 3
 
 
 def _is_shared_scalar(tokens: Tokens, keyword: Token) -> bool:

@@ -3,20 +3,19 @@
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from clang.cindex import Cursor
-
-from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, Variable
 from cuda_refactor.project.source import Span
 
 from . import libclang
+from .cursors import Cursor
 
 _HAVE_NO_TOKENS = (Kind.CONSTRUCT, Kind.CALL, Kind.OPAQUE)
 """Conversions can give these the very extent of their child."""
 _SHARE_TOKENS = (Kind.FUNCTION, Kind.DECLARATION, Kind.LAMBDA)
 
 
-@dataclass
+@dataclass(slots=True)
 class Draft:
     kind: Kind
     span: Span
@@ -34,10 +33,15 @@ class Draft:
     parent: int = 0
     children: list[int] = field(default_factory=list)
 
+    def node(self, function: Function, index: int, end: int) -> Node:
+        place = (function, index, end, self.parent, tuple(self.children), self.kind, self.span, self.outer, self.exact)
+        meaning = (self.type, self.converted, self.op, self.name, self.value, self.variable, self.callee)
+        return Node(*place, *meaning, self.spelled_at)
+
 
 def mark_macro_parts(drafts: list[Draft], function: Function) -> None:
     """Nodes from a macro's body all get the extent of its use, so they overlap a sibling or fill their parent."""
-    for parent in drafts:
+    for parent in (draft for draft in drafts if draft.children):
         children = [drafts[index] for index in parent.children if drafts[index].span.start < drafts[index].span.end]
         for child in children:
             fills_parent = child.outer == parent.span and parent.kind not in _HAVE_NO_TOKENS
@@ -63,7 +67,7 @@ def _mark_overlap(drafts: list[Draft], left: Draft, right: Draft) -> None:
 
 
 def _starts_in_macro(draft: Draft) -> bool:
-    start = draft.cursor.extent.start if draft.cursor is not None else None
+    start = libclang.start_of(draft.cursor.extent) if draft.cursor is not None else None
     return start is None or libclang.place(start) != libclang.place(start, spelled=True)
 
 
@@ -71,5 +75,5 @@ def _is_balanced(span: Span, function: Function) -> bool:
     """False where a node starts in a macro's body and ends in one of its arguments, or the reverse."""
     if span.end - span.start > 200:
         return True
-    words = [token.text for token in function.source.tokens.between(span.start, span.end)]
-    return bool(words) and words.count("(") == words.count(")")
+    code = function.source.skim.code[span.start : span.end]
+    return bool(code) and code.count("(") == code.count(")")

@@ -3,15 +3,16 @@
 import os
 from dataclasses import replace
 
-from clang import cindex
-from clang.cindex import Cursor, CursorKind
+from clang.cindex import CursorKind, TypeKind
 
-from cuda_refactor.model.code import Unit
 from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Storage, Type, Variable
-from cuda_refactor.project.source import Span
+from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
 from . import libclang
+from .arguments import STUBS
+from .cursors import ClangType, Cursor
+from .libclang import Location
 from .types import TypeTable
 
 FUNCTION_KINDS = (
@@ -28,15 +29,16 @@ VARIABLE_KINDS = (
     CursorKind.ENUM_CONSTANT_DECL,
     CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
 )
-_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/local/cuda")
+_SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/local/cuda", str(STUBS.resolve()))
+_FIRST_MACRO_CODE = 1 << 31
 
 
 def qualified_name(cursor: Cursor) -> str:
-    parts = [libclang.spelling(cursor)]
+    parts = [cursor.spelling]
     scope = cursor.semantic_parent
     while scope is not None and scope.kind != CursorKind.TRANSLATION_UNIT and scope.kind not in FUNCTION_KINDS:
-        name = libclang.spelling(scope)
-        if name.isidentifier() and (scope.kind != CursorKind.ENUM_DECL or scope.is_scoped_enum()):
+        name = scope.spelling
+        if name.isidentifier() and (scope.kind != CursorKind.ENUM_DECL or scope.is_scoped_enum):
             parts.append(name)
         scope = scope.semantic_parent
     return "::".join(reversed(parts))
@@ -51,8 +53,8 @@ def template_chain(cursor: Cursor) -> list[Cursor]:
 
 
 class Entities:
-    def __init__(self, unit: Unit, tree: Tree) -> None:
-        self.unit = unit
+    def __init__(self, sources: dict[str, SourceFile], tree: Tree) -> None:
+        self.sources = sources
         self.tree = tree
         self.types = TypeTable()
         self.instantiations: list[Cursor] = []
@@ -60,44 +62,51 @@ class Entities:
         self._paths: dict[int, str] = {0: ""}
         self._variables: dict[Cursor, Variable] = {}
         self._callees: dict[Cursor, Callee] = {}
+        self._recent_path, self._recent_codes = "", range(0)
 
-    def path(self, handle: int) -> str:
+    def place(self, location: Location, spelled: bool = False) -> tuple[str, int]:
+        """Outside macros, Clang numbers a file's bytes in a row, so most places follow from the one before."""
+        code = location.code
+        if code in self._recent_codes:
+            return self._recent_path, code - self._recent_codes.start
+        handle, offset = libclang.place(location, spelled)
         if handle not in self._paths:
             self._paths[handle] = os.path.realpath(os.fsdecode(libclang.file_name(handle)))
-        return self._paths[handle]
-
-    def is_users(self, handle: int) -> bool:
-        return self.path(handle) in self.unit.sources
+        path = self._paths[handle]
+        if code < _FIRST_MACRO_CODE and path in self.sources:
+            self._recent_path = path
+            self._recent_codes = range(code - offset, code - offset + len(self.sources[path].text) + 1)
+        return path, offset
 
     def owns(self, cursor: Cursor) -> bool:
         """Whether a declaration is the user's. Notes headers that only the build's flags lead to."""
         location = cursor.location
-        path = self.path(libclang.place(location)[0])
-        if path not in self.unit.sources:
-            if not path or location.is_in_system_header or path.startswith(_SYSTEM_FOLDERS):
+        path = self.place(location)[0]
+        if path not in self.sources:
+            if not path or libclang.is_in_system_header(location) or path.startswith(_SYSTEM_FOLDERS):
                 return False
             if not self.tree.text(path):
                 return False
-            self.unit.sources[path] = self.tree.source(path)
+            self.sources[path] = self.tree.source(path)
         return True
 
     def extent(self, cursor: Cursor) -> Span:
-        extent = cursor.extent
-        (handle, start), (_, end) = libclang.place(extent.start), libclang.place(extent.end)
-        return Span(self.path(handle), start, end)
+        extent, codes = cursor.extent, self._recent_codes
+        if extent.start in codes and extent.end in codes:
+            return Span(self._recent_path, extent.start - codes.start, extent.end - codes.start)
+        return Span(*self.place(libclang.start_of(extent)), self.place(libclang.end_of(extent))[1])
 
     def name_span(self, cursor: Cursor) -> Span:
-        handle, offset = libclang.place(cursor.location)
-        return Span(self.path(handle), offset, offset + len(libclang.spelling(cursor).partition("<")[0]))
+        path, offset = self.place(cursor.location)
+        return Span(path, offset, offset + len(cursor.spelling.partition("<")[0]))
 
     def spelled_at(self, cursor: Cursor) -> tuple[str, int]:
-        handle, offset = libclang.place(cursor.location, spelled=True)
-        return self.path(handle), offset
+        return self.place(cursor.location, spelled=True)
 
     def variable(self, cursor: Cursor) -> Variable:
         if cursor not in self._variables:
-            type_ = UNKNOWN_TYPE if libclang.is_invalid(cursor) else self.types.lower(cursor.type)
-            name, span = libclang.spelling(cursor), self.name_span(cursor)
+            type_ = UNKNOWN_TYPE if cursor.is_invalid else self.types.lower(cursor.type)
+            name, span = cursor.spelling, self.name_span(cursor)
             storage = self._storage(cursor, span)
             scope = cursor.lexical_parent
             while scope is not None and scope.kind == CursorKind.ENUM_DECL:
@@ -117,19 +126,19 @@ class Entities:
             return Storage.TEMPLATE
         if cursor.kind != CursorKind.VAR_DECL:
             return Storage.STATIC
-        is_extern = cursor.storage_class == cindex.StorageClass.EXTERN
-        is_shared = cursor.has_attrs() and any(c.kind == CursorKind.CUDASHARED_ATTR for c in cursor.get_children())
+        is_extern = cursor.is_extern
+        is_shared = cursor.has_attribute(CursorKind.CUDASHARED_ATTR)
         words = self._specifiers(span) if is_shared or is_extern else []
         if is_shared or "__shared__" in words:
             return Storage.DYNAMIC_SHARED if is_extern or "extern" in words else Storage.SHARED
         scope = cursor.semantic_parent
         in_function = scope is not None and scope.kind in FUNCTION_KINDS
-        is_static = is_extern or cursor.storage_class == cindex.StorageClass.STATIC
+        is_static = is_extern or cursor.is_static
         return Storage.LOCAL if in_function and not is_static else Storage.STATIC
 
     def _specifiers(self, name: Span) -> list[str]:
         """The words before a declared name. Clang drops or never sees those of an `extern __shared__` scalar."""
-        source = self.unit.sources.get(name.path)
+        source = self.sources.get(name.path)
         words: list[str] = []
         if source:
             token = source.tokens.before(name.start)
@@ -141,9 +150,9 @@ class Entities:
     @staticmethod
     def _constant(cursor: Cursor, type_: Type) -> int | None:
         if cursor.kind == CursorKind.ENUM_CONSTANT_DECL:
-            return int(cursor.enum_value) if type_.is_integer else None
+            return cursor.enumerator_value() if type_.is_integer else None
         if cursor.kind == CursorKind.VAR_DECL and type_.const and type_.is_integer and not type_.volatile:
-            return libclang.evaluate(cursor)
+            return cursor.evaluate()
         return None
 
     def callee(self, cursor: Cursor) -> Callee:
@@ -153,38 +162,38 @@ class Entities:
 
     def _callee(self, cursor: Cursor) -> Callee:
         # Clang declares a builtin such as `__syncthreads` at its first use, in the user's file.
-        is_builtin = cursor.spelling.startswith(("__builtin_", "__sync", "__nvvm_")) and cursor.get_definition() is None
+        is_builtin = cursor.spelling.startswith(("__builtin_", "__sync", "__nvvm_")) and cursor.definition is None
         chain, users = template_chain(cursor), self.owns(cursor) and not is_builtin
         is_template = cursor.kind == CursorKind.FUNCTION_TEMPLATE
         if users and len(chain) > 1 and not is_template:
             self.instantiations.append(cursor)
-        kind = libclang.templated_kind(cursor) if is_template else cursor.kind
-        is_method = kind in (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION) and not cursor.is_static_method()
+        kind = cursor.templated_kind if is_template else cursor.kind
+        is_method = kind in (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION) and not cursor.is_static_method
         parameters = None
-        if cursor.type.kind == cindex.TypeKind.FUNCTIONPROTO:
-            parameters = tuple(self.types.lower(type_) for type_ in cursor.type.argument_types())
+        if cursor.type.kind == TypeKind.FUNCTIONPROTO:
+            parameters = tuple(self.types.lower(type_) for type_ in cursor.type.parameters)
         owner = cursor.semantic_parent
         return Callee(
-            name=libclang.spelling(cursor).partition("<")[0] if kind == CursorKind.CONSTRUCTOR else cursor.spelling,
+            name=cursor.spelling.partition("<")[0] if kind == CursorKind.CONSTRUCTOR else cursor.spelling,
             qualified_name=qualified_name(cursor),
-            candidates=(tuple(link.get_usr() for link in chain),) if users else (),
+            candidates=(tuple(link.symbol for link in chain),) if users else (),
             library=not users,
             parameters=parameters,
             is_method=is_method,
-            is_const=is_method and cursor.is_const_method(),
-            is_virtual=is_method and cursor.is_virtual_method(),
-            is_implicit=cursor.is_default_method() and owner is not None and self.types.copies_bytes(owner.type),
+            is_const=is_method and cursor.is_const_method,
+            is_virtual=is_method and cursor.is_virtual_method,
+            is_implicit=cursor.is_defaulted and owner is not None and self.types.copies_bytes(owner.type),
             template_arguments=self.template_arguments(cursor),
         )
 
     def overloaded(self, reference: Cursor) -> Callee:
         """A name that is looked up again in each instantiation."""
         options = []
-        for cursor in libclang.overloads(reference):
-            inner = cursor.get_definition() if cursor.kind not in FUNCTION_KINDS else cursor
+        for cursor in reference.overloads:
+            inner = cursor.definition if cursor.kind not in FUNCTION_KINDS else cursor
             options.append(self.callee(inner) if inner is not None and inner.kind in FUNCTION_KINDS else None)
         known = [option for option in options if option]
-        name = libclang.spelling(reference)
+        name = reference.spelling
         if len(options) == 1 and known:
             return replace(known[0], name=name)
         return Callee(
@@ -196,13 +205,6 @@ class Entities:
         )
 
     def template_arguments(self, cursor: Cursor) -> tuple[Type | int | None, ...]:
-        arguments: list[Type | int | None] = []
-        for position in range(max(0, cursor.get_num_template_arguments())):
-            kind = cindex.conf.lib.clang_Cursor_getTemplateArgumentKind(cursor, position)
-            if kind == cindex.TemplateArgumentKind.TYPE.value:
-                arguments.append(self.types.lower(cursor.get_template_argument_type(position)))
-            elif kind == cindex.TemplateArgumentKind.INTEGRAL.value:
-                arguments.append(int(cursor.get_template_argument_value(position)))
-            else:
-                arguments.append(None)
-        return tuple(arguments)
+        return tuple(
+            self.types.lower(each) if isinstance(each, ClangType) else each for each in cursor.template_arguments
+        )

@@ -1,98 +1,132 @@
 """Parses one file into a `Unit`."""
 
 import os
-from functools import cache
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from clang import cindex
-
 from cuda_refactor.model.code import Problem, Unit
+from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.source import Span
+from cuda_refactor.project.openings import Chain, opening_of
+from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
-from . import libclang, prelude
-from .declarations import lower_declarations
-from .dialect import mended, unknown_scopes
+from . import dialect, standards
+from .arguments import CUDA_WRAPPER, STUBS, base_arguments, search_arguments, system_folders
 from .entities import Entities
-
-_PARSE_OPTIONS = 0x01 | 0x200  # keep the preprocessing record, keep going after fatal errors
-_STANDARDS = ("c++14", "c++17", "c++20", "c++23")
-
-
-@cache
-def _index() -> cindex.Index:
-    libclang.version()  # a clear error if the library does not load
-    return cindex.Index.create(excludeDecls=True)
+from .lowering import UnitLowering
+from .precompiled import precompiled
+from .translation import SOURCE_OPTIONS, Translation
 
 
-def parse(path: str, flags: ParseFlags, tree: Tree, use_cache: bool = True) -> Unit:
+@dataclass(frozen=True)
+class Precompiling:
+    folder: Path | None
+    """Where precompiled headers are kept. None turns them off."""
+    chains: Mapping[str, Chain] | None = None
+    """The layers that a large run shares. Without them, each file gets one layer of its own."""
+
+
+def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> Unit:
     """Raises `UserError` if the file cannot be read. Compiler errors become the unit's problems."""
-    parsed, entities = _parse(path, flags, tree, use_cache)
-    lower_declarations(parsed.cursor, entities)
-    _record_preprocessing(parsed, entities)
-    return entities.unit
+    parser = _Parser(path, flags, tree, precompiling)
+    parsed = parser.run()
+    entities = Entities(parser.sources, tree)
+    unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
+    for start, end in parsed.skipped_ranges():
+        file, offset = entities.place(start)
+        if file in unit.sources:
+            unit.inactive.append(Span(file, offset, entities.place(end)[1]))
+    unit.problems.extend(_problems(parsed, entities))
+    _note_foreign_headers(unit.sources, flags, tree)
+    return unit
 
 
-def parse_errors(path: str, flags: ParseFlags, tree: Tree, use_cache: bool = True) -> list[Problem]:
-    parsed, entities = _parse(path, flags, tree, use_cache)
-    _record_preprocessing(parsed, entities)
-    return entities.unit.problems
+def parse_errors(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> list[Problem]:
+    parser = _Parser(path, flags, tree, precompiling)
+    parsed = parser.run()
+    problems = _problems(parsed, Entities(parser.sources, tree))
+    parsed.close()
+    return problems
 
 
-def _parse(path: str, flags: ParseFlags, tree: Tree, use_cache: bool) -> tuple[cindex.TranslationUnit, Entities]:
-    tree.source(path)
-    standard = flags.standard if flags.standard in _STANDARDS else "c++17"
-    arguments = [*prelude.base_arguments(standard), *flags.macros]
-    arguments += [f"-I{folder}" for folder in flags.include_dirs]
-    arguments += [word for folder in tree.include_dirs(path) for word in ("-iquote", folder)]
-    # After the system's folders, so that a guess never hides a standard header.
-    guessed = [word for folder in tree.include_dirs(path) for word in ("-idirafter", folder)]
-    forced = [word for file in flags.forced_includes for word in ("-include", file)]
-    sources = [tree.source(file) for file in tree.closure(path) if tree.text(file) or file == path]
-    unknown: set[str] = set()
+def _macro_bodies(flags: ParseFlags) -> dict[str, str]:
+    return {re.split("[=(]", flag[2:])[0]: flag.partition("=")[2] for flag in flags.macros}
 
-    def attempt(start: list[str]) -> cindex.TranslationUnit | None:
-        files = {source.path: source for source in (*sources, *tree.overlay.values())}
-        for source in tree.overlay.values():  # Clang finds a file that is not on disk only by the very path it builds
-            for name, target in tree.includes(source.path).items():
-                if name.startswith("..") and target in tree.overlay and not Path(target).exists():
-                    files[f"{Path(source.path).parent}/{name}"] = tree.overlay[target]
-        buffers = [(os.fsencode(name), mended(source, unknown).encode("latin-1")) for name, source in files.items()]
-        words = [os.fsencode(word) for word in (*arguments, *guessed, *start, *forced)]
-        try:
-            # "-isystem" as text keeps the bindings from adding a libc++ of their own.
-            return _index().parse(os.fsencode(path), [*words, "-isystem", "/nonexistent"], buffers, _PARSE_OPTIONS)
-        except cindex.TranslationUnitLoadError:
-            return None
 
-    def first_that_works() -> cindex.TranslationUnit:
-        parsed = None
-        # Macros with reserved names can change what the CUDA headers mean.
-        if use_cache and not any(name.startswith(("_", "CUDA")) for name in flags.macro_names):
-            parsed = attempt(prelude.precompiled_prelude(standard))
-            parsed = parsed or attempt(prelude.precompiled_prelude(standard, rebuild=True))
-        parsed = parsed or attempt(prelude.plain_prelude())
+def _problems(parsed: Translation, entities: Entities) -> list[Problem]:
+    places = [(*entities.place(location), message) for location, message in parsed.errors]
+    return [
+        Problem(Span(file, offset, offset) if file in entities.sources else Span("", 0, 0), message)
+        for file, offset, message in places
+    ]
+
+
+def _note_foreign_headers(sources: Mapping[str, SourceFile], flags: ParseFlags, tree: Tree) -> None:
+    """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
+    for path, source in sources.items():
+        for name in (header_name(line.rest) for line in source.skim.includes):
+            others = () if name in tree.includes(path) else (*flags.toolkit_dirs, *system_folders())
+            for folder in (*flags.include_dirs, *others):
+                tree.stamp(folder + os.sep + name)
+    for path in flags.forced_includes:
+        tree.stamp(path)
+
+
+class _Parser:
+    def __init__(self, path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> None:
+        self.path, self.flags, self.tree, self.precompiling = path, flags, tree, precompiling
+        self.sources = {path: tree.source(path)} | {
+            file: tree.source(file) for file in tree.closure(path) if tree.text(file)
+        }
+        self.opening = opening_of(path, flags, tree)
+
+    def run(self) -> Translation:
+        standard = standards.first_choice(self.flags.standard)
+        parsed = self._parse(standard, set())
+        if other := standards.second_choice(self.flags.standard, _messages(parsed), self.sources.values()):
+            again = self._parse(other, set())
+            if len(again.errors) < len(parsed.errors):
+                parsed, standard = again, other
+        unknown = dialect.unknown_scopes(_messages(parsed), self.sources.values())
+        return self._parse(standard, unknown) if unknown else parsed
+
+    def _parse(self, standard: str, unknown: set[str]) -> Translation:
+        arguments = [*base_arguments(standard), *self.flags.macros]
+        arguments += search_arguments(self.flags, self.tree.include_dirs(self.path))
+        added = [str(STUBS / name) for name in dialect.removed_features(self.sources.values())]
+        forced = [word for file in (*added, *self.flags.forced_includes) for word in ("-include", file)]
+        texts = {name: dialect.mended(source, self.tree, unknown) for name, source in self._buffers().items()}
+        for rebuild in (False, True) if self.precompiling.folder else ():
+            if not (layers := self._layers(standard, rebuild)):
+                break
+            if parsed := Translation.parse(self.path, [*arguments, *layers, *forced], texts, SOURCE_OPTIONS):
+                return parsed
+        parsed = Translation.parse(self.path, [*arguments, "-include", CUDA_WRAPPER, *forced], texts, SOURCE_OPTIONS)
         if parsed is None:
             raise UserError("libclang could not parse the file")
         return parsed
 
-    parsed = first_that_works()
-    unknown |= unknown_scopes(map(libclang.diagnostic_text, parsed.diagnostics), sources)
-    if unknown:
-        parsed = first_that_works()
-    unit = Unit(path, flags.macro_names, {source.path: source for source in sources})
-    return parsed, Entities(unit, tree)
+    def _layers(self, standard: str, rebuild: bool) -> list[str]:
+        folder, chains = self.precompiling.folder, self.precompiling.chains
+        own = (tuple(self.opening.headers),) if self.opening.headers else ()
+        chain = own if chains is None else chains.get(self.path, ())
+        if not all(header in self.opening.headers for layer in chain for header in layer):
+            chain = ()  # a patch has changed how the file opens
+        return precompiled(folder, standard, self.flags, chain, self.opening, rebuild) if folder else []
+
+    def _buffers(self) -> dict[str, SourceFile]:
+        overlay = self.tree.overlay
+        buffers = {**self.sources, **overlay}
+        for source in overlay.values():  # Clang finds a file that is not on disk only by the very path it builds
+            for name, target in self.tree.includes(source.path).items():
+                if name.startswith("..") and target in overlay and not Path(target).exists():
+                    buffers[f"{Path(source.path).parent}/{name}"] = overlay[target]
+        return buffers
 
 
-def _record_preprocessing(parsed: cindex.TranslationUnit, entities: Entities) -> None:
-    unit = entities.unit
-    for handle, start, end in libclang.skipped_ranges(parsed):
-        if entities.is_users(handle):
-            unit.inactive.append(Span(entities.path(handle), start, end))
-    for diagnostic in parsed.diagnostics:
-        if diagnostic.severity >= cindex.Diagnostic.Error:
-            handle, offset = libclang.place(diagnostic.location)
-            span = Span(entities.path(handle), offset, offset) if entities.is_users(handle) else Span("", 0, 0)
-            unit.problems.append(Problem(span, libclang.diagnostic_text(diagnostic)))
+def _messages(parsed: Translation) -> list[str]:
+    return [message for _, message in parsed.errors]

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from clang import cindex
-from clang.cindex import Cursor, CursorKind
+from clang.cindex import CursorKind
 from clang.cindex import TypeKind as Clang
 
 from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind
 
-from . import libclang
+from .cursors import ClangType, Cursor
 
 _SIGNED = (Clang.CHAR_S, Clang.SCHAR, Clang.WCHAR, Clang.SHORT, Clang.INT, Clang.LONG, Clang.LONGLONG, Clang.ENUM)
 _UNSIGNED = (Clang.CHAR_U, Clang.UCHAR, Clang.CHAR16, Clang.CHAR32, Clang.USHORT, Clang.UINT, Clang.ULONG)
@@ -24,76 +23,69 @@ _KINDS = {
 }
 
 
-def _kind(type_: cindex.Type) -> Clang:
-    try:
-        return type_.kind
-    except ValueError:  # a kind newer than the bindings
-        return Clang.UNEXPOSED
-
-
 class TypeTable:
     def __init__(self) -> None:
         self._lowered: dict[int | None, Type] = {None: UNKNOWN_TYPE}
 
-    def lower(self, type_: cindex.Type) -> Type:
-        key = type_.data[0]
+    def lower(self, type_: ClangType) -> Type:
+        key = type_.identity
         if key not in self._lowered:
             self._lowered[key] = self._lower(type_)
         return self._lowered[key]
 
-    def _lower(self, type_: cindex.Type) -> Type:
-        canonical = type_.get_canonical()
-        clang_kind, name = _kind(canonical), libclang.type_spelling(canonical)
+    def _lower(self, type_: ClangType) -> Type:
+        canonical = type_.canonical
+        clang_kind, name = canonical.kind, canonical.spelling
         kind = _KINDS.get(clang_kind, TypeKind.UNKNOWN)
         if name.startswith("type-parameter-") and name.replace("-", "").isalnum():
             kind = TypeKind.PARAMETER
-        if _kind(type_) in (Clang.TYPEDEF, Clang.ELABORATED) and libclang.is_invalid(type_.get_declaration()):
+        if type_.kind in (Clang.TYPEDEF, Clang.ELABORATED) and _is_invalid(type_.declaration):
             kind = TypeKind.UNKNOWN
-        spelling = libclang.type_spelling(type_)
-        if _kind(type_) == Clang.AUTO or spelling.startswith("__size_t"):
+        spelling = type_.spelling
+        if type_.kind == Clang.AUTO or spelling.startswith("__size_t"):
             spelling = name
         lowered = Type(
             kind,
             spelling,
             name,
             signed=clang_kind in _SIGNED,
-            const=canonical.is_const_qualified(),
-            volatile=canonical.is_volatile_qualified(),
+            const=canonical.is_const,
+            volatile=canonical.is_volatile,
             plain=kind not in (TypeKind.PARAMETER, TypeKind.UNKNOWN),
         )
         if kind in (TypeKind.PARAMETER, TypeKind.UNKNOWN, TypeKind.VOID):
             return lowered
-        if canonical.get_size() >= 0:
-            lowered = replace(lowered, size=canonical.get_size(), alignment=type_.get_align())
-        written = type_ if _kind(type_) == clang_kind else canonical
+        if canonical.size >= 0:
+            lowered = replace(lowered, size=canonical.size, alignment=type_.alignment)
+        written = type_ if type_.kind == clang_kind else canonical
         if kind in (TypeKind.POINTER, TypeKind.REFERENCE):
-            return replace(lowered, element=self.lower(written.get_pointee()))
+            return replace(lowered, element=self.lower(written.pointee))
         if kind is TypeKind.ARRAY:
-            element = self.lower(written.get_array_element_type())
-            count = canonical.get_array_size() if clang_kind == Clang.CONSTANTARRAY else None
+            element = self.lower(written.element)
+            count = canonical.length if clang_kind == Clang.CONSTANTARRAY else None
             return replace(lowered, element=element, count=count, plain=element.plain)
         return self._record(lowered, canonical) if kind is TypeKind.RECORD else lowered
 
-    def _record(self, lowered: Type, record: cindex.Type) -> Type:
-        declaration = record.get_declaration()
-        if lowered.size is None or libclang.is_invalid(declaration):
+    def _record(self, lowered: Type, record: ClangType) -> Type:
+        declaration = record.declaration
+        if lowered.size is None or declaration is None or declaration.is_invalid:
             return replace(lowered, plain=False, size=None, has_destructor=True)
         parts = self._parts(record)
-        methods = [method for method in record.get_methods() if not method.is_default_method()]
+        methods = [method for method in record.methods if not method.is_defaulted]
         has_destructor = any(part.has_destructor for part in parts) or any(
             method.kind == CursorKind.DESTRUCTOR and not _does_nothing(method) for method in methods
         )
         constructs = any(
-            method.is_virtual_method() or (method.is_default_constructor() and not _does_nothing(method))
+            method.is_virtual_method or (method.is_default_constructor and not _does_nothing(method))
             for method in methods
         )
-        initialises = not record.is_pod() and any(
-            (child.kind.is_expression() and not field.is_bitfield() and field.type.get_array_size() < 0)
+        initialises = not record.is_pod and any(
+            (child.is_expression and not field.is_bit_field and field.type.length < 0)
             or child.kind == CursorKind.INIT_LIST_EXPR
-            for field in record.get_fields()
-            for child in field.get_children()
+            for field in record.fields
+            for child in field.children
         )
-        has_references = any(_KINDS.get(_kind(field.type)) is TypeKind.REFERENCE for field in record.get_fields())
+        has_references = any(_KINDS.get(field.type.kind) is TypeKind.REFERENCE for field in record.fields)
         return replace(
             lowered,
             plain=not (has_destructor or constructs or initialises or has_references)
@@ -105,29 +97,33 @@ class TypeTable:
             or any(p.is_union and "(anonymous" in p.canonical for p in parts),
         )
 
-    def _parts(self, record: cindex.Type) -> list[Type]:
+    def _parts(self, record: ClangType) -> list[Type]:
         """Bases and fields, without pointers, which may lead back to the record."""
         parts = []
-        for member in (*record.get_bases(), *record.get_fields()):
-            type_ = member.type.get_canonical()
-            while _kind(type_) == Clang.CONSTANTARRAY:
-                type_ = type_.get_array_element_type()
-            if _kind(type_) == Clang.RECORD:
+        for member in (*record.bases, *record.fields):
+            type_ = member.type.canonical
+            while type_.kind == Clang.CONSTANTARRAY:
+                type_ = type_.element
+            if type_.kind == Clang.RECORD:
                 parts.append(self.lower(type_))
         return parts
 
     @staticmethod
-    def copies_bytes(record: cindex.Type) -> bool:
+    def copies_bytes(record: ClangType) -> bool:
         """Whether the members that the compiler writes for a class run none of the user's code."""
-        if record.is_pod():
+        if record.is_pod:
             return True
-        members = (*record.get_canonical().get_bases(), *record.get_canonical().get_fields())
-        return bool(members) and all(member.type.is_pod() for member in members)
+        members = (*record.canonical.bases, *record.canonical.fields)
+        return bool(members) and all(member.type.is_pod for member in members)
+
+
+def _is_invalid(declaration: Cursor | None) -> bool:
+    return declaration is not None and declaration.is_invalid
 
 
 def _does_nothing(method: Cursor) -> bool:
-    definition = method.get_definition()
+    definition = method.definition
     if definition is None:
         return False
-    parts = [child for child in definition.get_children() if not child.kind.is_attribute()]
-    return len(parts) == 1 and parts[0].kind == CursorKind.COMPOUND_STMT and not list(parts[0].get_children())
+    parts = [child for child in definition.children if not child.is_attribute]
+    return len(parts) == 1 and parts[0].kind == CursorKind.COMPOUND_STMT and not parts[0].children

@@ -1,9 +1,10 @@
-"""Functions as flat tables of nodes, so that any depth pickles and walks without recursion."""
+"""Functions as flat tables of nodes, so that any depth is walked without recursion."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from typing import Protocol
 
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token
@@ -54,6 +55,8 @@ class Kind(Enum):
     INIT_LIST = auto()
     LAMBDA = auto()  # captures…, parameters…, body
     OPAQUE = auto()
+
+    __hash__ = object.__hash__  # Enum's own is written in Python
 
 
 ANY_MEMBER = "?"
@@ -218,10 +221,14 @@ class Function:
     template_parameters: tuple[str, ...]
     """Its own, then those of enclosing class templates."""
     specializes: str | None
-    nodes: list[Node] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Lowered on first use, which costs far more than everything else about the function."""
+        return self.unit.lowering.nodes(self)
 
     @property
     def root(self) -> Node:
@@ -278,24 +285,41 @@ class Problem:
 TemplateArguments = dict[str, Type | int | None]
 
 
+class Lowering(Protocol):
+    """The frontend's side of a unit, which makes the costly parts on demand."""
+
+    def nodes(self, function: Function) -> list[Node]: ...
+
+    def instances(self, unit: "Unit") -> dict[str, list[TemplateArguments]]: ...
+
+    def release(self) -> None:
+        """Frees Clang's memory. Nothing more can be lowered afterwards."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Unit:
     """One parsed file with the user's headers that it includes."""
 
     path: str
-    command_line_macros: frozenset[str]
-    sources: dict[str, SourceFile] = field(default_factory=dict)
+    command_line_macros: dict[str, str]
+    """Names, with what they stand for."""
+    lowering: Lowering
+    sources: dict[str, SourceFile]
     functions: list[Function] = field(default_factory=list)
     declarations: list[Declaration] = field(default_factory=list)
     named_values: list[tuple[str, Span]] = field(default_factory=list)
     """Qualified names of types and variables outside functions, with the extent of their declarations."""
-    instances: dict[str, list[TemplateArguments]] = field(default_factory=dict)
     inactive: list[Span] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     @cached_property
     def definitions(self) -> dict[str, Function]:
         return {function.symbol: function for function in self.functions}
+
+    @cached_property
+    def instances(self) -> dict[str, list[TemplateArguments]]:
+        """By the template's symbol. This lowers every function."""
+        return self.lowering.instances(self)
 
     def is_inactive(self, path: str, offset: int) -> bool:
         return any(span.path == path and span.start <= offset < span.end for span in self.inactive)

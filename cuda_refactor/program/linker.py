@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import Callee
@@ -74,14 +75,15 @@ class Linker:
         files = [
             path
             for path in self.tree.containing(name)
-            if path.lower().endswith(CODE_SUFFIXES) and path not in unit.sources and self._defines(path, name)
+            if path.lower().endswith(CODE_SUFFIXES) and path not in unit.sources
         ]
         found: dict[object, Function] = {}
         for path in sorted(files, key=lambda path: distance(unit.path, path)):
             if found and distance(unit.path, path) > min(distance(unit.path, f.source.path) for f in found.values()):
                 break
-            for root in self.tree.units_of(path):
-                other = None if self.are_separate_programs(unit.path, root) else self.load(root)
+            roots = [root for root in self.tree.units_of(path) if not self.are_separate_programs(unit.path, root)]
+            for root in roots if roots and self._defines(path, name) else ():
+                other = self.load(root)
                 for symbol in chain:
                     function = other.definitions.get(symbol) if other else None
                     if function and not function.is_internal:
@@ -98,6 +100,19 @@ class Linker:
         own = distance(path, function.source.path)
         nearer = [other for other in self.tree.containing(function.name) if distance(path, other) < own]
         return any(other.lower().endswith(CODE_SUFFIXES) and self._defines(other, function.name) for other in nearer)
+
+    def has_nearer_twin(self, function: Function, root: str) -> bool:
+        """Whether a copy of the program lies nearer to `root`: it defines the function in the very same words."""
+        own = distance(root, function.source.path)
+        header = function.source.skim.code[function.span.start : function.span.end].partition("{")[0]
+        name = Path(function.source.path).name
+        return any(
+            Path(path).name == name
+            and distance(root, path) < own
+            and header + "{" in self.tree.source(path).skim.code
+            and not any(self.are_separate_programs(root, other) for other in self.tree.units_of(path))
+            for path in (self.tree.containing(function.name) if own else ())
+        )
 
     def are_separate_programs(self, first: str, second: str) -> bool:
         return first != second and self.tree.defines_main(first) and self.tree.defines_main(second)

@@ -2,10 +2,12 @@
 
 from functools import cached_property
 
-from cuda_refactor.model.code import Kind, Unit
+from cuda_refactor.model.code import Kind, Node, Unit
 from cuda_refactor.project.directives import Macro
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import TokenKind, Tokens
+
+from .outline import Outlines
 
 TYPE_WORDS = frozenset(
     {"bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "void", "const", "volatile"}
@@ -26,16 +28,24 @@ def substitute(text: str, replacements: dict[str, str]) -> str:
     return text
 
 
+def _is_inner(node: Node, word: str) -> bool:
+    if node.variable:
+        return node.variable.name == word and not node.variable.at_file_scope
+    return node.kind is Kind.MEMBER and node.name == word
+
+
 class Names:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
+        self.outlines = Outlines(unit)
+        self._known_meanings: dict[str, set[object]] = {}
 
     @cached_property
     def macros(self) -> dict[str, list[tuple[SourceFile, Macro]]]:
         """Every definition of each macro, active or not."""
         found: dict[str, list[tuple[SourceFile, Macro]]] = {}
         for source in self.unit.sources.values():
-            for macro in source.directives.macros:
+            for macro in source.directives.macros if source.skim.macros else ():
                 found.setdefault(macro.name.text, []).append((source, macro))
         return found
 
@@ -70,33 +80,29 @@ class Names:
         """Whether another `-D` can change what `text` means."""
         return not self._configurable.isdisjoint(words(text))
 
-    @cached_property
-    def _meanings(self) -> dict[str, set[object]]:
-        """For each word, everything in the unit that it names somewhere."""
-        found: dict[str, set[object]] = {}
-        for name, span in self.unit.named_values:
-            found.setdefault(name.rpartition("::")[2], set()).add(span)
-        for node in (node for function in self.unit.functions for node in function.nodes):
-            if node.kind is Kind.MEMBER or (node.variable and not node.variable.at_file_scope):
-                found.setdefault(node.variable.name if node.variable else node.name, set()).add("inner")
-        for name, definitions in self.macros.items():
-            found.setdefault(name, set()).update(source.span(macro.name) for source, macro in definitions)
-            if any(s.tokens.after(t, -1).text == "undef" for s, _ in definitions for t in s.tokens.spelling(name)):
-                found[name].add("undefined")
-        return found
+    def _meanings(self, word: str) -> set[object]:
+        """Everything in the unit that the word names somewhere."""
+        if word not in self._known_meanings:
+            found: set[object] = {span for name, span in self.unit.named_values if name.rpartition("::")[2] == word}
+            if any(_is_inner(node, word) for function in self.outlines.spelling(word) for node in function.nodes):
+                found.add("inner")
+            found.update(source.span(macro.name) for source, macro in self.macros.get(word, ()))
+            self._known_meanings[word] = found | ({"undefined"} if self.is_redefined(word) else set())
+        return self._known_meanings[word]
 
     def is_ambiguous(self, word: str) -> bool:
         """Whether the word can mean something else in another function."""
-        return len(self._meanings.get(word, ())) > 1
+        return len(self._meanings(word)) > 1
 
     def is_redefined(self, macro: str) -> bool:
-        return "undefined" in self._meanings.get(macro, ())
+        homes = [source.tokens for source, _ in self.macros.get(macro, ())]
+        return any(tokens.after(token, -1).text == "undef" for tokens in homes for token in tokens.spelling(macro))
 
     def means_the_same_in(self, other: "Names", text: str) -> bool:
         """Whether the macros and constants of `text` are the same declarations wherever the other unit writes it."""
         pending = words(text)
         for word in pending:
-            own, theirs = self._meanings.get(word, set()), other._meanings.get(word, set())
+            own, theirs = self._meanings(word), other._meanings(word)
             if text.startswith("::"):
                 own, theirs = own - {"inner"}, theirs - {"inner"}
             if self.knows(word) and (own != theirs or (len(own) > 1 and not text.startswith("::"))):

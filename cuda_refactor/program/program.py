@@ -10,6 +10,7 @@ from cuda_refactor.project.tree import Tree
 from .linker import Linker, Loader, Targets
 from .mentions import Mentions
 from .names import Names
+from .outline import Outline
 from .uses import OtherUse, UseFinder, Uses
 
 
@@ -29,7 +30,7 @@ class Program:
         self.tree = tree
         self.settings = settings
         self._linker = Linker(tree, load)
-        self._finder = UseFinder(self._linker)
+        self._finder = UseFinder(self._linker, self.names)
         self._names: dict[Unit, Names] = {}
         self._mentions: dict[Function, Mentions] = {}
         self._uses: dict[Function, Uses] = {}
@@ -38,7 +39,12 @@ class Program:
         """Results that analyses keep for the life of this program."""
 
     def names(self, unit: Unit) -> Names:
-        return self._names.setdefault(unit, Names(unit))
+        if unit not in self._names:
+            self._names[unit] = Names(unit)
+        return self._names[unit]
+
+    def outline(self, function: Function) -> Outline:
+        return self.names(function.unit).outlines.of(function)
 
     def mentions(self, function: Function) -> Mentions:
         if function not in self._mentions:

@@ -1,15 +1,18 @@
 """Accounts for every token in the tree that spells a function's name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.project.disk import mentions
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token, TokenKind
 from cuda_refactor.project.tree import CODE_SUFFIXES
 
 from .launches import Launch, instance_of, macro_around, read_api_launch, read_launch
 from .linker import Linker, follows_a_type, opens_a_body
+from .names import Names
 
 _HARMLESS_API = (
     "cudaFuncSetAttribute",
@@ -43,10 +46,11 @@ class Uses:
 
 
 class UseFinder:
-    def __init__(self, linker: Linker) -> None:
+    def __init__(self, linker: Linker, names: Callable[[Unit], Names]) -> None:
+        self.names = names
         self.linker = linker
         self.tree = linker.tree
-        self._spelled: dict[Unit, dict[tuple[str, int], list[Node]]] = {}
+        self._spelled: dict[Function, dict[tuple[str, int] | None, list[Node]]] = {}
 
     def find(self, function: Function) -> Uses:
         uses = Uses()
@@ -66,14 +70,18 @@ class UseFinder:
                 )
                 if lookups and not self.linker.has_nearer_definition(function, path):
                     uses.others += [OtherUse(span, "looked up by name") for span in lookups]
-            if not is_code:
-                continue
-            tokens = source.tokens.spelling(function.name)
-            units = self._units_seeing(function, path) if tokens else []
-            for token in tokens if units else []:
-                self._classify(function, source, token, units, uses)
+            if is_code and mentions(source.skim.code, function.name):
+                self._add_mentions(function, source, uses)
         self._add_pasted(function, uses)
         return uses
+
+    def _add_mentions(self, function: Function, source: SourceFile, uses: Uses) -> None:
+        others = [self.linker.load(root) for root in self._roots_seeing(function, source.path)]
+        units = [function.unit] * (source.path in function.unit.sources) + [unit for unit in others if unit]
+        for token in source.tokens.spelling(function.name) if units or others else ():
+            if None in others:
+                uses.others.append(OtherUse(source.span(token), "named in a file that could not be parsed"))
+            self._classify(function, source, token, units, uses)
 
     def _is_only_called_in_sight(self, function: Function) -> bool:
         """A functor of one file, where no library gets it, no call has an unknown target and no code is inactive."""
@@ -95,32 +103,37 @@ class UseFinder:
             and not any(_lends_to_a_library(call, owner) for call in calls)
         )
 
-    def _units_seeing(self, function: Function, path: str) -> list[Unit]:
+    def _roots_seeing(self, function: Function, path: str) -> list[str]:
+        """The other files that compile `path` and in which its mentions can mean `function`."""
         home = function.source.path
-        units = [function.unit] if path in function.unit.sources else []
-        for root in self.tree.units_of(path):
-            if root != function.unit.path and (home in self.tree.closure(root) or self._may_link(function, root)):
-                units += filter(None, [self.linker.load(root)])
-        return units
+        return [
+            root
+            for root in self.tree.units_of(path)
+            if root != function.unit.path and (home in self.tree.closure(root) or self._may_link(function, root))
+        ]
 
     def _may_link(self, function: Function, root: str) -> bool:
         """Whether a file that does not include the definition can refer to it. This spares parsing most files."""
         if function.is_internal or self.linker.are_separate_programs(function.unit.path, root):
             return False
+        if self.linker.has_nearer_twin(function, root):
+            return False
         sources = [self.tree.source(path) for path in self.tree.closure(root) if function.name in self.tree.text(path)]
-        mentions = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
-        defined = sum(opens_a_body(*mention) for mention in mentions)
-        declared = sum(follows_a_type(*mention) for mention in mentions)
-        return declared > defined or (not defined and any(read_launch(*mention) for mention in mentions))
+        found = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
+        defined = sum(opens_a_body(*mention) for mention in found)
+        declared = sum(follows_a_type(*mention) for mention in found)
+        return declared > defined or (not defined and any(read_launch(*mention) for mention in found))
 
-    def _nodes_at(self, unit: Unit, path: str, offset: int) -> list[Node]:
-        if unit not in self._spelled:
-            self._spelled[unit] = {}
-            for function in unit.functions:
+    def _nodes_at(self, unit: Unit, source: SourceFile, token: Token) -> list[Node]:
+        place = source.path, token.start
+        users = self.names(unit).outlines.spelling(token.text) if token.directive >= 0 else []
+        users = users or [function for function in unit.functions if function.span.covers(source.span(token))]
+        for function in users:
+            if function not in self._spelled:
+                self._spelled[function] = {}
                 for node in function.nodes:
-                    if node.spelled_at:
-                        self._spelled[unit].setdefault(node.spelled_at, []).append(node)
-        return self._spelled[unit].get((path, offset), [])
+                    self._spelled[function].setdefault(node.spelled_at, []).append(node)
+        return [node for function in users for node in self._spelled[function].get(place, ())]
 
     def _means(self, node: Node, function: Function) -> bool:
         if node.callee is None or node.callee.name != function.name:
@@ -130,7 +143,7 @@ class UseFinder:
     def _classify(self, function: Function, source: SourceFile, token: Token, units: list[Unit], uses: Uses) -> None:
         span = source.span(token)
         declared = [(unit, d.symbol) for unit in units for d in unit.declarations if d.name_span == span]
-        nodes = [node for unit in units for node in self._nodes_at(unit, source.path, token.start)]
+        nodes = [node for unit in units for node in self._nodes_at(unit, source, token)]
         ours = list({(node.span, node.kind): node for node in nodes if self._means(node, function)}.values())
         if declared:
             if any(symbol == function.symbol and self._links_here(function, unit) for unit, symbol in declared):
@@ -217,7 +230,7 @@ class UseFinder:
 
     def _add_pasted(self, function: Function, uses: Uses) -> None:
         """A name made with `##` has no token of its own."""
-        for other in function.unit.functions:
+        for other in self.names(function.unit).outlines.making_names():
             for node in other.nodes:
                 if node.spelled_at and node.spelled_at[0] not in function.unit.sources and self._means(node, function):
                     uses.others.append(OtherUse(node.span, "named by pasting tokens in a macro"))

@@ -1,6 +1,7 @@
 """Source files as they are on disk."""
 
 import codecs
+import hashlib
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -10,9 +11,20 @@ from typing import Any, NamedTuple
 
 from .directives import Directives
 from .errors import UserError
+from .skim import Skim
 from .tokens import Token, Tokens
 
 _WIDE_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_HIGH_BYTE_AND_BACKSLASH = re.compile(r"\\(?<=[\x81-\xfe]\\)")
+_DOUBLE_BYTE_CHARACTERS = {"cp932": r"[\x81-\x9f\xe0-\xfc].", "gbk": r"[\x81-\xfe]."}
+
+
+def _decodes(text: str, encoding: str) -> bool:
+    try:
+        text.encode("latin-1").decode(encoding)
+    except UnicodeError:
+        return False
+    return True
 
 
 class Span(NamedTuple):
@@ -80,8 +92,30 @@ class SourceFile:
         return SourceFile, (self.path, self.text, self.wide_encoding)
 
     @cached_property
+    def digest(self) -> str:
+        return hashlib.sha1(self.text.encode("latin-1"), usedforsecurity=False).hexdigest() + (self.wide_encoding or "")
+
+    @cached_property
+    def lexable(self) -> str:
+        """`text` without the backslashes that are only the second byte of a Shift-JIS or GBK character."""
+        if not _HIGH_BYTE_AND_BACKSLASH.search(self.text) or _decodes(self.text, "utf-8"):
+            return self.text
+        for encoding, character in _DOUBLE_BYTE_CHARACTERS.items():
+            if _decodes(self.text, encoding):
+                return re.sub(character, lambda match: match[0].replace("\\", "\x80"), self.text)
+        return self.text
+
+    @cached_property
+    def skim(self) -> Skim:
+        return Skim(self.lexable)
+
+    @cached_property
     def tokens(self) -> Tokens:
-        return Tokens(self.text)
+        return Tokens(self.lexable)
+
+    @property
+    def is_lexed(self) -> bool:
+        return "tokens" in vars(self)
 
     @cached_property
     def directives(self) -> Directives:

@@ -1,50 +1,54 @@
-"""The source tree around the given paths: its files, and who includes whom."""
+"""The source tree around the given paths. It can note what it is asked, which is all that a result depends on."""
 
-import os
 import re
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
+from . import cache
+from .disk import Disk, mentions
 from .errors import UserError
+from .folders import CODE_SUFFIXES, CUDA_SUFFIXES, HEADER_SUFFIXES, HOST_SUFFIXES, distance, search_root, stamp, walk
+from .gitignore import GitIgnore
 from .source import SourceFile
 
-CUDA_SUFFIXES = (".cu",)
-HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".tcc", ".ipp")
-HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
-CODE_SUFFIXES = CUDA_SUFFIXES + HEADER_SUFFIXES + HOST_SUFFIXES
-SCRIPT_SUFFIXES = (".py", ".pyx", ".jl", ".m", ".java", ".cs", ".rs", ".go", ".f90", ".cuf")
-"""Languages that launch kernels by name."""
+__all__ = [
+    "CODE_SUFFIXES",
+    "CUDA_SUFFIXES",
+    "HEADER_SUFFIXES",
+    "HOST_SUFFIXES",
+    "Question",
+    "Tree",
+    "distance",
+    "search_root",
+    "walk",
+]
 
-_INCLUDE = re.compile(r"""(?:^|[\n\r\xbf])[ \t]*#[ \t]*include[ \t]*["<]([^">\r\n]+)""")
-_MAIN = re.compile(r"\bmain\s*\([^;{}]*\)\s*(?:try\s*)?\{")
-_FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__", "CMakeFiles")
-_TOOLKIT_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "math.h", "string.h", "time.h", "stdint.h")
-
-
-def search_root(path: Path, working_dir: Path) -> Path:
-    """The folder searched for a file's program: its repository, else the working directory, else its own folder."""
-    folder = path if path.is_dir() else path.parent
-    too_wide = (Path.home(), Path(folder.anchor))
-    for candidate in (folder, *folder.parents):
-        if candidate not in too_wide and (candidate / ".git").exists():
-            return candidate
-    return working_dir if folder.is_relative_to(working_dir) and working_dir not in too_wide else folder
+Question = tuple[str, str]
+"""The name of a method of `Tree`, and its argument."""
+Answer = TypeVar("Answer")
+_MAIN = re.compile(r"main\b(?<!\wmain)\s*\([^;{}]*\)\s*(?:try\s*)?\{")
 
 
-def walk(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
-        for name in sorted(names):
-            if name.lower().endswith(suffixes) and Path(parent, name).is_file():
-                yield os.path.realpath(Path(parent, name))
+def _question(method: "Callable[[Tree, str], Answer]") -> "Callable[[Tree, str], Answer]":
+    """Remembers the answer, and notes the question unless it only serves another."""
 
+    @wraps(method)
+    def ask(tree: "Tree", argument: str) -> Answer:
+        question = method.__name__, argument
+        if tree._asked is not None:
+            tree._asked.add(question)
+        if question not in tree._answers:
+            asked, tree._asked = tree._asked, None
+            try:
+                tree._answers[question] = method(tree, argument)
+            finally:
+                tree._asked = asked
+        return cast(Answer, tree._answers[question])
 
-def distance(first: str, second: str) -> int:
-    """How many folders lie between `first` and the deepest one that also holds `second`."""
-    mine, theirs = first.split(os.sep)[:-1], second.split(os.sep)[:-1]  # noqa: PTH206 - this is on a hot path
-    return len(mine) - sum(1 for _ in takewhile(bool, map(str.__eq__, mine, theirs)))
+    return ask
 
 
 class Tree:
@@ -53,19 +57,33 @@ class Tree:
     def __init__(self, roots: tuple[Path, ...], overlay: Mapping[str, SourceFile] | None = None) -> None:
         self.roots = roots
         self.overlay = dict(overlay or {})
-        self._sources = dict(self.overlay)
-        self._included: dict[str, dict[str, str]] = {}
+        self._disk = Disk(roots)
+        self._gitignore = GitIgnore(roots)
+        self._answers: dict[Question, Any] = {}
+        self._asked: set[Question] | None = None
 
     def with_overlay(self, overlay: Mapping[str, SourceFile]) -> "Tree":
+        """Shares what is known of the disk, so it costs only as much as the overlay."""
         tree = Tree(self.roots, {**self.overlay, **overlay})
-        tree._sources = {**self._sources, **tree.overlay}
-        tree.files = sorted({*self.files, *overlay})
+        tree._disk, tree._gitignore = self._disk, self._gitignore
         return tree
 
+    @contextmanager
+    def noting(self) -> Iterator[set[Question]]:
+        self._asked = set()
+        try:
+            yield self._asked
+        finally:
+            self._asked = None
+            self._disk.forget_tokens()
+
+    def answer(self, question: Question) -> object:
+        return getattr(self, question[0])(question[1])
+
     def source(self, path: str) -> SourceFile:
-        if path not in self._sources:
-            self._sources[path] = SourceFile.read(path)
-        return self._sources[path]
+        if self._asked is not None:
+            self._asked.add(("digest", path))
+        return self.overlay.get(path) or self._disk.source(path)
 
     def text(self, path: str) -> str:
         try:
@@ -73,74 +91,81 @@ class Tree:
         except UserError:
             return ""
 
+    def digest(self, path: str) -> str:
+        try:
+            return self.source(path).digest
+        except UserError as error:
+            return str(error)
+
     @cached_property
     def files(self) -> list[str]:
-        found = {path for root in self.roots for path in walk(root, CODE_SUFFIXES + SCRIPT_SUFFIXES)}
-        return sorted(found | self.overlay.keys())
+        return sorted({*self._disk.files, *self.overlay})
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for path in self.files:
-            names.setdefault(Path(path).name, []).append(path)
-        return names
+    def whole_digest(self, _: str) -> str:
+        return cache.digest([(path, self.digest(path)) for path in self.files])
 
+    @_question
+    def is_ignored(self, path: str) -> bool:
+        """By a `.gitignore`."""
+        return self._gitignore.lists(path)
+
+    @_question
+    def stamp(self, path: str) -> tuple[int, int] | None:
+        """Size and time of a file that is not the user's, such as a system header. None if there is none."""
+        return stamp(path)
+
+    @_question
     def containing(self, word: str) -> list[str]:
-        return [path for path in self.files if word in self.text(path)]
+        saved = [path for path in self._disk.containing(word) if path not in self.overlay]
+        return sorted(saved + [path for path, source in self.overlay.items() if mentions(source.text, word)])
 
+    @_question
     def defines_main(self, path: str) -> bool:
-        source = self.source(path)
-        return any(_MAIN.match(source.text, token.start) for token in source.tokens.spelling("main"))
+        return "main" in self.text(path) and bool(_MAIN.search(self.source(path).skim.code))
 
+    @_question
     def includes(self, path: str) -> dict[str, str]:
         """Each include line's name, with the nearest file of the tree that it can mean."""
-        if path not in self._included:
-            self._included[path] = {}
-            for name in _INCLUDE.findall(self.text(path)):
-                name = os.fsdecode(name.encode("latin-1")).replace("\\", "/")
-                beside = os.path.realpath(Path(path).parent / name)
-                if beside in self.overlay or os.path.isfile(beside):  # noqa: PTH113 - never raises on odd names
-                    self._included[path][name] = beside
-                elif name not in _TOOLKIT_HEADERS:
-                    matches = [file for file in self._by_name.get(Path(name).name, []) if file.endswith("/" + name)]
-                    if matches:
-                        self._included[path][name] = min(matches, key=lambda file: distance(path, file))
-        return self._included[path]
+        if path in self.overlay or (self._has_new_files and self.text(path)):
+            return self._disk.resolve_includes(self.source(path), self.overlay)
+        return self._disk.includes(path)
 
+    @cached_property
+    def _has_new_files(self) -> bool:
+        return not all(map(self._disk.text, self.overlay))
+
+    @_question
     def closure(self, path: str) -> list[str]:
         """`path` and every file of the tree that it includes, in any `#if` branch."""
-        found = {path: None}
-        pending = [path]
-        for current in pending:
-            for included in self.includes(current).values():
-                if included not in found:
-                    found[included] = None
-                    pending.append(included)
-        return pending
+        return _reachable(path, lambda file: list(self.includes(file).values()))
 
+    @_question
     def include_dirs(self, path: str) -> tuple[str, ...]:
         """The folders that a build of `path` must have on its include path."""
         folders = {
             included[: -len(name) - 1]: None
             for file in self.closure(path)
             for name, included in self.includes(file).items()
-            if included.endswith("/" + name) and not name.startswith("/")
+            if included.lower().endswith("/" + name.lower()) and not name.startswith("/")
         }
         return tuple(folders)
 
-    @cached_property
-    def _includers(self) -> dict[str, list[str]]:
-        includers: dict[str, list[str]] = {}
-        for path in self.files:
-            for included in self.includes(path).values():
-                includers.setdefault(included, []).append(path)
-        return includers
+    @_question
+    def includers(self, path: str) -> list[str]:
+        saved = [file for file in self._disk.includers(path) if file not in self.overlay]
+        return sorted(saved + [file for file in self.overlay if path in self.includes(file).values()])
 
+    @_question
     def units_of(self, path: str) -> list[str]:
         """The files to parse in order to see `path` as the compiler does."""
-        reached = [path]
-        for current in reached:
-            reached += [file for file in self._includers.get(current, []) if file not in reached]
-        outermost = [file for file in reached if not self._includers.get(file)]
-        compiled = [file for file in outermost if file.lower().endswith(CUDA_SUFFIXES + HOST_SUFFIXES)]
-        return sorted(compiled) or [path]
+        outermost = [file for file in _reachable(path, self.includers) if not self.includers(file)]
+        return sorted(file for file in outermost if file.lower().endswith(CUDA_SUFFIXES + HOST_SUFFIXES)) or [path]
+
+
+def _reachable(start: str, neighbours: Callable[[str], list[str]]) -> list[str]:
+    found, seen = [start], {start}
+    for current in found:
+        fresh = [file for file in dict.fromkeys(neighbours(current)) if file not in seen]
+        seen.update(fresh)
+        found += fresh
+    return found

@@ -1,0 +1,150 @@
+"""Spreads a run over workers. Each root is surveyed alone, and those whose fixes meet in a file again together."""
+
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+from cuda_refactor.frontend.parser import Precompiling
+from cuda_refactor.project import cache
+from cuda_refactor.project.build_flags import BuildFlags
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.openings import opening_of, shared_chains
+from cuda_refactor.project.settings import Settings
+
+from .executors import Executor, executor_for
+from .grouping import connected
+from .outcome import Outcome, Survey
+from .processes import Lost
+from .result import FileReport, FileState
+from .result_cache import Answers, ResultCache
+from .scope import Part, Scope
+from .survey import Surveyor, trees
+
+Progress = Callable[[int, int], None]
+_FEW_ROOTS = 4
+"""So few share little, and are likely to be checked again: each gets precompiled headers of its own."""
+
+
+class Batch:
+    def __init__(self, scope: Scope, settings: Settings, working_dir: Path, progress: Progress | None) -> None:
+        self.scope, self.settings, self.working_dir = scope, settings, working_dir
+        self.flags = BuildFlags(settings, working_dir)
+        self.cache = ResultCache(scope.tree, self.flags, settings, working_dir)
+        self.answers: list[Answers] = []
+        self.broken: dict[str, str] = {}
+        """Files that ended a worker. That may not happen again, so no result that they touch is cached."""
+        self._parts = scope.parts()
+        self._progress = progress or (lambda done, total: None)
+        self._done = self._total = 0
+        self._resources = ExitStack()
+
+    def run(self) -> list[Outcome]:
+        with self._resources:
+            outcomes = self._survey([(part,) for part in self._parts])
+            outcomes |= self._survey([(part,) for part in self._unreached(outcomes)])
+            while meeting := _meeting(outcomes):
+                for parts in (parts for group in meeting for parts in group):
+                    del outcomes[parts]
+                outcomes |= self._survey([sum(group, ()) for group in meeting])
+        return list(outcomes.values())
+
+    def _unreached(self, outcomes: dict[tuple[Part, ...], Outcome]) -> list[Part]:
+        """Finds other roots for the files whose own root failed, or includes them only in an inactive branch."""
+        readers: dict[str, str] = {}
+        for (part,), outcome in reversed(outcomes.items()):
+            readers.update(dict.fromkeys(outcome.reached, part.root))
+        moved: dict[str, list[str]] = {}
+        for (part,), outcome in outcomes.items():
+            missed = [path for path in part.owned if path not in outcome.reached]
+            for path in missed:
+                if path in readers or path in self.scope.files:
+                    moved.setdefault(readers.get(path, path), []).append(path)
+        return [Part(root, tuple(paths)) for root, paths in moved.items()]
+
+    def _survey(self, tasks: list[tuple[Part, ...]]) -> dict[tuple[Part, ...], Outcome]:
+        self._total += len(tasks)
+        outcomes = {}
+        for parts, outcome, answers in self._results(tasks):
+            outcomes[parts] = outcome
+            self.answers.append(answers)
+            self._done += 1
+            self._progress(self._done, self._total)
+        return {parts: outcomes[parts] for parts in tasks}
+
+    def _results(self, tasks: list[tuple[Part, ...]]) -> Iterator[tuple[tuple[Part, ...], Outcome, Answers]]:
+        pending = []
+        for parts in tasks:
+            if entry := self.cache.load(parts):
+                yield parts, cast(Outcome, entry[0]), entry[1]
+            else:
+                pending.append(Survey(parts))
+        while pending:
+            surveys, pending = pending, []
+            for index, output in self._executor.run(self._surveyor, surveys, self.settings.max_file_seconds):
+                survey = surveys[index]
+                if not isinstance(output, Lost):
+                    self._accept(survey, *output)
+                    yield survey.parts, *output
+                elif retry := self._without_culprit(survey, output):
+                    pending.append(retry)
+                else:
+                    yield survey.parts, self._failure(survey, output), Answers({}, {})
+
+    def _accept(self, survey: Survey, outcome: Outcome, answers: Answers) -> None:
+        for (kind, path), digest in answers.tree.items():
+            if kind == "digest" and digest != self.scope.tree.digest(path):
+                where = "is not the same for the Dask workers" if self.settings.scheduler else "changed during the run"
+                raise UserError(f"{path} {where}")
+        if not survey.broken:
+            self.cache.store(survey.parts, outcome, answers)
+
+    def _without_culprit(self, survey: Survey, lost: Lost) -> Survey | None:
+        known = dict(survey.broken)
+        roots = (part.root for part in survey.parts if part.root not in known)
+        culprit = lost.subject if lost.subject and lost.subject not in known else next(roots, None)
+        if culprit is None:
+            return None
+        self.broken[culprit] = self._reason(lost)
+        return replace(survey, broken=(*survey.broken, (culprit, self._reason(lost))))
+
+    def _reason(self, lost: Lost) -> str:
+        if lost.timed_out:
+            return f"it took more than {self.settings.max_file_seconds:g} s, which is the limit (max-file-seconds)"
+        return "libclang crashed on this file, or ran out of memory"
+
+    def _failure(self, survey: Survey, lost: Lost) -> Outcome:
+        paths = [path for part in survey.parts for path in part.owned]
+        reports = tuple(FileReport(path, FileState.FAILED, (self._reason(lost),)) for path in paths)
+        return Outcome(reports=reports, reached=frozenset(paths))
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return self._resources.enter_context(executor_for(self.settings))
+
+    @cached_property
+    def _surveyor(self) -> Surveyor:
+        tree, name = self.scope.tree, uuid.uuid4().hex
+        trees[name] = tree
+        self._resources.callback(trees.pop, name, None)
+        chains = None
+        if len(self._parts) > _FEW_ROOTS:
+            roots = [part.root for part in self._parts]
+            chains = shared_chains({root: opening_of(root, self.flags.of(root), tree).headers for root in roots})
+        folder = cache.usable_folder("headers") if self.settings.use_cache else None
+        folder = folder or Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="cuda-refactor-")))
+        return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, chains))
+
+
+def _meeting(outcomes: dict[tuple[Part, ...], Outcome]) -> list[list[tuple[Part, ...]]]:
+    """The surveys that edit, or have findings in, a file that another edits."""
+    edited = {path for outcome in outcomes.values() for path in outcome.edited}
+
+    def files(parts: tuple[Part, ...]) -> set[str]:
+        return {*outcomes[parts].edited, *(finding.span.path for finding in outcomes[parts].findings)} & edited
+
+    return [group for group in connected(list(outcomes), files) if len(group) > 1]

@@ -1,0 +1,97 @@
+"""Which files a run is about, and through which file the compiler sees each of them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.folders import CODE_SUFFIXES, CUDA_SUFFIXES, is_within, search_root, walk
+from cuda_refactor.project.gitignore import Patterns
+from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.tree import Tree
+
+from .result import FileReport, FileState
+
+
+def tree_around(paths: Sequence[Path], working_dir: Path) -> Tree:
+    return Tree(tuple(dict.fromkeys(search_root(path, working_dir) for path in paths if os.path.exists(path))))  # noqa: PTH110 - never raises
+
+
+def exclusions(settings: Settings, working_dir: Path) -> Patterns:
+    return Patterns(settings.exclude, os.path.realpath(working_dir / (settings.exclude_base or "")))
+
+
+class Scope:
+    def __init__(self, given: Sequence[Path], tree: Tree, settings: Settings, working_dir: Path) -> None:
+        """`given` are real paths."""
+        self.tree = tree
+        self.reports: list[FileReport] = []
+        """For the paths that need no parsing."""
+        self._excluded = exclusions(settings, working_dir)
+        self._folders = [str(path if path.is_dir() else path.parent) for path in given]
+        listed = dict.fromkeys(file for path in given for file in self._expand(path))
+        self.files = dict.fromkeys(file for file in listed if self._has_text(file))
+
+    def _expand(self, path: Path) -> list[str]:
+        if not path.is_dir():
+            if not self._excluded.verdict(str(path)):
+                return [str(path)]
+            self.reports.append(FileReport(str(path), FileState.OK, ("the file is excluded",)))
+            return []
+        # Naming a folder that git ignores asks for its files all the same.
+        is_wanted = self.tree.is_ignored(str(path / "any"))
+        found = [file for file in walk(path, CODE_SUFFIXES) if self._has_device_code(file)]
+        kept = [f for f in found if not self._excluded.verdict(f) and (is_wanted or not self.tree.is_ignored(f))]
+        if not kept:
+            problem = "the folder's CUDA code is all excluded or ignored" if found else "the folder has no CUDA code"
+            self.reports.append(FileReport(str(path), FileState.OK, (problem,)))
+        return kept
+
+    def _has_device_code(self, path: str) -> bool:
+        text = "" if path.lower().endswith(CUDA_SUFFIXES) else self.tree.text(path)
+        return path.lower().endswith(CUDA_SUFFIXES) or "__global__" in text or "__device__" in text
+
+    def _has_text(self, path: str) -> bool:
+        try:
+            if self.tree.source(path).text.strip():
+                return True
+            self.reports.append(FileReport(path, FileState.OK, ("the file is empty",)))
+        except UserError as error:
+            self.reports.append(FileReport(path, FileState.FAILED, (str(error),)))
+        return False
+
+    def covers(self, path: str) -> bool:
+        """The named files, and the headers that they include from their own folder or below."""
+        if path in self.files:
+            return True
+        is_near = any(is_within(path, folder) for folder in self._folders)
+        return is_near and not self._excluded.verdict(path) and not self.tree.is_ignored(path)
+
+    def root_of(self, path: str) -> str:
+        """A header is read through a file that includes it, preferably one that nvcc compiles."""
+        roots = self.tree.units_of(path)
+        return min(roots, key=lambda root: (not root.lower().endswith(CUDA_SUFFIXES), root not in self.files, root))
+
+    def parts(self) -> "list[Part]":
+        """Every covered file is owned by one root."""
+        owned: dict[str, list[str]] = {}
+        for path in self.files:
+            owned.setdefault(self.root_of(path), []).append(path)
+        taken, parts = set(self.files), []
+        for root, files in owned.items():
+            covered = [path for path in self.tree.closure(root) if self.covers(path)]
+            files += [path for path in covered if path not in taken]
+            taken.update(covered)
+            parts.append(Part(root, tuple(files), tuple(path for path in covered if path not in files)))
+        return parts
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file to parse, and what to check in it."""
+
+    root: str
+    owned: tuple[str, ...]
+    shared: tuple[str, ...] = ()
+    """Files that another root owns. Only their functions under `#if` are checked here, as it may not see those."""

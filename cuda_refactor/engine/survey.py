@@ -1,0 +1,120 @@
+"""The task that a worker runs: check some files and plan their fixes."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuda_refactor.findings.finding import Finding, Fix
+from cuda_refactor.frontend.parser import Precompiling
+from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.project import annotations
+from cuda_refactor.project.disk import header_name
+from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tree import Tree
+from cuda_refactor.rewrite.planner import Plan
+
+from .analyser import Analyser
+from .grouping import connected
+from .outcome import Outcome, Survey
+from .processes import working_on
+from .result import FileReport, FileState, Patch
+from .result_cache import Answers, answers_to
+from .scope import Part
+
+_MAX_PROBLEMS = 20
+trees: dict[str, Tree] = {}
+"""The tree of the current run, by the run's name. A forked worker inherits it with all that it has read."""
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    run_name: str
+    roots: tuple[Path, ...]
+    overlay: Mapping[str, SourceFile]
+    settings: Settings
+    working_dir: Path
+    precompiling: Precompiling
+
+    def __call__(self, survey: Survey) -> tuple[Outcome, Answers]:
+        if self.run_name not in trees:
+            trees.clear()
+            trees[self.run_name] = Tree(self.roots, self.overlay)
+        tree = trees[self.run_name]
+        with tree.noting() as asked:
+            analyser = Analyser(tree, self.settings, self.working_dir)
+            analyser.units.precompiling = self.precompiling
+            analyser.units.failures.update(survey.broken)
+            with closing(analyser.units):
+                outcome = _survey(analyser, survey.parts)
+            flags = {path: analyser.units.flags.of(path) for path in analyser.units.loaded}
+        return outcome, answers_to(asked, tree, flags)
+
+
+def _survey(analyser: Analyser, parts: tuple[Part, ...]) -> Outcome:
+    findings: list[Finding] = []
+    reports, reached = [], set()
+    checked: set[Span] = set()
+    for part in parts:
+        unit = analyser.unit(part.root)
+        analyser.faults.clear()
+        with working_on(part.root):
+            for function in unit.functions if unit else ():
+                if function.name_span not in checked and _is_wanted(function, part):
+                    checked.add(function.name_span)
+                    findings += analyser.check_function(function)
+        reached |= _compiled_files(unit, analyser.program.tree) if unit else {part.root}
+        reports += [_report(path, unit, analyser, part.root) for path in part.owned if path in reached]
+    plan = analyser.plan(findings)
+    edited = plan.touched | {finding.span.path for finding in plan.findings if finding.fix}
+    # Requests hold the model, which stays in this process.
+    bare = {finding.fix: Fix(finding.fix.edits) for finding in plan.findings if finding.fix}
+    portable = {each: replace(each, fix=bare[each.fix]) if each.fix else each for each in plan.findings}
+    return Outcome(tuple(portable.values()), _patches(plan, portable), edited, tuple(reports), frozenset(reached))
+
+
+def _is_wanted(function: Function, part: Part) -> bool:
+    source = function.source
+    return source.path in part.owned or (source.path in part.shared and source.skim.is_conditional(function.span.start))
+
+
+def _patches(plan: Plan, portable: dict[Finding, Finding]) -> tuple[Patch, ...]:
+    groups = connected(list(plan.made), plan.made.__getitem__)
+    if not {edit.span.path for edit in plan.edits} <= {path for paths in plan.made.values() for path in paths}:
+        groups = [list(plan.made)]
+    patches = []
+    for fixes in groups:
+        paths = {path for fix in fixes for path in plan.made[fix]}
+        edits = tuple(edit for edit in plan.edits if edit.span.path in paths or len(groups) == 1)
+        patches.append(Patch(tuple(portable[each] for each in plan.findings if each.fix in fixes), edits, ()))
+    return tuple(patches)
+
+
+def _compiled_files(unit: Unit, tree: Tree) -> set[str]:
+    """Leaves out the headers that only inactive lines include."""
+    found = [unit.path]
+    for path in found:
+        lines = [line for line in tree.source(path).skim.includes if not unit.is_inactive(path, line.start)]
+        targets = dict.fromkeys(tree.includes(path).get(header_name(line.rest)) for line in lines)
+        found += [target for target in targets if target and target in unit.sources and target not in found]
+    return set(found)
+
+
+def _report(path: str, unit: Unit | None, analyser: Analyser, root: str) -> FileReport:
+    if unit is None:
+        return FileReport(path, FileState.FAILED, (analyser.units.failures[root],))
+    problems = list(analyser.faults)
+    if path in unit.sources:
+        problems += annotations.problems(unit.sources[path])
+    for problem in unit.problems[:_MAX_PROBLEMS]:
+        source = unit.sources.get(problem.span.path)
+        file = f"{Path(source.path).name}, " if source and source.path != path else ""
+        line = f"line {source.line_number(problem.span.start)}: " if source else ""
+        problems.append(file + line + problem.message)
+    if len(unit.problems) > _MAX_PROBLEMS:
+        problems.append(f"and {len(unit.problems) - _MAX_PROBLEMS} more")
+    is_missing_header = any("file not found" in problem.message for problem in unit.problems)
+    if unit.problems and not unit.functions and not is_missing_header:
+        return FileReport(path, FileState.FAILED, ("no function could be parsed", *problems))
+    return FileReport(path, FileState.PARTIAL if problems else FileState.OK, tuple(problems))

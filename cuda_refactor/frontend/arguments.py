@@ -1,0 +1,43 @@
+"""The command line that makes Clang read CUDA."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.toolkit import find_headers
+
+from . import libclang
+
+STUBS = Path(__file__).parent / "stubs"
+CUDA_WRAPPER = "__clang_cuda_runtime_wrapper.h"
+MAX_BRACKET_DEPTH = 1024
+_SYSTEM_FOLDERS = ("/usr/local/include", "/usr/include")
+
+
+def base_arguments(standard: str) -> list[str]:
+    """The device side is parsed: it defines `__CUDA_ARCH__`, and host functions are still complete on it."""
+    headers, resources = find_headers(), libclang.resource_dir()
+    return [
+        *("-x", "cuda", f"-std={standard}", "--cuda-device-only", "--cuda-gpu-arch=sm_90", "-fgpu-rdc"),
+        *("-nocudainc", "-nocudalib", "--cuda-path=/nonexistent", "-Xclang", "-target-sdk-version=12.0"),
+        *("-resource-dir", resources, "-isystem", f"{resources}/include/cuda_wrappers"),
+        *("-isystem", str(headers), "-isystem", str(headers / "cccl")),
+        *("-ferror-limit=0", "-fno-spell-checking", f"-fbracket-depth={MAX_BRACKET_DEPTH}", "-Wno-everything"),
+    ]
+
+
+def search_arguments(flags: ParseFlags, guessed: Iterable[str] = ()) -> list[str]:
+    """A guessed folder comes after the build's, and never hides a standard `<header>`. Stand-ins come last of all."""
+    guessed = list(guessed)
+    return [
+        *(f"-I{folder}" for folder in flags.include_dirs),
+        *(word for folder in (*flags.include_dirs, *guessed) for word in ("-iquote", folder)),
+        *(word for folder in (*guessed, *flags.toolkit_dirs, str(STUBS)) for word in ("-idirafter", folder)),
+    ]
+
+
+@cache
+def system_folders() -> tuple[str, ...]:
+    """Where a header that is not the user's is most likely found, or would be once it is installed."""
+    return str(find_headers()), str(find_headers() / "cccl"), *_SYSTEM_FOLDERS

@@ -1,0 +1,114 @@
+"""Precompiled headers in layers: CUDA's own at the bottom, then the libraries that files open with."""
+
+import os
+import re
+import tempfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuda_refactor.project import cache
+from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.openings import Chain, Opening
+from cuda_refactor.project.skim import Skim, words_in
+
+from . import libclang
+from .arguments import CUDA_WRAPPER, base_arguments, search_arguments
+from .translation import HEADER_OPTIONS, Translation
+
+_STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    checksum: int | None
+    """None if the headers have errors, which each file must then meet for itself."""
+    files: frozenset[str]
+    """With those of the layers below."""
+    words: frozenset[str]
+    macros: frozenset[str]
+
+
+_checked: dict[Path, tuple[int, _Layer]] = {}
+"""Layers that this process found whole, with their time of change."""
+
+
+def precompiled(
+    folder: Path, standard: str, flags: ParseFlags, chain: Chain, opening: Opening, rebuild: bool
+) -> list[str]:
+    """The arguments that load as many layers as leave the file's meaning alone; none if `folder` is unusable."""
+    built_in = [flag for flag in flags.macros if _STEERS_CUDA_HEADERS.match(flag)]
+    defined = opening.defined - ParseFlags(macros=tuple(built_in)).macro_names
+    arguments = [*base_arguments(standard), *search_arguments(ParseFlags()), *built_in]
+    loading: list[str] = []
+    below = None
+    for headers in ((CUDA_WRAPPER,), *chain):
+        key = cache.digest((libclang.version(), arguments, loading, below and below.checksum, headers))
+        path = folder / f"{key}.pch"
+        try:
+            layer = _obtain(path, headers, arguments + loading, below, rebuild)
+        except OSError:
+            break
+        if layer.checksum is None or (below and (defined & layer.words or opening.tested & layer.macros)):
+            break
+        loading, below = ["-include-pch", str(path)], layer
+    return loading
+
+
+def _obtain(path: Path, headers: tuple[str, ...], arguments: list[str], below: _Layer | None, rebuild: bool) -> _Layer:
+    if not rebuild and (layer := _stored(path)):
+        return layer
+    from filelock import FileLock  # slow to import, and needed only to build
+
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        # Another process may have built it meanwhile.
+        layer = _stored(path)
+        if layer is None or (rebuild and not _loads(path, arguments)):
+            layer = _build(path, headers, arguments, below)
+            cache.store(path.with_suffix(".layer"), layer)
+        return layer
+
+
+def _stored(path: Path) -> _Layer | None:
+    """Clang trusts what it loads, and may crash on a damaged file."""
+    try:
+        changed = path.stat().st_mtime_ns
+        if path not in _checked or _checked[path][0] != changed:
+            layer = cache.load(path.with_suffix(".layer"))
+            if not isinstance(layer, _Layer) or layer.checksum not in (None, zlib.crc32(path.read_bytes())):
+                return None
+            _checked[path] = changed, layer
+        return _checked[path][1]
+    except OSError:
+        return None
+
+
+def _loads(path: Path, arguments: list[str]) -> bool:
+    """False once a header that went into it has changed."""
+    own = arguments[: arguments.index("-include-pch")] if "-include-pch" in arguments else arguments
+    empty = str(path.with_suffix(".cu"))
+    return Translation.parse(empty, [*own, "-include-pch", str(path)], {empty: ""}, 0) is not None
+
+
+def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _Layer | None) -> _Layer:
+    header = path.with_suffix(".cuh")
+    header.write_text("".join(f"#include <{name}>\n" for name in headers))
+    os.utime(header, (1, 1))  # Clang rejects a layer whose input has a new time
+    # Otherwise every file would instantiate the headers' templates again, which takes four times as long.
+    parsed = Translation.parse(str(header), [*arguments, "-fpch-instantiate-templates"], {}, HEADER_OPTIONS)
+    if parsed is None:
+        raise OSError("the layer below is stale")
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        saved = Path(scratch, "layer")
+        if parsed.errors:
+            saved.touch()
+        elif not parsed.save(str(saved)):
+            raise OSError("cannot save the layer")
+        checksum = None if parsed.errors else zlib.crc32(saved.read_bytes())
+        saved.replace(path)
+    files = frozenset(parsed.included_files()) | (below.files if below else frozenset())
+    parsed.close()
+    skims = [Skim(Path(file).read_text("latin-1")) for file in files - below.files] if below else []
+    words = frozenset(word for skim in skims for word in words_in(skim.code))
+    return _Layer(checksum, files, words, frozenset(name for skim in skims for name, _ in skim.macros))

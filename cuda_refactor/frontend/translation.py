@@ -1,0 +1,91 @@
+"""One run of Clang, and what it knows apart from cursors."""
+
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
+from functools import cache, cached_property
+
+from .cursors import Cursor, root_cursor
+from .libclang import Functions, Location, RangeList, RawString, UnsavedFile, end_of, file_name, start_of, take_bytes
+
+SOURCE_OPTIONS = 0x01 | 0x200  # keep the preprocessing record, keep going after fatal errors
+HEADER_OPTIONS = 0x02 | 0x10  # incomplete, for serialisation
+_ERROR = 3
+_InclusionVisitor = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, py_object)
+_collect_inclusion = _InclusionVisitor(lambda file, _stack, _depth, found: found.append(file))
+_api = Functions(
+    {
+        "createIndex": (c_void_p, c_int, c_int),
+        "toggleCrashRecovery": (None, c_uint),
+        "parseTranslationUnit": (c_void_p, c_void_p, c_char_p, c_void_p, c_int, c_void_p, c_uint, c_uint),
+        "saveTranslationUnit": (c_int, c_void_p, c_char_p, c_uint),
+        "disposeTranslationUnit": (None, c_void_p),
+        "getNumDiagnostics": (c_uint, c_void_p),
+        "getDiagnostic": (c_void_p, c_void_p, c_uint),
+        "getDiagnosticSeverity": (c_int, c_void_p),
+        "getDiagnosticLocation": (Location, c_void_p),
+        "getDiagnosticSpelling": (RawString, c_void_p),
+        "getAllSkippedRanges": (POINTER(RangeList), c_void_p),
+        "disposeSourceRangeList": (None, POINTER(RangeList)),
+        "getInclusions": (None, c_void_p, _InclusionVisitor, py_object),
+    }
+)
+
+
+@cache
+def _index() -> int:
+    """Hides the declarations of precompiled headers from visitors."""
+    index = int(_api.createIndex(True, False))
+    _api.toggleCrashRecovery(False)  # it would go on with damaged memory; a worker that dies is replaced
+    return index
+
+
+class Translation:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+        self._dispose = weakref.finalize(self, _api.disposeTranslationUnit, handle)
+        self._dispose.atexit = False
+
+    @classmethod
+    def parse(cls, path: str, arguments: Sequence[str], texts: Mapping[str, str], options: int) -> "Translation | None":
+        """`texts` stand in for files. None if Clang gives up, as it does on a stale precompiled header."""
+        words = (c_char_p * len(arguments))(*map(os.fsencode, arguments))
+        files = [UnsavedFile(os.fsencode(name), text.encode("latin-1"), len(text)) for name, text in texts.items()]
+        unsaved = (UnsavedFile * len(files))(*files)
+        handle = _api.parseTranslationUnit(_index(), os.fsencode(path), words, len(words), unsaved, len(files), options)
+        return cls(handle) if handle else None
+
+    def close(self) -> None:
+        self._dispose()
+
+    @property
+    def is_open(self) -> bool:
+        return self._dispose.alive
+
+    @property
+    def root(self) -> Cursor:
+        return root_cursor(self._handle)
+
+    def save(self, path: str) -> bool:
+        return not _api.saveTranslationUnit(self._handle, os.fsencode(path), 0)
+
+    @cached_property
+    def errors(self) -> list[tuple[Location, str]]:
+        diagnostics = (_api.getDiagnostic(self._handle, index) for index in range(_api.getNumDiagnostics(self._handle)))
+        return [
+            (_api.getDiagnosticLocation(each), take_bytes(_api.getDiagnosticSpelling(each)).decode(errors="replace"))
+            for each in diagnostics
+            if _api.getDiagnosticSeverity(each) >= _ERROR
+        ]
+
+    def skipped_ranges(self) -> list[tuple[Location, Location]]:
+        listed = _api.getAllSkippedRanges(self._handle)
+        found = [(start_of(item), end_of(item)) for item in listed.contents.ranges[: listed.contents.count]]
+        _api.disposeSourceRangeList(listed)
+        return found
+
+    def included_files(self) -> list[str]:
+        found: list[int] = []
+        _api.getInclusions(self._handle, _collect_inclusion, found)
+        return [os.fsdecode(file_name(handle)) for handle in dict.fromkeys(found)]

@@ -1,0 +1,62 @@
+"""What a function's text shows before its body is lowered. It errs towards seeing too much."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.project.skim import words_in
+
+_MACRO_LIKE_CALL = re.compile(r"\b([A-Z][A-Z0-9_]{2,})\s*\(")
+_HIDES_WORDS = re.compile(r"##|#\s*include")
+
+
+@dataclass(frozen=True)
+class Outline:
+    code: str
+    """The function without comments and strings, in all `#if` branches, followed by the macros that it reaches."""
+    words: frozenset[str]
+    pastes: bool
+    """It may hold words that are not in `words`, made with `##` or included from a file."""
+
+    def may_spell(self, *words: str) -> bool:
+        return self.pastes or not self.words.isdisjoint(words)
+
+
+class Outlines:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self._outlines: dict[Function, Outline] = {}
+
+    @cached_property
+    def _macros(self) -> dict[str, str]:
+        bodies = dict(self.unit.command_line_macros)
+        for source in self.unit.sources.values():
+            for name, body in source.skim.macros:
+                bodies[name] = f"{bodies.get(name, '')} {body}"
+        return bodies
+
+    def of(self, function: Function) -> Outline:
+        if function not in self._outlines:
+            parts = [function.source.skim.code[function.span.start : function.span.end]]
+            words: set[str] = set()
+            for part in parts:
+                fresh = words_in(part) - words
+                words |= fresh
+                parts += [self._macros[name] for name in sorted(fresh & self._macros.keys())]
+            code = "\n".join(parts)
+            self._outlines[function] = Outline(code, frozenset(words), bool(_HIDES_WORDS.search(code)))
+        return self._outlines[function]
+
+    def spelling(self, word: str) -> list[Function]:
+        """The functions that can have a node with this name."""
+        return [function for function in self.unit.functions if self.of(function).may_spell(word)]
+
+    def making_names(self) -> list[Function]:
+        """The functions that can have a name which no token of the user's files spells."""
+        return [function for function in self.unit.functions if self._makes_names(self.of(function))]
+
+    def _makes_names(self, outline: Outline) -> bool:
+        if outline.pastes or not outline.words.isdisjoint(self.unit.command_line_macros):
+            return True
+        return any(name not in self._macros for name in _MACRO_LIKE_CALL.findall(outline.code))  # a library's macro

@@ -1,0 +1,161 @@
+"""The files under some folders as they were first read, with the indexes that make questions about them quick."""
+
+import os
+import re
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from .errors import UserError
+from .folders import CODE_SUFFIXES, SCRIPT_SUFFIXES, distance, entries
+from .skim import words_in
+from .source import SourceFile
+
+_INCLUDE = re.compile(r"""#[ \t]*include[ \t]*["<]([^">\r\n]+)""")
+_MANGLED = re.compile(r"_Z[NL0-9]")
+_TOOLKIT_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "math.h", "string.h", "time.h", "stdint.h")
+_SCANS_BEFORE_INDEXING = 40
+"""Indexing every word costs about as much as this many searches."""
+_MAX_LEXED_BYTES = 3_000_000
+
+
+def header_name(written: str) -> str:
+    return os.fsdecode(written.encode("latin-1")).replace("\\", "/")
+
+
+def mentions(text: str, word: str) -> bool:
+    """As a whole word, or as a part of a mangled name."""
+    if word not in text:
+        return False
+    escaped = re.escape(word)
+    return bool(re.search(rf"{escaped}(?<![A-Za-z0-9_$]{escaped})(?![A-Za-z0-9_$])", text)) or _mangles(text, word)
+
+
+def _mangles(text: str, word: str) -> bool:
+    return f"{len(word)}{word}" in text and bool(_MANGLED.search(text))
+
+
+class Disk:
+    def __init__(self, roots: tuple[Path, ...]) -> None:
+        self.roots = roots
+        self._sources: dict[str, SourceFile | str] = {}
+        self._includes: dict[str, dict[str, str]] = {}
+        self._includers: dict[str, dict[str, list[str]]] = {}
+        self._containing: dict[str, list[str]] = {}
+
+    def source(self, path: str) -> SourceFile:
+        if path not in self._sources:
+            try:
+                self._sources[path] = SourceFile.read(path)
+            except UserError as error:
+                self._sources[path] = str(error)
+        found = self._sources[path]
+        if isinstance(found, str):
+            raise UserError(found)
+        return found
+
+    def text(self, path: str) -> str:
+        try:
+            return self.source(path).text
+        except UserError:
+            return ""
+
+    def forget_tokens(self) -> None:
+        """Keeps a long run's memory flat: tokens take forty times the room of their text."""
+        lexed = [source for source in self._sources.values() if isinstance(source, SourceFile) and source.is_lexed]
+        if sum(len(source.text) for source in lexed) > _MAX_LEXED_BYTES:
+            self._sources.update({source.path: source.with_text(source.text) for source in lexed})
+
+    @cached_property
+    def files(self) -> list[str]:
+        return sorted(set(self._entries.values()))
+
+    @cached_property
+    def _entries(self) -> dict[str, str]:
+        """Each name of a file with its real path. They differ for symbolic links."""
+        found = (entry for root in self.roots for entry in entries(root, CODE_SUFFIXES + SCRIPT_SUFFIXES))
+        return dict(sorted(found))
+
+    def containing(self, word: str) -> list[str]:
+        if word not in self._containing:
+            if len(self._containing) < _SCANS_BEFORE_INDEXING or not (word.isascii() and word.isidentifier()):
+                found = [path for path in self.files if mentions(self.text(path), word)]
+            else:
+                mangled = (path for path in self._with_mangled_names if _mangles(self.text(path), word))
+                found = sorted({*self._by_word.get(word, ()), *mangled})
+            self._containing[word] = found
+        return self._containing[word]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in self.files:
+            for word in words_in(self.text(path).encode("ascii", "replace").decode()):
+                if not word[0].isdigit():
+                    index.setdefault(word, []).append(path)
+        return index
+
+    @cached_property
+    def _with_mangled_names(self) -> list[str]:
+        return [path for path in self.files if _MANGLED.search(self.text(path))]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for path in self._entries:
+            names.setdefault(path.rpartition(os.sep)[2].lower(), []).append(path)
+        return names
+
+    def includes(self, path: str) -> dict[str, str]:
+        if path not in self._includes:
+            self._includes[path] = self.resolve_includes(self.source(path)) if self.text(path) else {}
+        return self._includes[path]
+
+    def resolve_includes(self, source: SourceFile, unsaved: Collection[str] = ()) -> dict[str, str]:
+        """Each include line's name, with the nearest file that it can mean."""
+        names = (header_name(line.rest) for line in source.skim.includes)
+        return {name: target for name in names if (target := self._resolve(source.path, name, unsaved))}
+
+    def _resolve(self, path: str, name: str, unsaved: Collection[str]) -> str | None:
+        beside = os.path.join(os.path.dirname(path), name)  # noqa: PTH118, PTH120 - this is on a hot path
+        if os.path.isfile(beside) or os.path.normpath(beside) in unsaved:  # noqa: PTH113 - never raises on odd names
+            return os.path.realpath(beside)
+        namesakes = self._by_name.get(name.rpartition("/")[2].lower())
+        if not namesakes or name.lower() in _TOOLKIT_HEADERS:
+            return None
+        # Code from Windows and macOS may spell a name in another case than the file's.
+        matches = (
+            [file for file in namesakes if file.lower() == os.path.normpath(beside).lower()]
+            or [file for file in namesakes if file.endswith("/" + name)]
+            or [file for file in namesakes if file.lower().endswith("/" + name.lower())]
+        )
+        return self._entries[min(matches, key=lambda file: distance(path, file))] if matches else None
+
+    def includers(self, path: str) -> list[str]:
+        names = self._names.get(path) or [path.rpartition(os.sep)[2].lower()]
+        return sorted({file for name in names for file in self._includers_by_name(name).get(path, ())})
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, links in self._by_name.items():
+            for link in links:
+                names.setdefault(self._entries[link], []).append(name)
+        return names
+
+    @cached_property
+    def _by_included_name(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for path in self.files:
+            for name in {header_name(name).rpartition("/")[2].lower() for name in _INCLUDE.findall(self.text(path))}:
+                index.setdefault(name, []).append(path)
+        return index
+
+    def _includers_by_name(self, name: str) -> dict[str, list[str]]:
+        """For all files of one name at once, so that only files that spell it are looked at, and only once."""
+        if name not in self._includers:
+            self._includers[name] = {}
+            for file in self._by_included_name.get(name, ()):
+                for target in self.includes(file).values():
+                    self._includers[name].setdefault(target, []).append(file)
+        return self._includers[name]

@@ -1,0 +1,107 @@
+"""Which library headers of a file can be precompiled without changing its meaning, and which files share them."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .disk import header_name
+from .flags import ParseFlags
+from .skim import words_in
+from .tree import Tree
+
+Chain = tuple[tuple[str, ...], ...]
+"""The headers of each precompiled layer, from the bottom up."""
+
+_STANDARD_HEADERS = (
+    "algorithm|any|array|atomic|bitset|chrono|complex|condition_variable|deque|exception|filesystem|fstream|functional"
+    "|future|iomanip|ios|iostream|istream|iterator|list|locale|map|memory|mutex|numeric|optional|ostream|queue|random"
+    "|regex|set|sstream|stack|stdexcept|string|string_view|thread|tuple|unordered_map|unordered_set|valarray|variant"
+    "|vector"
+)
+_CUDA_HEADERS = r"(?:thrust|cub|cuda|cooperative_groups)/[\w/.]+|(?:cooperative_groups|cuda_[bf][fp]\d+|mma)\.h"
+_LIBRARY_HEADER = re.compile(f"{_STANDARD_HEADERS}|{_CUDA_HEADERS}")
+_USING_DIRECTIVE = re.compile(r"using\s+namespace\b")
+_MAX_INCLUDE_DEPTH = 64
+_FILES_WORTH_A_LAYER = 3
+
+
+@dataclass
+class Opening:
+    """What a file does up to its last library header that may be read ahead of all its own text."""
+
+    headers: list[str] = field(default_factory=list)
+    defined: set[str] = field(default_factory=set)
+    """Macros set before one of the headers. A layer that spells one would mean something else."""
+    tested: set[str] = field(default_factory=set)
+    """Macros tested before one of the headers. A layer that defines one would change the test."""
+
+
+def opening_of(path: str, flags: ParseFlags, tree: Tree) -> Opening:
+    reader = _Reader(flags, tree)
+    if not flags.forced_includes:
+        reader.read(path, is_certain=True, depth=0)
+    return reader.opening
+
+
+class _Reader:
+    def __init__(self, flags: ParseFlags, tree: Tree) -> None:
+        self.flags, self.tree = flags, tree
+        self.opening = Opening()
+        self._seen: set[str] = set()
+        self._defined, self._tested = set(flags.macro_names), set[str]()
+
+    def read(self, path: str, is_certain: bool, depth: int) -> bool:
+        """False once no later header can be moved up."""
+        if path in self._seen or not self.tree.text(path):
+            return True
+        self._seen.add(path)
+        skim = self.tree.source(path).skim
+        # After `using namespace`, a library's names would compete with the user's.
+        using = _USING_DIRECTIVE.search(skim.code)
+        for line in skim.lines:
+            if using and using.start() < line.start:
+                break
+            if line.keyword in ("define", "undef"):
+                self._defined.update(re.findall(r"^\w+", line.rest))
+            elif line.keyword.startswith(("if", "elif")):
+                self._tested |= words_in(line.rest)
+            elif line.keyword == "include" and not self._include(
+                path, header_name(line.rest), is_certain and not line.is_conditional, depth
+            ):
+                return False
+        return not using
+
+    def _include(self, path: str, name: str, is_certain: bool, depth: int) -> bool:
+        by_flags = (str(Path(folder, name)) for folder in self.flags.include_dirs)
+        own = next((file for file in by_flags if self.tree.stamp(file)), None) or self.tree.includes(path).get(name)
+        if not name or depth >= _MAX_INCLUDE_DEPTH:
+            return False
+        if own:
+            return self.read(own, is_certain, depth + 1)
+        if is_certain and _LIBRARY_HEADER.fullmatch(name) and name not in self.opening.headers:
+            self.opening.headers.append(name)
+            self.opening.defined |= self._defined
+            self.opening.tested |= self._tested
+        return True
+
+
+def shared_chains(headers: Mapping[str, list[str]]) -> dict[str, Chain]:
+    """For each file, layers that several files can use: the commonest headers lowest, a new layer where users part."""
+    popularity = Counter(header for own in headers.values() for header in own)
+    ranked = {
+        path: tuple(sorted(own, key=lambda header: (-popularity[header], header))) for path, own in headers.items()
+    }
+    users = Counter(own[: length + 1] for own in ranked.values() for length in range(len(own)))
+    successors = Counter[tuple[str, ...]]()
+    for prefix, count in users.items():
+        successors[prefix[:-1]] = max(successors[prefix[:-1]], count)
+    chains = {}
+    for path, own in ranked.items():
+        prefixes = (own[: length + 1] for length in range(len(own)))
+        ends = [
+            len(each) for each in prefixes if users[each] >= _FILES_WORTH_A_LAYER and successors[each] < users[each]
+        ]
+        chains[path] = tuple(own[start:end] for start, end in zip([0, *ends], ends, strict=False))
+    return chains

@@ -1,0 +1,84 @@
+"""A first look at a file with regular expressions, many times quicker than making its tokens."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+_NOT_CODE = re.compile(
+    r"""/(?:/(?:[^\\\r\n]+|\\\r?\n|\\)*|\*.*?(?:\*/|\Z))
+      | "(?:(?<=R")([^\s()\\]{0,16})\(.*?\)\1"|(?:[^"\\\r\n]|\\\r\n|\\.)*")
+      | '(?<![0-9]')(?:\\.[0-9A-Fa-f]*|[^'\\\r\n])'""",
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(r"#[ \t]*([a-z]+)[ \t]*((?:[^\\\r\n]+|\\[ \t]*\r?\n|\\)*)")
+_HEADER_NAME = re.compile(r"""[ \t]*["<]([^">\r\n]+)""")
+_NOT_WORDS = str.maketrans({code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) in "_$")})
+_MACRO_NAME = re.compile(r"\w+")
+
+
+def words_in(text: str) -> set[str]:
+    return set(text.translate(_NOT_WORDS).split())
+
+
+class Line(NamedTuple):
+    """A preprocessor line."""
+
+    start: int
+    end: int
+    keyword: str
+    rest: str
+    """For an `include`, the header's name as written; empty if a macro gives it."""
+    is_conditional: bool
+    """It stands in an `#if` branch other than an include guard."""
+
+
+class Skim:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.code = _NOT_CODE.sub(lambda match: " " * len(match[0]), text)
+        """The text at its own length, with spaces for comments, strings and characters."""
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        matches = [match for match in _DIRECTIVE.finditer(self.code) if self._starts_line(match.start())]
+        lines, depth = [], -_has_guard(matches)
+        for match in matches:
+            keyword, rest = match.groups()
+            if keyword == "include":
+                name = _HEADER_NAME.match(self._text, match.end(1))
+                rest = name[1] if name else ""
+            lines.append(Line(match.start(), match.end(), keyword, rest, depth > 0))
+            depth += keyword.startswith("if") - (keyword == "endif")
+        return lines
+
+    def _starts_line(self, offset: int) -> bool:
+        before = self.code[self.code.rfind("\n", 0, offset) + 1 : offset].rpartition("\r")[2]
+        return not before.strip(" \t\f\xef\xbb\xbf")
+
+    @cached_property
+    def includes(self) -> list[Line]:
+        return [line for line in self.lines if line.keyword == "include" and line.rest]
+
+    @cached_property
+    def macros(self) -> list[tuple[str, str]]:
+        """Each definition's name, and the parameters and body after it."""
+        named = ((_MACRO_NAME.match(line.rest), line.rest) for line in self.lines if line.keyword == "define")
+        return [(name[0], rest[name.end() :]) for name, rest in named if name]
+
+    def is_conditional(self, offset: int) -> bool:
+        return next((line.is_conditional for line in self.lines if line.start > offset), False)
+
+
+def _has_guard(matches: list[re.Match[str]]) -> bool:
+    lines = [match for match in matches if match[1] != "pragma"]
+    if len(lines) < 3 or (lines[1][1], lines[-1][1]) != ("define", "endif"):
+        return False
+    name = lines[1][2].split()[:1]
+    if re.findall(r"\w+|!", f"{lines[0][1]} {lines[0][2]}") not in (["ifndef", *name], ["if", "!", "defined", *name]):
+        return False
+    depth = 0
+    for line in lines[:-1]:
+        depth += line[1].startswith("if") - (line[1] == "endif")
+        if depth == 0:
+            return False
+    return True
