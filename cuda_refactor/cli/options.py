@@ -21,7 +21,7 @@ class Format(StrEnum):
     GITHUB = "github"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+FormatOption = Annotated[Format, typer.Option("--format", help="What to print on stdout.")]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def _bytes(text: str, default: int) -> Any:
 def _request(
     context: typer.Context,
     paths: Annotated[
-        list[Path] | None, typer.Argument(help="Files or folders (default: this folder).", readable=False)
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Files or folders (default: this folder).", readable=False),
     ] = None,
     build_dir: Annotated[
         str | None, typer.Option("-p", metavar="BUILD_DIR", help="The folder with compile_commands.json.")

@@ -12,7 +12,7 @@ _BAR_WIDTH = 24
 class Progress:
     """One line that a terminal redraws, or a line now and then in a log. Quick runs show nothing.
 
-    It has no thread of its own, unlike rich's, because the engine forks.
+    It has no thread of its own, because the engine forks.
     """
 
     def __init__(self, label: str, quiet_seconds: float = 1) -> None:

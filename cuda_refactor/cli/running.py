@@ -12,24 +12,16 @@ from .options import Format, Request
 from .progress import Progress
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
     from cuda_refactor.engine.result import Result
 
 FOUND, ERROR, INCONCLUSIVE = 1, 2, 3
 
 
-def show(lines: "Iterable[Text]", stderr: bool = False) -> None:
-    stream = sys.stderr if stderr else sys.stdout
-    if not stream.isatty() and not os.environ.get("FORCE_COLOR"):
-        stream.writelines(f"{line.plain}\n" for line in lines)  # rich takes seconds over thousands of findings
-        stream.flush()
-        return
-    from rich.console import Console
-
-    console = Console(stderr=stderr, soft_wrap=True, highlight=False)
-    for line in lines:
-        console.print(line)
+def show(lines: Iterable[str], stderr: bool = False) -> None:
+    """Keeps the lines' colours only on a terminal, unless NO_COLOR or FORCE_COLOR is set."""
+    color = False if os.environ.get("NO_COLOR") else bool(os.environ.get("FORCE_COLOR")) or None
+    text = "".join(f"{line}\n" for line in lines)
+    typer.echo(text, sys.stderr if stderr else sys.stdout, nl=False, color=color)
 
 
 def say(message: str) -> None:
@@ -55,7 +47,7 @@ def run_analysis(request: Request, writes: bool = False, quiet_seconds: float = 
 def _mind_killed_writes(request: Request, writes: bool) -> None:
     from cuda_refactor.patch.journal import journals_under
     from cuda_refactor.patch.write import undo_killed_writes
-    from cuda_refactor.project.tree import search_root
+    from cuda_refactor.project.folders import search_root
 
     paths = [Path(os.path.realpath(path)) for path in request.paths if os.path.exists(path)]  # noqa: PTH110
     roots = [search_root(path, Path.cwd()) for path in paths]

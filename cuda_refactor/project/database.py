@@ -4,10 +4,12 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from .errors import UserError
 from .flags import ParseFlags, parse_flags, split_command
+from .folders import stamp
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -31,10 +33,16 @@ class CompileCommand:
 def read_commands(build_dir: str) -> dict[str, CompileCommand]:
     """The command for each file, by its real path. `build_dir` may also name the JSON file itself."""
     path = Path(build_dir) if Path(build_dir).is_file() else Path(build_dir, "compile_commands.json")
+    return _commands(path.absolute(), stamp(str(path)))
+
+
+@lru_cache(maxsize=4)
+def _commands(path: Path, _stamp: object) -> dict[str, CompileCommand]:
+    """Kept until the file changes: a large one takes seconds, and several parts of a run ask for it."""
     commands: dict[str, CompileCommand] = {}
     for number, entry in enumerate(_entries(path), 1):
         try:
-            file, command = _read_entry(entry, path.parent.absolute())
+            file, command = _read_entry(entry, path.parent)
         except UserError as error:
             raise UserError(f"{path}, entry {number}: {error}") from error
         # A file can be built several ways, and Bear also records the host compiler that nvcc starts on it.
