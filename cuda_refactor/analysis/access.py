@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.program import Program
@@ -203,3 +203,17 @@ def never_changes(program: Program, variable: Variable, home: Node) -> bool:
         return False
     unseen = program.mentions(home.function).may_change_unseen(variable)
     return not unseen and not changes(program, variable, home.function.root)
+
+
+def only_value(program: Program, function: Function, variable: Variable) -> Node | None:
+    """The one expression, apart from null, that a local pointer is ever set to."""
+    declaration = function.declaration(variable)
+    if declaration is None or variable in function.parameters or not variable.is_automatic:
+        return None
+    values = [declaration[-1]] if declaration.initialiser else []
+    for change in changes(program, variable, function.root):
+        if not change.parent.is_op(Kind.ASSIGN, "="):
+            return None
+        values.append(change.parent[1])
+    values = [value for value in values if not is_null(value)]
+    return values[0] if len(values) == 1 and not program.mentions(function).may_change_unseen(variable) else None

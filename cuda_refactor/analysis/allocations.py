@@ -8,7 +8,7 @@ from cuda_refactor.model.types import BYTE, Type, TypeKind, Variable
 from cuda_refactor.project.tokens import Token
 
 from .access import strip_casts, type_of
-from .library import library_name
+from .library import ALLOCATORS, library_name
 from .obstacles import Obstacle
 from .render import parenthesised
 from .symbolic import Poly, operation
@@ -135,7 +135,7 @@ def allocation_nodes(function: Function) -> list[Node]:
     return [
         node
         for node in function.nodes
-        if (node.kind is Kind.NEW or library_name(node) in ("malloc", "cudaMalloc"))
+        if (node.kind is Kind.NEW or library_name(node) in ALLOCATORS)
         and runs_on_device(node)
         and not _is_placement(node)
         and not _is_fallback(node)

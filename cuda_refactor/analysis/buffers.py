@@ -1,19 +1,19 @@
 """Decides whether heap memory is a plain per-thread temporary, which every heap rule needs it to be."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
-from .access import root_variable
+from .access import only_value, root_variable
 from .allocations import Allocation, Form, allocation_nodes, target_of
 from .flow import can_repeat
 from .liveness import next_read
 from .loops import counted_loop, largest_reached
+from .memo import memoised
 from .obstacles import Obstacle
-from .pointers import Flow, only_value, trace
+from .pointers import Flow, trace
 from .ranges import Ranges
 from .templates import concrete_types
 from .values import Frame
@@ -43,11 +43,9 @@ class Group:
     flow: Flow
 
 
+@memoised
 def groups(program: Program, function: Function) -> list[Group]:
-    known = cast(dict[Function, list[Group]], program.memo.setdefault(groups, {}))
-    if function not in known:
-        known[function] = group_origins(program, allocation_nodes(function))
-    return known[function]
+    return group_origins(program, allocation_nodes(function))
 
 
 def group_origins(program: Program, origins: list[Node]) -> list[Group]:

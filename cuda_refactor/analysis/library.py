@@ -22,6 +22,8 @@ _SEQUENTIAL = """
     inner_product
 """
 SEQUENTIAL_ALGORITHMS = frozenset(_SEQUENTIAL.split())
+ALLOCATORS = ("malloc", "cudaMalloc")
+DEALLOCATORS = ("free", "cudaFree")
 MINIMA = ("min", "fmin", "fminf", "umin", "llmin", "ullmin")
 MAXIMA = ("max", "fmax", "fmaxf", "umax", "llmax", "ullmax")
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import cast
 
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage, Type, Variable
@@ -11,6 +10,7 @@ from cuda_refactor.program.program import Program
 from . import library
 from .access import is_part_of, type_of
 from .contexts import call_chain, frames_below
+from .memo import memoised
 from .obstacles import Obstacle
 from .pointers import Flow, trace_variable
 from .ranges import Ranges
@@ -66,26 +66,22 @@ class SharedArray:
         return [access for access in self.accesses if access.writes]
 
 
+@memoised
 def shared_arrays(program: Program, kernel: Function) -> list[SharedArray]:
-    known = cast(dict[Function, list[SharedArray]], program.memo.setdefault(shared_arrays, {}))
-    if kernel not in known:
-        arrays: dict[str, SharedArray] = {}
-        for function, variable in shared_variables(program, kernel, Storage.DYNAMIC_SHARED):
-            if is_dynamic_array(program, function, variable) and not function.qualified_name.startswith(
-                "cuda_refactor"
-            ):
-                array = arrays.setdefault(variable.name, SharedArray(variable.name, variable.type.pointee))
-                array.users.append((function, variable))
-        frames = frames_below(Frame(program, kernel), {user for array in arrays.values() for user, _ in array.users})
-        for array in arrays.values():
-            if frames is None:
-                array.escapes.append(Obstacle("the kernel's calls are too many to follow", kernel.name_span))
-            for frame in frames or ():
-                for user, variable in array.users:
-                    if user is frame.function:
-                        _collect(array, frame, trace_variable(program, user, variable), is_outermost=True)
-        known[kernel] = list(arrays.values())
-    return known[kernel]
+    arrays: dict[str, SharedArray] = {}
+    for function, variable in shared_variables(program, kernel, Storage.DYNAMIC_SHARED):
+        if is_dynamic_array(program, function, variable) and not function.qualified_name.startswith("cuda_refactor"):
+            array = arrays.setdefault(variable.name, SharedArray(variable.name, variable.type.pointee))
+            array.users.append((function, variable))
+    frames = frames_below(Frame(program, kernel), {user for array in arrays.values() for user, _ in array.users})
+    for array in arrays.values():
+        if frames is None:
+            array.escapes.append(Obstacle("the kernel's calls are too many to follow", kernel.name_span))
+        for frame in frames or ():
+            for user, variable in array.users:
+                if user is frame.function:
+                    _collect(array, frame, trace_variable(program, user, variable), is_outermost=True)
+    return list(arrays.values())
 
 
 def offset_of(address: Poly) -> Poly | None:

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import combinations
 from math import gcd
 
-from cuda_refactor.model.code import Kind
+from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.program.program import Program
 
 from .guards import Guard, guards
+from .memo import memoised
 from .ranges import is_launch_wide
-from .shared_accesses import SharedAccess, SharedArray
+from .shared_accesses import SharedAccess, SharedArray, shared_arrays
 from .shared_extents import ends_of, extents, runs_in_every_launch
 from .shared_order import can_follow, comes_before
 from .uniformity import Varies, variation
@@ -33,7 +36,16 @@ class Aliasing:
     """Evidence that it may be meant after all."""
 
 
-def aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
+Pair = tuple[SharedArray, SharedArray]
+
+
+@memoised
+def relations(program: Program, kernel: Function) -> dict[Pair, Aliasing]:
+    """For each two of the kernel's dynamic shared arrays."""
+    return {pair: _aliasing(*pair) for pair in combinations(shared_arrays(program, kernel), 2)}
+
+
+def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
     pairs = ((first, second), (second, first))
     if any(_is_offset_by_hand(array, other) or _views(array, other) for array, other in pairs):
         return Aliasing(Relation.ONE_OBJECT)

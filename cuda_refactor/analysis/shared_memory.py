@@ -22,6 +22,7 @@ def is_dynamic_array(program: Program, function: Function, variable: Variable) -
             and (variable.type.kind is not TypeKind.PARAMETER)
         )
     users = function.unit.functions if variable.at_file_scope else [function]
+    users = [user for user in users if program.mentions(user).spells(variable.name)]
     mentions = [mention for user in users for mention in user.mentions(variable)]
     is_set = any(node.parent.is_op(Kind.UNARY, "&") or _is_assigned(node) for node in mentions)
     return not is_set and not program.mentions(function).may_change_unseen(variable)

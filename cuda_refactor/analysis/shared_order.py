@@ -1,14 +1,15 @@
 """The order in which a block's threads can make two accesses."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.program.program import Program
 
 from . import library
 from .flow import step_of, steps_after
 from .guards import guards, leaves
 from .loops import is_invariant
+from .memo import memoised
 from .shared_accesses import SharedAccess
 from .symbolic import Poly
 from .uniformity import Varies, variation
@@ -74,8 +75,8 @@ def _has_barrier(frame: Frame, call: Node) -> bool:
     return any(map(library.is_barrier, [call, *(inner for function in reached for inner in function.calls)]))
 
 
-@lru_cache(maxsize=4096)
-def _block_wide_tests(access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
+@memoised
+def _block_wide_tests(_: Program, access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
     """The guards on which all threads of a block agree for the whole launch, as (operator, left, right) and outcome."""
     tests = []
     for frame, node in access.chain:
@@ -119,8 +120,8 @@ def _cases(frame: Frame, node: Node, loops: list[Node]) -> list[tuple[Node, Node
 
 def are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:
     """Whether they are under conditions that cannot both hold in one block."""
-    for test, holds in _block_wide_tests(first):
-        for other, other_holds in _block_wide_tests(second):
+    for test, holds in _block_wide_tests(first.frame.program, first):
+        for other, other_holds in _block_wide_tests(second.frame.program, second):
             if test == other and holds != other_holds:
                 return True
             if holds and other_holds and test[0] == "==" and test[:2] == other[:2] and (test[2] - other[2]).constant:

@@ -1,14 +1,15 @@
 """Whether a value can differ between the threads of a block, or between blocks."""
 
 from enum import Flag, auto
-from typing import cast
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.program import Program
 
 from . import library
 from .access import Access, access, whole_use
 from .guards import guards
+from .memo import memoised
 from .values import Frame
 
 
@@ -23,7 +24,7 @@ _ALWAYS = Varies.BY_BLOCK | Varies.BY_THREAD
 
 def variation(frame: Frame, node: Node) -> Varies:
     """Ignores the order of statements: a variable varies if anything that it is ever given does."""
-    return _of(frame, node, _variables(frame))
+    return _of(frame, node, _variables(frame.program, frame))
 
 
 def _of(frame: Frame, node: Node, variables: dict[Variable, Varies]) -> Varies:
@@ -54,12 +55,10 @@ def _depends_on_arguments_alone(frame: Frame, call: Node) -> bool:
     )
 
 
-def _variables(frame: Frame) -> dict[Variable, Varies]:
-    known = cast(dict[Frame, dict[Variable, Varies]], frame.program.memo.setdefault(_variables, {}))
-    if frame in known:
-        return known[frame]
+@memoised
+def _variables(program: Program, frame: Frame) -> dict[Variable, Varies]:
     function = frame.function
-    variables = known[frame] = {variable: Varies.NEVER for variable in function.variables if variable.is_automatic}
+    variables = {variable: Varies.NEVER for variable in function.variables if variable.is_automatic}
     for position, parameter in enumerate(function.parameters) if not function.is_kernel else ():
         given = frame.arguments[position : position + 1]
         variables[parameter] = variation(frame.caller, given[0]) if frame.caller and given else _ALWAYS
@@ -71,7 +70,7 @@ def _variables(frame: Frame) -> dict[Variable, Varies]:
         if declaration and declaration.parent.kind in (Kind.LAMBDA, Kind.RANGE_FOR):
             variables[variable] = _ALWAYS
         for mention in function.mentions(variable):
-            how = access(frame.program, mention)
+            how = access(program, mention)
             if how is Access.ALIAS and variable.type.kind is not TypeKind.REFERENCE:
                 variables[variable] = _ALWAYS
             elif how in (Access.WRITE, Access.UPDATE):

@@ -1,14 +1,20 @@
 """Edits of declarations, which may declare several variables at once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
 from .edit import Edit, remove_statement, require_exact
 
 _POINTER_PARTS = ("*", "const", "__restrict__", "__restrict", "restrict", "volatile", "&")
+STORAGE_WORDS = ("extern", "static", "register", "constexpr", "__shared__", "__device__")
+_ATTRIBUTES = ("__align__", "alignas", "__attribute__")
 
 
 def declare(type_text: str, declarator: str) -> str:
@@ -35,6 +41,36 @@ def declarator_span(declaration: Node) -> Span:
 def specifiers(statement: Node) -> str:
     """What all the variables of a declaration share, such as `const int`."""
     return statement.source.text[statement.span.start : declarator_span(statement[0]).start].strip()
+
+
+@dataclass(frozen=True)
+class WrittenType:
+    text: str
+    """Of a variable, or of its elements: without storage and attributes, and in the user's words where it can be."""
+    has_attribute: bool
+
+
+def written_type(program: Program, unit: Unit, variable: Variable) -> WrittenType:
+    tokens = program.tree.source(variable.span.path).tokens
+    name = token = tokens.at(variable.span.start)
+    while (before := tokens.after(token, -1)).text not in (";", "{", "}", ":", "") and before.directive < 0:
+        token = before
+    kept, has_attribute = [], False
+    while 0 <= token.start < name.start:
+        if token.text in _ATTRIBUTES:
+            has_attribute, token = True, tokens.partner(tokens.after(token))
+        elif token.text not in STORAGE_WORDS:
+            kept.append(token)
+        token = tokens.after(token)
+    texts, macros, scalar = {word.text for word in kept}, program.names(unit).macros, variable.type.scalar
+    hides_storage = any(t.text in STORAGE_WORDS for word in texts for _, m in macros.get(word, []) for t in m.body)
+    has_declarators = not texts.isdisjoint("[*(=") or ("," in texts and "<" not in texts)
+    has_rows_in_type = variable.type.kind is TypeKind.ARRAY and tokens.after(name).text != "["
+    if not kept or name.text != variable.name or hides_storage or has_declarators or has_rows_in_type:
+        element = scalar.pointee.scalar if variable.type.kind is TypeKind.POINTER else scalar
+        return WrittenType("volatile " * element.volatile + element.spelling, has_attribute)
+    gaps = [" " * (word.start > before.end) + word.text for before, word in pairwise(kept)]
+    return WrittenType(kept[0].text + "".join(gaps), has_attribute)
 
 
 def remove_declarators(declarations: Sequence[Node]) -> list[Edit]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from itertools import count
-from typing import cast
 
+from cuda_refactor.analysis.memo import table
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
 
 def fresh_name(program: Program, wanted: str, functions: Iterable[Function], owner: object) -> str:
     """`wanted`, numbered if the functions already use it. The same `owner` gets the same name again."""
-    given = cast(dict[object, object], program.memo.setdefault(fresh_name, {}))
+    given = table(program, fresh_name)
     functions = list(functions)
 
     def is_free(name: str) -> bool:

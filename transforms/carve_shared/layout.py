@@ -6,14 +6,13 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.shared_accesses import SharedArray
 from cuda_refactor.analysis.symbolic import AtomKind, Poly, maximum, operation
-from cuda_refactor.findings.declarations import declare
+from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
 from .lengths import Lengths
 
 _WIDEST = 16
-_STORAGE_WORDS = ("extern", "__shared__", "__device__", "static")
 _ALIGNED_AS = {2: "short", 4: "int", 8: "double", 16: "float4"}
 
 
@@ -31,32 +30,18 @@ class Spelling:
 
 
 def spelling_of(program: Program, array: SharedArray) -> Spelling:
-    _, variable = array.users[0]
+    user, variable = array.users[0]
     source = program.tree.source(variable.span.path)
     tokens, name = source.tokens, source.tokens.at(variable.span.start)
     if name.text != array.name:
         raise Obstacle(f"`{array.name}` is declared by a macro", variable.span)
-    first = name
-    while tokens.after(first, -1).text not in (";", "{", "}", "") and tokens.after(first, -1).directive < 0:
-        first = tokens.after(first, -1)
-    words, alignment, token = [], max(array.alignment, array.element.scalar.alignment or 0), first
-    while token is not name:
-        if token.text in ("__align__", "alignas", "__attribute__"):
-            alignment, token = _WIDEST, tokens.partner(tokens.after(token))
-        elif token.text not in _STORAGE_WORDS:
-            words.append(token)
-        token = tokens.after(token)
-    texts = [word.text for word in words]
-    is_sole = not {"[", "*", ","} & set(texts) or ("<" in texts and "[" not in texts and "*" not in texts)
-    base = "".join(
-        " " * (word.start > before.end) + word.text for before, word in zip([words[0], *words], words, strict=False)
-    )
-    base = base if is_sole else "volatile " * array.element.volatile + array.element.scalar.spelling
+    written = written_type(program, user.unit, variable)
+    alignment = _WIDEST if written.has_attribute else max(array.alignment, array.element.scalar.alignment or 0)
     end = tokens.partner(tokens.after(name)) if tokens.after(name).text == "[" else name
     last = end
     while tokens.after(last).text == "[":
         last = tokens.partner(tokens.after(last))
-    return Spelling(base, source.text[end.end : last.end], alignment)
+    return Spelling(written.text, source.text[end.end : last.end], alignment)
 
 
 def carve(

@@ -1,22 +1,20 @@
 from collections.abc import Iterator
-from itertools import combinations
 
-from cuda_refactor.analysis.access import changes
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared_accesses import SharedArray, shared_arrays
-from cuda_refactor.analysis.shared_aliasing import Aliasing, Relation, aliasing
+from cuda_refactor.analysis.shared_aliasing import Aliasing, Pair, Relation, relations
 from cuda_refactor.analysis.shared_extents import runs_in_every_launch
 from cuda_refactor.analysis.shared_memory import is_dynamic_array, require_size_unobserved
-from cuda_refactor.findings.declarations import declarator_span, remove_declarators, specifiers
-from cuda_refactor.findings.edit import Edit, prologue, remove_span, replace_statement
+from cuda_refactor.findings.declarations import remove_declarators
+from cuda_refactor.findings.edit import remove_span
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
-from cuda_refactor.findings.naming import fresh_name
-from cuda_refactor.findings.requests import BytesRequest, Change, ParameterRequest, Request
-from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.findings.requests import BytesRequest, Change
+from cuda_refactor.model.code import Function, Node
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.program import Program
 
 from ..launch_bytes import change_for, needs_opt_in, unseen_launch_doubt
+from .declarations import buffer_name, declarations_in, declare_pointers, pass_to_callees
 from .layout import carve, in_order, is_pinned, spelling_of
 from .lengths import Lengths
 
@@ -28,20 +26,19 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
     arrays = shared_arrays(program, function) if function.is_kernel else []
     if len(arrays) < 2:
         return
-    relations = {pair: aliasing(*pair) for pair in combinations(arrays, 2)}
-    regions = _regions(arrays, relations)
+    regions = _regions(arrays, relations(program, function))
     clashes = [
         (pair, found)
-        for pair, found in relations.items()
+        for pair, found in relations(program, function).items()
         if found.relation is Relation.CLASH and not any(set(pair) <= set(region) for region in regions)
     ]
-    own = _declarations(function, arrays)
+    own = declarations_in(function, arrays)
     site = own[0] if own else function.body
     try:
         if clashes:
             yield _carve(program, function, site, regions, clashes)
         elif program.settings.merge_shared and len(own) > 1:
-            yield _merge(program, function, site, [array for array in arrays if _declarations(function, [array])])
+            yield _merge(program, function, site, [array for array in arrays if declarations_in(function, [array])])
     except Obstacle as obstacle:
         yield declined(NAME, site, _message(clashes) if clashes else "the arrays stay separate declarations", obstacle)
 
@@ -73,11 +70,9 @@ def _extern_scalars(program: Program, function: Function) -> Iterator[Finding]:
             yield fixable(NAME, site, message, Fix((remove_span(source, source.span(token)),)))
 
 
-def _regions(
-    arrays: list[SharedArray], relations: dict[tuple[SharedArray, SharedArray], Aliasing]
-) -> list[list[SharedArray]]:
+def _regions(arrays: list[SharedArray], pairs: dict[Pair, Aliasing]) -> list[list[SharedArray]]:
     regions = [[array] for array in arrays]
-    for pair, found in relations.items():
+    for pair, found in pairs.items():
         first, second = (next(region for region in regions if array in region) for array in pair)
         if found.relation is Relation.ONE_OBJECT and first is not second:
             first += second
@@ -85,12 +80,7 @@ def _regions(
     return regions
 
 
-def _declarations(function: Function, arrays: list[SharedArray]) -> list[Node]:
-    found = (function.declaration(variable) for array in arrays for user, variable in array.users if user is function)
-    return sorted(filter(None, found), key=lambda node: node.index)
-
-
-Clashes = list[tuple[tuple[SharedArray, SharedArray], Aliasing]]
+Clashes = list[tuple[Pair, Aliasing]]
 
 
 def _message(clashes: Clashes) -> str:
@@ -104,13 +94,13 @@ def _carve(
     require_size_unobserved(program, kernel)
     regions = in_order(program, kernel, regions)
     lengths = Lengths(program, kernel, [array for region in regions for array in region])
-    buffer = _buffer_name(program, kernel)
+    buffer = buffer_name(program, kernel)
     lines, size, used = carve(kernel, regions, lengths, buffer)
     moved = [array for region in regions[is_pinned(kernel, regions[0]) :] for array in region]
-    edits = _declare(program, kernel, moved, buffer, lines, used)
-    requests = [request for array in moved for request in _pass_to_callees(program, kernel, array)]
+    edits = declare_pointers(program, kernel, moved, buffer, lines, used)
+    requests = [request for array in moved for request in pass_to_callees(program, kernel, array)]
     for callee in dict.fromkeys(user for array in moved for user, _ in array.users if user is not kernel):
-        edits += remove_declarators(_declarations(callee, moved))
+        edits += remove_declarators(declarations_in(callee, moved))
     launches = program.uses(kernel).launches
     wanted = {launch.span: change_for(program, kernel, launch, lengths.at_launch(launch, size)) for launch in launches}
     is_paid_for = bool(launches) and all(change is Change.KEEP for change in wanted.values())
@@ -137,100 +127,10 @@ def _carve(
 
 
 def _merge(program: Program, kernel: Function, site: Node, arrays: list[SharedArray]) -> Finding:
-    buffer = _buffer_name(program, kernel)
+    buffer = buffer_name(program, kernel)
     spellings = {array.name: spelling_of(program, array) for array in arrays}
     lines = [f"{spelling.pointer(name)} = ({spelling.pointer()}){buffer};" for name, spelling in spellings.items()]
-    edits = _declare(program, kernel, arrays, buffer, lines, set())
+    edits = declare_pointers(program, kernel, arrays, buffer, lines, set())
     return fixable(
         NAME, site, "the arrays can be views of one explicit buffer, overlapping as before", Fix(tuple(edits))
     )
-
-
-def _buffer_name(program: Program, kernel: Function) -> str:
-    """An extern name has one type in a whole file."""
-    users = [
-        f for f in kernel.unit.functions if f is kernel or any(v.storage is Storage.DYNAMIC_SHARED for v in f.variables)
-    ]
-    return fresh_name(program, "shared_bytes", users, owner=NAME)
-
-
-def _declare(
-    program: Program, kernel: Function, arrays: list[SharedArray], buffer: str, lines: list[str], used: set[str]
-) -> list[Edit]:
-    """The pointers go where the first array was declared, if they mean the same there, and else open the kernel."""
-    for array in arrays:
-        _require_can_be_pointer(program, kernel, array)
-    declarations, lines = (
-        _declarations(kernel, arrays),
-        [f"extern __shared__ __align__(16) unsigned char {buffer}[];", *lines],
-    )
-    statements = list(dict.fromkeys(declaration.parent for declaration in declarations))
-    home = statements[0] if statements and statements[0].parent is kernel.body else None
-    if home and statements[-1].parent is kernel.body:
-        between = kernel.body.children[home.position : statements[-1].position]
-        declares_a_type = any(each.kind is Kind.DECLARATION and not each.children for each in between)
-        home = statements[-1] if declares_a_type else home
-    names = {array.name for array in arrays}
-    for earlier in kernel.body.children[: home.position] if home else ():
-        is_changed = any(
-            changes(program, p, earlier) for p in kernel.parameters if any(n.partition(".")[0] == p.name for n in used)
-        )
-        if is_changed or any(node.name in names for node in earlier.walk()):
-            home = None
-    edits = [] if home else [prologue(kernel, lines)]
-    for statement in statements:
-        edits.append(
-            replace_statement(statement, (lines if statement is home else []) + _kept(program, statement, declarations))
-        )
-    return edits
-
-
-def _kept(program: Program, statement: Node, moved: list[Node]) -> list[str]:
-    """What else a declaration of several variables declares."""
-    lines = []
-    for other in (child for child in statement.children if child not in moved and child.variable):
-        assert other.variable is not None
-        is_array = is_dynamic_array(program, statement.function, other.variable)
-        words = [word for word in specifiers(statement).split() if is_array or word != "extern"]
-        lines.append(f"{' '.join(words)} {other.source.slice(declarator_span(other))};")
-    return lines
-
-
-def _require_can_be_pointer(program: Program, kernel: Function, array: SharedArray) -> None:
-    for user, variable in array.users:
-        for span in program.mentions(user).hidden_pointer_uses(variable):
-            raise Obstacle(
-                f"`{array.name}` is also used in code that this build does not compile, or that has errors", span
-            )
-        for mention in user.mentions(variable):
-            if mention.parent.is_op(Kind.UNARY, "&") or mention.source.tokens.before(mention.span.start).text == "::":
-                raise Obstacle(
-                    f"`{mention.parent.text}` would mean something else for a pointer",
-                    mention,
-                    f"write `{array.name}` alone",
-                )
-        declaration = user.declaration(variable)
-        branch_at = user.source.directives.branch_at
-        if declaration and branch_at(declaration.span.start) != branch_at(user.body.span.start):
-            raise Obstacle(f"`{array.name}` is declared under an #if", declaration)
-    for function in {kernel, *(user for user, _ in array.users)}:
-        for other in function.variables:
-            if other.name == array.name and other.storage is not Storage.DYNAMIC_SHARED:
-                raise Obstacle(f"another variable is also called `{array.name}`", other.span, "rename one of them")
-
-
-def _pass_to_callees(program: Program, kernel: Function, array: SharedArray) -> list[Request]:
-    """A callee that uses a moved array gets it as a parameter of the same name."""
-    requests: list[Request] = []
-    callees = [user for user, _ in array.users if user is not kernel]
-    for function in dict.fromkeys(caller for callee in callees for caller in program.callers(callee)):
-        if function.name_span == kernel.name_span:
-            continue
-        if function.is_kernel or not function.on_device or not program.uses(function).is_closed:
-            reason = f"`{array.name}` would become a parameter of a function that not only `{kernel.name}` calls"
-            raise Obstacle(reason, function.name_span, "pass the arrays to the function as pointers")
-        if function not in callees and program.mentions(function).spells(array.name):
-            raise Obstacle(f"`{function.name}` has another use for the name `{array.name}`", function.name_span)
-        arguments = dict.fromkeys(program.uses(function).calls, array.name)
-        requests.append(ParameterRequest(function, spelling_of(program, array).pointer(array.name), arguments))
-    return requests

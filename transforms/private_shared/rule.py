@@ -10,7 +10,7 @@ from cuda_refactor.analysis.shared_memory import is_fully_seen, shared_variables
 from cuda_refactor.analysis.sizes import at_launch
 from cuda_refactor.analysis.symbolic import Poly, builtin
 from cuda_refactor.analysis.values import Frame
-from cuda_refactor.findings.declarations import declarator_span, declare, specifiers
+from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.findings.edit import replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import RemovalRequest
@@ -21,7 +21,6 @@ from cuda_refactor.program.program import Program
 NAME = "private-shared"
 _AXES = "xyz"
 _LARGEST_ELEMENT = 16
-_STORAGE_WORDS = ("extern", "static", "__shared__", "__device__")
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
@@ -147,17 +146,7 @@ def _uses_other_axes(program: Program, kernel: Function) -> bool:
 
 def _fix(program: Program, declaration: Node, variable: Variable, elements: list[Node]) -> Fix:
     statement = declaration.parent
-    words = [word for word in specifiers(statement).split() if word not in _STORAGE_WORDS]
-    is_spelled_out = "__shared__" in specifiers(statement).split() and "[" in declaration.source.slice(
-        declarator_span(declaration)
-    )
-    macros = program.names(declaration.function.unit).macros
-    hides_storage = any(
-        token.text in _STORAGE_WORDS for word in words for _, macro in macros.get(word, []) for token in macro.body
-    )
-    is_simple = variable.type.scalar.kind is not TypeKind.POINTER and not any("(" in word for word in words)
-    is_plain = is_spelled_out and is_simple and not hides_storage
-    line = f"{declare(' '.join(words) if is_plain else variable.type.scalar.spelling, variable.name)};"
+    line = f"{declare(written_type(program, declaration.function.unit, variable).text, variable.name)};"
     edits = [replace(element, variable.name) for element in elements]
     if len(statement.children) == 1:
         return Fix((replace_statement(statement, [line]), *edits))

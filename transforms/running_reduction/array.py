@@ -10,7 +10,7 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.analysis.templates import concrete_types
 from cuda_refactor.analysis.values import Frame
-from cuda_refactor.findings.declarations import specifiers
+from cuda_refactor.findings.declarations import written_type
 from cuda_refactor.findings.naming import fresh_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
@@ -84,12 +84,8 @@ def _on_stack(frame: Frame, declaration: Node, variable: Variable) -> Array | No
         return None
     sizes = [child for child in declaration.children if child is not declaration.initialiser]
     length = frame.value(sizes[0]) if sizes else Poly(variable.type.count) if variable.type.count else None
-    words = specifiers(declaration.parent).split()
-    text = " ".join(word for word in words if word not in ("const", "register", "constexpr"))
-    if any(word.startswith(("__align", "alignas", "__attribute")) for word in words) or (
-        not sizes and "[" not in declaration.text
-    ):
-        text = variable.type.pointee.spelling
+    words = written_type(frame.program, frame.function.unit, variable).text.split()
+    text = " ".join(word for word in words if word != "const")
     types = concrete_types(frame.program, frame.function, variable.type.pointee)
     if types and not all(type_.plain for type_ in types):
         return None

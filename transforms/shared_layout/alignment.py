@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from itertools import islice, product
 
-from cuda_refactor.analysis.access import type_of
+from cuda_refactor.analysis.access import only_value, type_of
 from cuda_refactor.analysis.contexts import call_chain, under_launches
 from cuda_refactor.analysis.expressing import expressed
 from cuda_refactor.analysis.guards import guards
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.pointers import only_value
 from cuda_refactor.analysis.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.render import RUNTIME, render, summand
 from cuda_refactor.analysis.shared_accesses import SharedArray, offset_of
@@ -26,21 +25,20 @@ from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
 from ..launch_bytes import unseen_launch_doubt
-from .naming import NAME
 
 _TRIALS = 4096
 
 
-def misaligned_carves(program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
+def misaligned_carves(rule: str, program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
     for array in arrays:
         for frame, conversion in array.casts:
             offset = offset_of(frame.value(conversion))
             if offset is not None and _can_be_misaligned(kernel, frame, conversion, offset):
                 message = f"`{conversion.text}` can be misaligned"
                 try:
-                    return [_repair(kernel, array, frame, conversion, message, offset)]
+                    return [_repair(rule, kernel, array, frame, conversion, message, offset)]
                 except Obstacle as obstacle:
-                    return [declined(NAME, conversion, message, obstacle)]
+                    return [declined(rule, conversion, message, obstacle)]
     return []
 
 
@@ -96,7 +94,7 @@ def _pointers(frame: Frame) -> list[_Pointer]:
 
 
 def _repair(
-    kernel: Function, array: SharedArray, frame: Frame, conversion: Node, message: str, offset: Poly
+    rule: str, kernel: Function, array: SharedArray, frame: Frame, conversion: Node, message: str, offset: Poly
 ) -> Finding:
     """The part moves up to the next aligned address, and every part after it moves along."""
     program, pointers = frame.program, _pointers(frame)
@@ -160,7 +158,7 @@ def _repair(
     request = BytesRequest(kernel, padding, changes, not sizes or any(size is None or size > room for size in sizes))
     reason = f"it starts at byte {render(offset)}, which need not be a multiple of {_alignment(frame, conversion)}"
     return fixable(
-        NAME,
+        rule,
         conversion,
         message,
         Fix(tuple(edits), (request,)),

@@ -9,10 +9,8 @@ from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind
 
-from .naming import NAME
 
-
-def untyped_carves(array: SharedArray) -> Iterator[Finding]:
+def untyped_carves(rule: str, array: SharedArray) -> Iterator[Finding]:
     for access in array.reads:
         element, conversion = access.node, access.node.parent
         counts_bytes = access.offset is not None and any(atom.is_sizeof for atom in access.offset.atoms)
@@ -24,7 +22,7 @@ def untyped_carves(array: SharedArray) -> Iterator[Finding]:
             )
             reason = f"the cast converts the value of one byte; it does not read a `{wanted}` there"
             yield declined(
-                NAME, conversion, f"`{conversion.text}` reads one byte", Obstacle(reason, conversion, remedy)
+                rule, conversion, f"`{conversion.text}` reads one byte", Obstacle(reason, conversion, remedy)
             )
     for function, variable in array.users:
         for mention in function.mentions(variable) if array.element.kind is TypeKind.FLOAT else ():
@@ -36,7 +34,7 @@ def untyped_carves(array: SharedArray) -> Iterator[Finding]:
                 remedy = f"carve a table, `{carve}`, and store it there"
                 reason = f"a `{kind}` holds a number, and cannot be used as a pointer"
                 yield declined(
-                    NAME, store, f"an address is stored in `{element.text}`", Obstacle(reason, store, remedy)
+                    rule, store, f"an address is stored in `{element.text}`", Obstacle(reason, store, remedy)
                 )
 
 

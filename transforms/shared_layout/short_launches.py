@@ -25,12 +25,11 @@ from cuda_refactor.program.launches import Launch
 from cuda_refactor.program.program import Program
 
 from ..launch_bytes import change_for, needs_opt_in
-from .naming import NAME
 
 _DIVISIBLE = 1024 * 3 * 5 * 7
 
 
-def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
+def short_launches(rule: str, program: Program, kernel: Function, arrays: list[SharedArray]) -> list[Finding]:
     stores = [store for array in arrays for store in array.writes if runs_in_every_launch(store)]
     short: dict[Launch, str] = {}
     for launch in program.uses(kernel).launches if stores else ():
@@ -42,7 +41,7 @@ def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]
     if not all(sizes):
         remedy = "pass the number of elements times their sizeof"
         return [
-            declined(NAME, launch.instances[0].node, message, Obstacle(why, None, remedy))
+            declined(rule, launch.instances[0].node, message, Obstacle(why, None, remedy))
             for launch, why in short.items()
         ]
     if not short:
@@ -50,7 +49,7 @@ def short_launches(program: Program, kernel: Function, arrays: list[SharedArray]
     size = maximum(options[0] for options in sizes)
     changes = {launch.span: change_for(program, kernel, launch, size) for launch in short}
     fix = Fix(requests=(BytesRequest(kernel, size, changes, needs_opt_in(program, kernel, size, changes)),))
-    return [fixable(NAME, launch.instances[0].node, message, fix, repairs=why) for launch, why in short.items()]
+    return [fixable(rule, launch.instances[0].node, message, fix, repairs=why) for launch, why in short.items()]
 
 
 def _shortfall(frame: Frame, store: SharedAccess) -> str | None:

@@ -1,0 +1,11 @@
+"""Follows a pointer through a function and, by summaries, through everything that it calls.
+
+A *path* leads from a value to the memory being followed: `()` is that memory itself, `("*",)` a pointer or array
+into it, and `(".data", "*")` a structure whose field `data` points into it. The analysis ignores the order of
+statements, so a variable that ever holds the pointer is followed at every mention.
+"""
+
+from .flow import HEAP_ALIGNMENT, POINTER, THIS, Flow
+from .tracer import trace, trace_variable
+
+__all__ = ["HEAP_ALIGNMENT", "POINTER", "THIS", "Flow", "trace", "trace_variable"]

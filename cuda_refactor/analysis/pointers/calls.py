@@ -1,0 +1,126 @@
+"""Follows a pointer through a call, by a summary of what the callee does with it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.program import Program, lambda_called
+
+from .. import library
+from ..access import type_of
+from ..obstacles import Obstacle
+from .flow import THIS, Flow, Path
+from .library_calls import follow_library_call
+from .trail import Trail
+
+Summarise = Callable[[Program, Function, int, Path], Flow | None]
+
+
+def follow_call(trail: Trail, summarise: Summarise, call: Node, argument: Node, path: Path) -> None:
+    callee, targets = call.callee, trail.program.targets(call)
+    if closure := lambda_called(call):
+        parameters = [child for child in closure.children if child.kind is Kind.VARIABLE]
+        for declaration in parameters[argument.position - 1 :][:1] if argument.position else ():
+            if declaration.variable and (path or declaration.type.kind is TypeKind.REFERENCE):
+                trail.hold(declaration.variable, path)
+            else:
+                trail.touch(argument, reads=True, writes=False)
+    elif (callee and callee.is_implicit) or library.aligns_pointer(call):
+        trail.follow(call, path)
+    elif not path and _takes_value(call, argument):
+        trail.touch(argument, reads=True, writes=False)
+    elif callee is None or not targets.complete:
+        name = f"`{call.name}`" if call.name else "a function"
+        remedy = "pass the -I flags, or the folder, under which its definition is found"
+        trail.flow.escapes.append(Obstacle(f"it is passed to {name}, whose body is not in sight", call, remedy))
+    else:
+        if callee.library:
+            follow_library_call(trail, call, argument, path)
+        for function in targets.functions:
+            _user_call(trail, summarise, call, argument, path, function)
+
+
+def _takes_value(call: Node, argument: Node) -> bool:
+    if argument not in call.arguments:
+        return False
+    if call.callee is None or call.callee.parameters is None:
+        return call.kind is Kind.CONSTRUCT and call.type.kind is TypeKind.PARAMETER
+    wanted = call.callee.parameters[call.arguments.index(argument) :][:1]
+    return not wanted or wanted[0].kind is not TypeKind.REFERENCE
+
+
+def _user_call(trail: Trail, summarise: Summarise, call: Node, argument: Node, path: Path, function: Function) -> None:
+    if function.is_kernel:
+        trail.escape("it is passed to another kernel", call)
+        return
+    position = call.arguments.index(argument) if argument in call.arguments else THIS
+    if position >= len(function.parameters):
+        trail.escape(f"it is passed to `{function.name}` as a variadic argument", call)
+        return
+    by_reference = position == THIS or function.parameters[position].type.kind is TypeKind.REFERENCE
+    if not path and not by_reference:
+        trail.touch(argument, reads=True, writes=False)
+        return
+    summary = summarise(trail.program, function, position, ("*", *path) if (position, call.op) == (THIS, ".") else path)
+    trail.flow.lends.append(call)
+    if summary is None:
+        trail.touch(call, reads=True, writes=True)
+        if function.result.kind is not TypeKind.VOID and not function.result.is_arithmetic:
+            trail.escape(f"it is passed to `{function.name}`, which is recursive and may return it", call)
+        if len(path) > 1 or (by_reference and path):
+            trail.escape(f"the recursive `{function.name}` can change where it is kept", call)
+        return
+    _apply(trail, summary, call, function)
+    if summary.overwrites_holder and path and (by_reference or len(path) > 1):
+        _note_overwrite(trail, call, argument, path, function)
+
+
+def _apply(trail: Trail, summary: Flow, call: Node, function: Function) -> None:
+    trail.touch(call, reads=bool(summary.reads), writes=bool(summary.writes))
+    trail.flow.escapes += summary.escapes
+    trail.flow.atomics += summary.atomics
+    trail.flow.global_only += summary.global_only
+    trail.flow.alignment = max(trail.flow.alignment, summary.alignment)
+    for release in summary.frees:
+        remedy = "free it in the function that allocates it"
+        trail.flow.escapes.append(Obstacle(f"it is freed in `{function.name}`", release, remedy))
+    for _, returned in summary.returns:
+        for source in _other_pointers(trail, call, function) if returned else ():
+            trail.merges.append((source, partial(Trail.follow, node=call, path=returned)))
+        trail.follow(call, returned)
+    for position, stored in sorted(summary.stores):
+        if position == THIS and call.kind is Kind.CONSTRUCT:
+            trail.follow(call, stored[1:])
+        elif position == THIS:
+            _store_via(trail, call[0], stored, by_reference=False, is_object=call.op == ".")
+        elif position < len(call.arguments):
+            by_reference = function.parameters[position].type.kind is TypeKind.REFERENCE
+            _store_via(trail, call.arguments[position], stored, by_reference, is_object=False)
+
+
+def _store_via(trail: Trail, argument: Node, path: Path, by_reference: bool, is_object: bool) -> None:
+    if by_reference or is_object:
+        trail.store(argument, path[1:] if is_object else path)
+    else:
+        trail.through(argument, path)
+
+
+def _note_overwrite(trail: Trail, call: Node, argument: Node, path: Path, function: Function) -> None:
+    trail.flow.overwrites_holder = True
+    is_lvalue = argument.kind in (Kind.NAME, Kind.MEMBER) and not (len(path) > 1 and path[0] == "*")
+    follow = partial(Trail.store, target=argument) if is_lvalue else partial(Trail.through, pointer=argument)
+    for source in _other_pointers(trail, call, function):
+        trail.merges.append((source, partial(follow, path=path)))
+
+
+def _other_pointers(trail: Trail, call: Node, function: Function) -> list[Node | None]:
+    """What a callee can return or store besides ours: what it is given, or None for what it allocates or finds."""
+    nodes = [node for reached in trail.program.reach(function).functions for node in reached.nodes]
+    has_own_pointers = any(
+        node.kind is Kind.NEW
+        or node.name in library.ALLOCATORS
+        or (node.variable and not node.variable.is_automatic and not node.variable.type.is_arithmetic)
+        for node in nodes
+    )
+    return [None] if has_own_pointers else [other for other in call.children if not type_of(other).is_arithmetic]

@@ -1,0 +1,36 @@
+"""The result of following a pointer."""
+
+from dataclasses import dataclass, field
+
+from cuda_refactor.model.code import Node
+from cuda_refactor.model.types import Variable
+
+from ..obstacles import Obstacle
+
+Path = tuple[str, ...]
+POINTER: Path = ("*",)
+HEAP_ALIGNMENT = 16
+THIS = -1
+"""The position, among a method's parameters, of its object."""
+
+
+@dataclass
+class Flow:
+    """What happens to the memory. Nodes are of the function traced; what a callee does is put down to the call."""
+
+    holders: dict[Variable, set[Path]] = field(default_factory=dict)
+    carriers: set[Node] = field(default_factory=set)
+    """Expressions whose value leads to the memory."""
+    reads: list[Node] = field(default_factory=list)
+    writes: list[Node] = field(default_factory=list)
+    lends: list[Node] = field(default_factory=list)
+    frees: list[Node] = field(default_factory=list)
+    returns: list[tuple[Node, Path]] = field(default_factory=list)
+    stores: set[tuple[int, Path]] = field(default_factory=set)
+    """Parameters, by position, through which the caller is left holding the pointer."""
+    escapes: list[Obstacle] = field(default_factory=list)
+    atomics: list[Node] = field(default_factory=list)
+    global_only: list[Node] = field(default_factory=list)
+    alignment: int = 1
+    """The largest that a cast of the pointer relies on."""
+    overwrites_holder: bool = False

@@ -1,0 +1,128 @@
+"""The expressions and variables that lead to the memory, and how a store adds to them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.program import Program, lambda_called
+
+from .. import library
+from ..access import changes, only_value, strip_casts, type_of
+from ..obstacles import Obstacle
+from .flow import THIS, Flow, Path
+
+_MAX_PATH = 6
+
+
+class Trail:
+    def __init__(self, program: Program, function: Function) -> None:
+        self.program = program
+        self.function = function
+        self.flow = Flow()
+        self.pending: list[tuple[Node, Path]] = []
+        self._seen: set[tuple[Node, Path]] = set()
+        self.merges: list[tuple[Node | None, Callable[[Trail], None]]] = []
+        """Other values that meet ours, each with how to follow it if it turns out to be another pointer."""
+
+    def follow(self, node: Node, path: Path) -> None:
+        if len(path) > _MAX_PATH:
+            self.escape("it is linked into a structure too deep to follow", node)
+        elif (node, path) not in self._seen and not (path and type_of(node).is_arithmetic):
+            self._seen.add((node, path))
+            self.pending.append((node, path))
+
+    def escape(self, reason: str, node: Node) -> None:
+        self.flow.escapes.append(Obstacle(reason, node, "keep the pointer in local variables of one thread"))
+
+    def touch(self, node: Node, reads: bool, writes: bool) -> None:
+        self.flow.reads += [node] * reads
+        self.flow.writes += [node] * writes
+
+    def hold(self, variable: Variable, path: Path) -> None:
+        paths = self.flow.holders.setdefault(variable, set())
+        if path in paths:
+            return
+        paths.add(path)
+        declaration = self.function.declaration(variable)
+        for span in self.program.mentions(self.function).hidden_pointer_uses(variable):
+            reason = f"`{variable.name}` is also used in code that this build does not compile, or that has errors"
+            self.flow.escapes.append(Obstacle(reason, span, "pass the -D and -I flags under which that code is built"))
+        if declaration and variable.type.scalar.has_destructor and path:
+            self.escape(f"`{variable.name}` has a destructor, which may free or keep it", declaration)
+        if declaration and path and (declaration.initialiser or variable.storage is Storage.PARAMETER):
+            source = declaration.initialiser
+            is_blank = source is not None and source.kind is Kind.CONSTRUCT and not source.children
+            if not is_blank:
+                self.merges.append((source, partial(Trail.hold, variable=variable, path=path)))
+        for mention in self.function.mentions(variable):
+            closure = mention.enclosing(Kind.LAMBDA)
+            if closure and not (declaration and closure.contains(declaration)) and not self._stays_here(closure):
+                self.escape("it is captured by a lambda that may run elsewhere", mention)
+            self.follow(mention, path)
+
+    def hold_this(self, path: Path) -> None:
+        for node in self.function.root.find(Kind.THIS):
+            self.follow(node, path)
+        if self.program.mentions(self.function).inactive_words():
+            self.escape(f"`{self.function.name}` has code that this build does not compile", self.function.body)
+
+    def _stays_here(self, closure: Node) -> bool:
+        while closure.parent.kind is Kind.CONSTRUCT:
+            closure = closure.parent
+        variable = closure.parent.variable
+        uses = self.function.mentions(variable) if variable else [closure]
+        calls = [use.parent.parent if use.parent.kind is Kind.CONSTRUCT else use.parent for use in uses]
+        return all(lambda_called(call) or library.is_sequential_algorithm(call) for call in calls)
+
+    def store(self, target: Node, path: Path) -> None:
+        """The lvalue `target` now leads to the memory by `path`."""
+        variable = target.variable
+        if target.kind is Kind.NAME and variable:
+            if not variable.is_automatic:
+                self.escape(f"it is kept in `{variable.name}`, where other threads or later calls can reach it", target)
+            elif variable.type.kind is TypeKind.REFERENCE:
+                self._store_in_parameter(target, variable, path)
+            elif not variable.type.is_arithmetic:
+                self.hold(variable, path)
+        elif target.is_op(Kind.MEMBER, "."):
+            self.store(target[0], (f".{target.name}", *path))
+        elif target.kind is Kind.MEMBER:
+            self.through(target[0], ("*", f".{target.name}", *path))
+        elif target.kind is Kind.INDEX or target.is_op(Kind.UNARY, "*"):
+            self.through(target[0], ("*", *path))
+        else:
+            self.escape("it is stored in a place that is not understood", target)
+
+    def _store_in_parameter(self, target: Node, variable: Variable, path: Path) -> None:
+        if variable in self.function.parameters and not self.function.is_kernel:
+            self.flow.stores.add((self.function.parameters.index(variable), path))
+            self.hold(variable, path)
+        else:
+            self.escape(f"it is stored through `{variable.name}`, in memory that outlives the thread", target)
+
+    def through(self, pointer: Node, path: Path, depth: int = 0) -> None:
+        """What `pointer` points to now holds our pointer, so every other pointer to that place has to be followed."""
+        pointer = strip_casts(pointer)
+        while pointer.is_op(Kind.BINARY, "+", "-"):
+            pointer = strip_casts(pointer[0] if type_of(pointer[0]).is_indexable else pointer[1])
+        variable = pointer.variable
+        if pointer.is_op(Kind.UNARY, "&"):
+            self.store(pointer[0], path[1:])
+        elif type_of(pointer).kind is TypeKind.ARRAY:
+            self.store(pointer, path)
+        elif pointer.kind is Kind.THIS:
+            self.flow.stores.add((THIS, path))
+            self.hold_this(path)
+        elif pointer.kind is Kind.NEW or library.library_name(pointer) == "malloc":
+            self.follow(pointer, path)
+        elif (
+            variable in self.function.parameters
+            and variable
+            and not changes(self.program, variable, pointer.function.root)
+        ):
+            self._store_in_parameter(pointer, variable, path)
+        elif variable and depth < 8 and (value := only_value(self.program, self.function, variable)):
+            self.through(value, path, depth + 1)
+        else:
+            self.escape("it is stored in memory that other threads or later calls can reach", pointer)
