@@ -42,7 +42,9 @@ class Cost:
 def run(command: list[str], folder: Path, cache: str = "", statuses: tuple[int, ...] = (0, 1, 2)) -> Cost:
     start = time.perf_counter()
     environment = {**os.environ, "XDG_CACHE_HOME": cache}
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in statuses:
@@ -107,7 +109,9 @@ def scale(folder: Path, options: argparse.Namespace) -> None:
             costs.append(from_empty_cache(Path(scratch), options.jobs))
     one, ten = costs
     ratio = ten.seconds / one.seconds
-    print(f"{folder.name}: once {one.seconds:.1f} s; ten times {ten.seconds:.1f} s ({ratio:.1f}x, {ten.megabytes:.0f} MB)")
+    print(
+        f"{folder.name}: once {one.seconds:.1f} s; ten times {ten.seconds:.1f} s ({ratio:.1f}x, {ten.megabytes:.0f} MB)"
+    )
 
 
 def small_file(jobs: int) -> None:

@@ -46,7 +46,7 @@ class Analyser:
         findings = []
         for rule in self.rules:
             try:
-                found = list(rule.check(self.program, function))
+                found = list(rule.check(self.program, function)) if rule.concerns(self.program, function) else []
             except Exception as error:  # a fault in one rule must not cost the user the other findings
                 if os.environ.get("CUDA_REFACTOR_DEBUG"):
                     raise

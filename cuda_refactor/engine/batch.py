@@ -13,7 +13,7 @@ from cuda_refactor.frontend.parser import Precompiling
 from cuda_refactor.project import cache
 from cuda_refactor.project.build_flags import BuildFlags
 from cuda_refactor.project.errors import UserError
-from cuda_refactor.project.openings import opening_of, shared_chains
+from cuda_refactor.project.openings import Sharing, opening_of
 from cuda_refactor.project.settings import Settings
 
 from .executors import Executor, executor_for
@@ -26,8 +26,6 @@ from .scope import Part, Scope
 from .survey import Surveyor, trees
 
 Progress = Callable[[int, int], None]
-_FEW_ROOTS = 4
-"""So few share little, and are likely to be checked again: each gets precompiled headers of its own."""
 
 
 class Batch:
@@ -131,13 +129,10 @@ class Batch:
         tree, name = self.scope.tree, uuid.uuid4().hex
         trees[name] = tree
         self._resources.callback(trees.pop, name, None)
-        chains = None
-        if len(self._parts) > _FEW_ROOTS:
-            roots = [part.root for part in self._parts]
-            chains = shared_chains({root: opening_of(root, self.flags.of(root), tree).headers for root in roots})
+        sharing = Sharing(opening_of(part.root, self.flags.of(part.root), tree).headers for part in self._parts)
         folder = cache.usable_folder("headers") if self.settings.use_cache else None
         folder = folder or Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="cuda-refactor-")))
-        return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, chains))
+        return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, sharing))
 
 
 def _meeting(outcomes: dict[tuple[Part, ...], Outcome]) -> list[list[tuple[Part, ...]]]:

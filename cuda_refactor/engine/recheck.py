@@ -10,37 +10,35 @@ from cuda_refactor.rewrite.files import SUPPORT_HEADER
 
 from .units import Units
 
-_Key = tuple[str, tuple[tuple[str, str], ...]]
-
 
 class Recheck:
     def __init__(self, units: Units, excluded: Patterns) -> None:
         self.units = units
         self.excluded = excluded
-        self._new_errors: dict[_Key, str | None] = {}
+        self._errors: dict[tuple[str, ...], list[str]] = {}
 
     def __call__(self, changed: dict[str, SourceFile]) -> None:
         tree = self.units.tree
-        self._require_editable([path for path in changed if tree.text(path)])
-        roots = sorted({root for path in changed if tree.text(path) for root in tree.units_of(path)})
-        keys: dict[str, _Key] = {}
-        for root in roots:
-            if unit := self.units.load(root):
-                keys[root] = root, tuple((path, changed[path].text) for path in changed if path in unit.sources)
-        fresh = [root for root, key in keys.items() if key not in self._new_errors]
-        seen = {path for root in fresh for path, _ in keys[root][1]}
-        overlay = {path: source for path, source in changed.items() if path in seen or path.endswith(SUPPORT_HEADER)}
-        try:
-            results = self.units.errors_with(fresh, overlay)
-        except UserError as error:
-            raise Obstacle(f"the fix was withdrawn: {error}") from error
-        for root, problems in zip(fresh, results, strict=True):
-            unit = self.units.load(root)
+        edited = [path for path in changed if tree.text(path)]
+        self._require_editable(edited)
+        for root in sorted({root for path in edited for root in tree.units_of(path)}):
+            unit = self.units.loaded.get(root)
+            seen = {*tree.closure(root), *(unit.sources if unit else ())}
+            overlay = {path: text for path, text in changed.items() if path in seen or path.endswith(SUPPORT_HEADER)}
             known = {_gist(problem.message) for problem in unit.problems} if unit else set()
-            self._new_errors[keys[root]] = next((p.message for p in problems if _gist(p.message) not in known), None)
-        for key in keys.values():
-            if message := self._new_errors[key]:
+            new = [message for message in self._errors_with(root, overlay) if _gist(message) not in known]
+            known = set(map(_gist, self._errors_with(root, {}))) if new else known
+            for message in (message for message in new if _gist(message) not in known):
                 raise Obstacle(f"the fix was withdrawn, because the patched file would not compile: {message}")
+
+    def _errors_with(self, root: str, overlay: dict[str, SourceFile]) -> list[str]:
+        key = root, *(path + source.digest for path, source in overlay.items())
+        if key not in self._errors:
+            try:
+                self._errors[key] = [problem.message for problem in self.units.errors_with(root, overlay)]
+            except UserError as error:
+                raise Obstacle(f"the fix was withdrawn, as {Path(root).name} cannot be checked: {error}") from error
+        return self._errors[key]
 
     def _require_editable(self, paths: list[str]) -> None:
         ignored = [path for path in paths if self.units.tree.is_ignored(path)]

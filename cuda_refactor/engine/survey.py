@@ -48,8 +48,7 @@ class Surveyor:
             analyser.units.failures.update(survey.broken)
             with closing(analyser.units):
                 outcome = _survey(analyser, survey.parts)
-            flags = {path: analyser.units.flags.of(path) for path in analyser.units.loaded}
-        return outcome, answers_to(asked, tree, flags)
+        return outcome, answers_to(asked, tree, analyser.units.flags_used())
 
 
 def _survey(analyser: Analyser, parts: tuple[Part, ...]) -> Outcome:

@@ -8,6 +8,7 @@ from cuda_refactor.model.code import Problem, Unit
 from cuda_refactor.project.build_flags import BuildFlags
 from cuda_refactor.project.cache import cache_folder
 from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tree import Tree
@@ -27,6 +28,7 @@ class Units:
         self.loaded: dict[str, Unit] = {}
         """A caller may add units of an earlier tree, if none of their sources has changed."""
         self.failures: dict[str, str] = {}
+        self._consulted: set[str] = set()
         self._open: list[Unit] = []
 
     def load(self, path: str) -> Unit | None:
@@ -60,10 +62,14 @@ class Units:
         for unit in self._open:
             unit.lowering.release()
 
-    def errors_with(self, paths: list[str], overlay: Mapping[str, SourceFile]) -> list[list[Problem]]:
-        """The errors in each file once `overlay` has replaced part of the tree."""
-        patched, errors = self.tree.with_overlay(overlay), []
-        for path in paths:
-            with working_on(path):
-                errors.append(parse_errors(path, self.flags.of(path), patched, self.precompiling))
-        return errors
+    def errors_with(self, path: str, overlay: Mapping[str, SourceFile]) -> list[Problem]:
+        """The errors in a file once `overlay` has replaced part of the tree."""
+        if path in self.failures:
+            raise UserError(self.failures[path])
+        self._require_within_limit(path)
+        self._consulted.add(path)
+        with working_on(path):
+            return parse_errors(path, self.flags.of(path), self.tree.with_overlay(overlay), self.precompiling)
+
+    def flags_used(self) -> dict[str, ParseFlags]:
+        return {path: self.flags.of(path) for path in sorted({*self.loaded, *self._consulted})}

@@ -63,6 +63,8 @@ class Rule:
     check: Callable[[Program, Function], Iterable[Finding]]
     rank: int = 0
     """Where rules compete for a site, the lowest rank wins."""
+    concerns: Callable[[Program, Function], bool] = lambda program, function: True
+    """A quick look at the function's text. `check`, which costs the lowering of its body, runs only if it holds."""
 
 
 def fixable(

@@ -47,9 +47,12 @@ def lower_declarations(root: Cursor, unit: Unit, entities: Entities) -> dict[Fun
         elif kind in FUNCTION_KINDS and _is_instantiation(cursor):
             entities.callee(cursor)
         elif kind in FUNCTION_KINDS:
-            declaration = Declaration(cursor.symbol, entities.name_span(cursor))
+            parts = {child.kind for child in cursor.children}
+            is_kernel = CursorKind.CUDAGLOBAL_ATTR in parts
+            is_host_only = not is_kernel and CursorKind.CUDADEVICE_ATTR not in parts
+            declaration = Declaration(cursor.symbol, entities.name_span(cursor), is_kernel, is_host_only)
             unit.declarations.append(declaration)
-            if any(child.kind is CursorKind.COMPOUND_STMT for child in cursor.children):
+            if CursorKind.COMPOUND_STMT in parts:
                 cursors[_function(cursor, declaration, unit, entities)] = cursor
         if kind in _NAMED_VALUES or kind in _CLASSES:
             unit.named_values.append((qualified_name(cursor), entities.extent(cursor)))

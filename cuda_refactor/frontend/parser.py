@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_refactor.model.code import Problem, Unit
 from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.openings import Chain, opening_of
+from cuda_refactor.project.openings import Sharing, opening_of
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
@@ -19,20 +19,19 @@ from .arguments import CUDA_WRAPPER, STUBS, base_arguments, search_arguments, sy
 from .entities import Entities
 from .lowering import UnitLowering
 from .precompiled import precompiled
-from .translation import SOURCE_OPTIONS, Translation
+from .translation import CHECKING, READING, Translation
 
 
 @dataclass(frozen=True)
 class Precompiling:
     folder: Path | None
     """Where precompiled headers are kept. None turns them off."""
-    chains: Mapping[str, Chain] | None = None
-    """The layers that a large run shares. Without them, each file gets one layer of its own."""
+    sharing: Sharing = field(default_factory=lambda: Sharing([]))
 
 
 def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> Unit:
     """Raises `UserError` if the file cannot be read. Compiler errors become the unit's problems."""
-    parser = _Parser(path, flags, tree, precompiling)
+    parser = _Parser(path, flags, tree, precompiling, READING)
     parsed = parser.run()
     entities = Entities(parser.sources, tree)
     unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
@@ -46,7 +45,8 @@ def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) 
 
 
 def parse_errors(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> list[Problem]:
-    parser = _Parser(path, flags, tree, precompiling)
+    """Also those that a unit's problems leave out, such as a call from device code to the host."""
+    parser = _Parser(path, flags, tree, precompiling, CHECKING)
     parsed = parser.run()
     problems = _problems(parsed, Entities(parser.sources, tree))
     parsed.close()
@@ -77,7 +77,8 @@ def _note_foreign_headers(sources: Mapping[str, SourceFile], flags: ParseFlags, 
 
 
 class _Parser:
-    def __init__(self, path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) -> None:
+    def __init__(self, path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling, options: int) -> None:
+        self.options = options
         self.path, self.flags, self.tree, self.precompiling = path, flags, tree, precompiling
         self.sources = {path: tree.source(path)} | {
             file: tree.source(file) for file in tree.closure(path) if tree.text(file)
@@ -103,19 +104,15 @@ class _Parser:
         for rebuild in (False, True) if self.precompiling.folder else ():
             if not (layers := self._layers(standard, rebuild)):
                 break
-            if parsed := Translation.parse(self.path, [*arguments, *layers, *forced], texts, SOURCE_OPTIONS):
+            if parsed := Translation.parse(self.path, [*arguments, *layers, *forced], texts, self.options):
                 return parsed
-        parsed = Translation.parse(self.path, [*arguments, "-include", CUDA_WRAPPER, *forced], texts, SOURCE_OPTIONS)
+        parsed = Translation.parse(self.path, [*arguments, "-include", CUDA_WRAPPER, *forced], texts, self.options)
         if parsed is None:
             raise UserError("libclang could not parse the file")
         return parsed
 
     def _layers(self, standard: str, rebuild: bool) -> list[str]:
-        folder, chains = self.precompiling.folder, self.precompiling.chains
-        own = (tuple(self.opening.headers),) if self.opening.headers else ()
-        chain = own if chains is None else chains.get(self.path, ())
-        if not all(header in self.opening.headers for layer in chain for header in layer):
-            chain = ()  # a patch has changed how the file opens
+        folder, chain = self.precompiling.folder, self.precompiling.sharing.chain(self.opening.headers)
         return precompiled(folder, standard, self.flags, chain, self.opening, rebuild) if folder else []
 
     def _buffers(self) -> dict[str, SourceFile]:

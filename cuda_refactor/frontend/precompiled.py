@@ -14,7 +14,7 @@ from cuda_refactor.project.skim import Skim, words_in
 
 from . import libclang
 from .arguments import CUDA_WRAPPER, base_arguments, search_arguments
-from .translation import HEADER_OPTIONS, Translation
+from .translation import PRECOMPILING, Translation
 
 _STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
 
@@ -36,11 +36,12 @@ _checked: dict[Path, tuple[int, _Layer]] = {}
 def precompiled(
     folder: Path, standard: str, flags: ParseFlags, chain: Chain, opening: Opening, rebuild: bool
 ) -> list[str]:
-    """The arguments that load as many layers as leave the file's meaning alone; none if `folder` is unusable."""
+    """The arguments that load the layers, or only the prelude if they would change the file's meaning."""
     built_in = [flag for flag in flags.macros if _STEERS_CUDA_HEADERS.match(flag)]
     defined = opening.defined - ParseFlags(macros=tuple(built_in)).macro_names
     arguments = [*base_arguments(standard), *search_arguments(ParseFlags()), *built_in]
     loading: list[str] = []
+    prelude: list[str] = []
     below = None
     for headers in ((CUDA_WRAPPER,), *chain):
         key = cache.digest((libclang.version(), arguments, loading, below and below.checksum, headers))
@@ -49,9 +50,10 @@ def precompiled(
             layer = _obtain(path, headers, arguments + loading, below, rebuild)
         except OSError:
             break
-        if layer.checksum is None or (below and (defined & layer.words or opening.tested & layer.macros)):
-            break
+        if layer.checksum is None or defined & layer.words or opening.tested & layer.macros:
+            return prelude  # all or none, so that how the headers are layered makes no difference
         loading, below = ["-include-pch", str(path)], layer
+        prelude = prelude or loading
     return loading
 
 
@@ -95,8 +97,7 @@ def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _L
     header = path.with_suffix(".cuh")
     header.write_text("".join(f"#include <{name}>\n" for name in headers))
     os.utime(header, (1, 1))  # Clang rejects a layer whose input has a new time
-    # Otherwise every file would instantiate the headers' templates again, which takes four times as long.
-    parsed = Translation.parse(str(header), [*arguments, "-fpch-instantiate-templates"], {}, HEADER_OPTIONS)
+    parsed = Translation.parse(str(header), arguments, {}, PRECOMPILING)
     if parsed is None:
         raise OSError("the layer below is stale")
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

@@ -9,8 +9,12 @@ from functools import cache, cached_property
 from .cursors import Cursor, root_cursor
 from .libclang import Functions, Location, RangeList, RawString, UnsavedFile, end_of, file_name, start_of, take_bytes
 
-SOURCE_OPTIONS = 0x01 | 0x200  # keep the preprocessing record, keep going after fatal errors
-HEADER_OPTIONS = 0x02 | 0x10  # incomplete, for serialisation
+_PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SAVING, _SKIP_BODIES, _KEEP_GOING = 0x01, 0x02, 0x10, 0x40, 0x200
+CHECKING = _KEEP_GOING
+READING = _KEEP_GOING | _PREPROCESSING_RECORD | _INCOMPLETE
+"""Leaves out the last pass, which looks through every device function of the toolkit for calls to the host."""
+PRECOMPILING = _INCOMPLETE | _FOR_SAVING | _SKIP_BODIES
+"""A library's functions are never lowered. Clang keeps the bodies that constants and `auto` need."""
 _ERROR = 3
 _InclusionVisitor = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, py_object)
 _collect_inclusion = _InclusionVisitor(lambda file, _stack, _depth, found: found.append(file))

@@ -198,6 +198,8 @@ class Declaration:
 
     symbol: str
     name_span: Span
+    is_kernel: bool
+    is_host_only: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)

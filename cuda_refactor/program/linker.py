@@ -39,6 +39,16 @@ def opens_a_body(source: SourceFile, name: Token) -> bool:
     return opener.text == "(" and after.text in ("{", "const") and follows_a_type(source, name)
 
 
+def parameter_count(source: SourceFile, name: Token) -> int | None:
+    """In `name(…)` taken as a declaration. None where a macro or a template could change it."""
+    tokens = source.tokens
+    opener = tokens.after(name)
+    inside = tokens.between(opener.end, tokens.partner(opener).start) if opener.text == "(" else None
+    if inside is None or any(each.text in ("<", "(", "#", "{") or each.text[1:].isupper() for each in inside):
+        return None
+    return 1 + sum(token.text == "," for token in inside)
+
+
 class Linker:
     def __init__(self, tree: Tree, load: Loader) -> None:
         self.tree = tree

@@ -16,6 +16,8 @@ class Outline:
     code: str
     """The function without comments and strings, in all `#if` branches, followed by the macros that it reaches."""
     words: frozenset[str]
+    macro_words: frozenset[str]
+    """The names and parameters of those macros, which can stand for anything."""
     pastes: bool
     """It may hold words that are not in `words`, made with `##` or included from a file."""
 
@@ -34,6 +36,11 @@ class Outlines:
         for source in self.unit.sources.values():
             for name, body in source.skim.macros:
                 bodies[name] = f"{bodies.get(name, '')} {body}"
+        for name, span in self.unit.named_values:
+            if (home := self.unit.sources.get(span.path)) and home.text.startswith(("typedef", "using"), span.start):
+                declaration, short = home.skim.code[span.start : span.end], name.rpartition("::")[2]
+                if "[" in declaration and "{" not in declaration:  # an alias can hide an array, as a macro can
+                    bodies[short] = f"{bodies.get(short, '')} auto {short}[]"
         return bodies
 
     def of(self, function: Function) -> Outline:
@@ -45,7 +52,9 @@ class Outlines:
                 words |= fresh
                 parts += [self._macros[name] for name in sorted(fresh & self._macros.keys())]
             code = "\n".join(parts)
-            self._outlines[function] = Outline(code, frozenset(words), bool(_HIDES_WORDS.search(code)))
+            parameters = (words_in(part.partition(")")[0]) for part in parts[1:] if part.startswith(" ("))
+            macro_words = frozenset(words & self._macros.keys()).union(*parameters)
+            self._outlines[function] = Outline(code, frozenset(words), macro_words, bool(_HIDES_WORDS.search(code)))
         return self._outlines[function]
 
     def spelling(self, word: str) -> list[Function]:

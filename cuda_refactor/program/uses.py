@@ -11,7 +11,7 @@ from cuda_refactor.project.tokens import Token, TokenKind
 from cuda_refactor.project.tree import CODE_SUFFIXES
 
 from .launches import Launch, instance_of, macro_around, read_api_launch, read_launch
-from .linker import Linker, follows_a_type, opens_a_body
+from .linker import Linker, follows_a_type, opens_a_body, parameter_count
 from .names import Names
 
 _HARMLESS_API = (
@@ -120,8 +120,11 @@ class UseFinder:
             return False
         sources = [self.tree.source(path) for path in self.tree.closure(root) if function.name in self.tree.text(path)]
         found = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
-        defined = sum(opens_a_body(*mention) for mention in found)
-        declared = sum(follows_a_type(*mention) for mention in found)
+        own = parameter_count(function.source, function.source.tokens.at(function.name_span.start))
+        heads = [(source, name) for source, name in found if source.tokens.after(name).text in ("(", "<", ")")]
+        alike = [head for head in heads if own is None or parameter_count(*head) in (own, None)]
+        defined = sum(opens_a_body(*head) for head in alike)
+        declared = sum(follows_a_type(*head) for head in alike)
         return declared > defined or (not defined and any(read_launch(*mention) for mention in found))
 
     def _nodes_at(self, unit: Unit, source: SourceFile, token: Token) -> list[Node]:

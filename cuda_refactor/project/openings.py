@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from .disk import header_name
@@ -24,7 +25,6 @@ _CUDA_HEADERS = r"(?:thrust|cub|cuda|cooperative_groups)/[\w/.]+|(?:cooperative_
 _LIBRARY_HEADER = re.compile(f"{_STANDARD_HEADERS}|{_CUDA_HEADERS}")
 _USING_DIRECTIVE = re.compile(r"using\s+namespace\b")
 _MAX_INCLUDE_DEPTH = 64
-_FILES_WORTH_A_LAYER = 3
 
 
 @dataclass
@@ -87,21 +87,21 @@ class _Reader:
         return True
 
 
-def shared_chains(headers: Mapping[str, list[str]]) -> dict[str, Chain]:
-    """For each file, layers that several files can use: the commonest headers lowest, a new layer where users part."""
-    popularity = Counter(header for own in headers.values() for header in own)
-    ranked = {
-        path: tuple(sorted(own, key=lambda header: (-popularity[header], header))) for path, own in headers.items()
-    }
-    users = Counter(own[: length + 1] for own in ranked.values() for length in range(len(own)))
-    successors = Counter[tuple[str, ...]]()
-    for prefix, count in users.items():
-        successors[prefix[:-1]] = max(successors[prefix[:-1]], count)
-    chains = {}
-    for path, own in ranked.items():
-        prefixes = (own[: length + 1] for length in range(len(own)))
-        ends = [
-            len(each) for each in prefixes if users[each] >= _FILES_WORTH_A_LAYER and successors[each] < users[each]
-        ]
-        chains[path] = tuple(own[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    return chains
+class Sharing:
+    """Layers headers so that files share the lower layers: the commonest lowest, and a new layer where files part."""
+
+    def __init__(self, openings: Iterable[list[str]]) -> None:
+        openings = list(openings)
+        self._popularity = Counter(header for headers in openings for header in headers)
+        ranked = list(map(self._ranked, openings))
+        users = Counter(own[: length + 1] for own in ranked for length in range(len(own)))
+        always_continued = {prefix[:-1] for prefix, count in users.items() if users[prefix[:-1]] == count}
+        self._ends = {prefix for prefix, count in users.items() if count > 1} - always_continued
+
+    def _ranked(self, headers: list[str]) -> tuple[str, ...]:
+        return tuple(sorted(headers, key=lambda header: (-self._popularity[header], header)))
+
+    def chain(self, headers: list[str]) -> Chain:
+        own = self._ranked(headers)
+        ends = [end for end in range(1, len(own) + 1) if end == len(own) or own[:end] in self._ends]
+        return tuple(own[start:end] for start, end in pairwise([0, *ends]))

@@ -1,5 +1,12 @@
+from cuda_refactor.analysis.signs import may_meet_dynamic_shared
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "Several extern __shared__ that overwrite each other become one carved buffer.", check, rank=5)
+RULE = Rule(
+    NAME,
+    "Several extern __shared__ that overwrite each other become one carved buffer.",
+    check,
+    rank=5,
+    concerns=may_meet_dynamic_shared,
+)

@@ -1,5 +1,6 @@
+from cuda_refactor.analysis.signs import may_allocate
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "A small device allocation becomes a local array or object.", check, rank=2)
+RULE = Rule(NAME, "A small device allocation becomes a local array or object.", check, rank=2, concerns=may_allocate)

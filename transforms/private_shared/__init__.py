@@ -1,5 +1,12 @@
+from cuda_refactor.analysis.signs import may_declare_shared
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "A shared array in which each thread touches only its own slot becomes a scalar.", check, rank=7)
+RULE = Rule(
+    NAME,
+    "A shared array in which each thread touches only its own slot becomes a scalar.",
+    check,
+    rank=7,
+    concerns=may_declare_shared,
+)

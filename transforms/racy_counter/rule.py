@@ -6,6 +6,7 @@ from cuda_refactor.analysis.contexts import call_chain, under_callers
 from cuda_refactor.analysis.flow import step_of, steps_after
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import parenthesised
+from cuda_refactor.analysis.signs import may_update_memory
 from cuda_refactor.analysis.uniformity import Varies, variation
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.edit import Edit, replace, require_exact
@@ -21,13 +22,18 @@ _ATOMIC_TYPES = ("int", "unsigned int", "unsigned long long", "float", "double")
 _LOCKS = ("atomicCAS", "atomicExch")
 
 
+def concerns(program: Program, function: Function) -> bool:
+    return not function.on_host and not function.is_method and may_update_memory(program, function)
+
+
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    updates = (
-        [node for node in function.nodes if _amount(node) and _is_in_memory(node[0])] if function.on_device else []
-    )
+    updates = [node for node in function.nodes if _amount(node) and _is_in_memory(node[0])]
     if not updates or function.on_host or function.is_method:
         return
     frames = under_callers(program, function)
+    updates = [each for each in updates if not any(Varies.BY_THREAD in variation(frame, each[0]) for frame in frames)]
+    if not updates:
+        return
     kernels = [list(call_chain(frame, function.body))[-1][0].function for frame in frames]
     calls = [call for kernel in kernels for reached in program.reach(kernel).functions for call in reached.calls]
     if not all(kernel.is_kernel for kernel in kernels) or any(call.name in _LOCKS for call in calls):
@@ -65,8 +71,6 @@ def _rivals(frame: Frame, update: Node) -> Varies:
     target = update[0]
     place, variable = variation(frame, target), root_variable(target)
     is_shared = variable is not None and variable.storage in (Storage.SHARED, Storage.DYNAMIC_SHARED)
-    if Varies.BY_THREAD in place:
-        return Varies.NEVER
     rivals = Varies.BY_THREAD if many_run(frame, update, Varies.BY_THREAD) else Varies.NEVER
     if not is_shared and Varies.BY_BLOCK not in place and many_run(frame, update, Varies.BY_BLOCK):
         rivals |= Varies.BY_BLOCK

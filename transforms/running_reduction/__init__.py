@@ -1,5 +1,12 @@
+from cuda_refactor.analysis.signs import may_have_own_array
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "A temporary array that is only reduced becomes running accumulators.", check, rank=1)
+RULE = Rule(
+    NAME,
+    "A temporary array that is only reduced becomes running accumulators.",
+    check,
+    rank=1,
+    concerns=may_have_own_array,
+)

@@ -1,5 +1,12 @@
+from cuda_refactor.analysis.signs import may_allocate
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "A per-thread buffer of runtime size becomes a slice of dynamic shared memory.", check, rank=3)
+RULE = Rule(
+    NAME,
+    "A per-thread buffer of runtime size becomes a slice of dynamic shared memory.",
+    check,
+    rank=3,
+    concerns=may_allocate,
+)

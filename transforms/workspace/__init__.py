@@ -1,7 +1,12 @@
+from cuda_refactor.analysis.signs import may_allocate
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
 RULE = Rule(
-    NAME, "A per-thread buffer too big for shared memory becomes part of one allocation a launch.", check, rank=4
+    NAME,
+    "A per-thread buffer too big for shared memory becomes part of one allocation a launch.",
+    check,
+    rank=4,
+    concerns=may_allocate,
 )

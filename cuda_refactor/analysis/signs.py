@@ -1,0 +1,102 @@
+"""Signs in a function's text that a rule may apply. Without them, the rule is spared the cost of its body."""
+
+import re
+
+from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.program.program import Program
+from cuda_refactor.project.skim import words_in
+from cuda_refactor.project.source import SourceFile
+
+_SHARED_DECLARATION = re.compile(r"__shared__[^;]*;")
+_DYNAMIC_SHARED = re.compile(r"__shared__[^;{}]*?(?:\[\s*\]|\bextern\b)|extern\b[^;{}]*?__shared__")
+_TYPE_AND_ARRAY = re.compile(r"\[\s*\w+(?:\s+(?!nruter\b|esle\b|od\b)\w|\s*>[\w\s,:>]*<)")
+"""Matches reversed text, so that the search can start from the rare `[`."""
+_FURTHER_ARRAY = re.compile(r",\s*\w+\s*\[")
+_PARENTHESES = re.compile(r"\([^()]*\)")
+_ASSIGNMENT = re.compile(r"=(?<![-+*/%&|^<>=!]=)[\s(]*([^;=]*[-+])")
+_UPDATE = re.compile(r"\+\+|--|[-+]=")
+_OPERAND_AFTER = re.compile(r"\s*(?:([\w:]+)\s*([\[.(]|->)?|([(*]))")
+_OPERAND_BEFORE = re.compile(r"\s*(?:(\w+)\s*([*.]|>-)?|([\])]))")
+"""Matches reversed text."""
+_LAUNCH = re.compile(r"<\s*<\s*<|cudaLaunch")
+
+
+def _has_device_code(program: Program, function: Function) -> bool:
+    return function.on_device or program.outline(function).may_spell("__device__")
+
+
+def may_allocate(program: Program, function: Function) -> bool:
+    outline = program.outline(function)
+    return _has_device_code(program, function) and outline.may_spell("new", "malloc", "calloc", "cudaMalloc")
+
+
+def may_have_own_array(program: Program, function: Function) -> bool:
+    if not _has_device_code(program, function):
+        return False
+    outline = program.outline(function)
+    code = _SHARED_DECLARATION.sub(";", outline.code.partition("{")[2] or outline.code)
+    if outline.pastes or may_allocate(program, function) or _TYPE_AND_ARRAY.search(code[::-1]):
+        return True
+    while _FURTHER_ARRAY.search(code):
+        code, count = _PARENTHESES.subn(" ", code)
+        if not count:
+            return True
+    return False
+
+
+def may_declare_shared(program: Program, function: Function) -> bool:
+    return function.is_kernel and program.outline(function).may_spell("__shared__")
+
+
+def may_update_memory(program: Program, function: Function) -> bool:
+    """Whether it may have a `++`, `--`, `+=`, `-=` or `x = x + …` on anything but a variable of its own."""
+    outline = program.outline(function)
+    code = outline.code
+    lasting = words_in(" ".join(re.findall(r"(?:__shared__|static\b)[^;]*|&\s*\w+", code)))
+    lasting |= {name.rpartition("::")[2] for name, _ in function.unit.named_values} | outline.macro_words
+    ends = [(match.start(), match.end()) for match in _UPDATE.finditer(code)]
+    ends += [(match.start(), match.end()) for match in _ASSIGNMENT.finditer(code) if _adds_to_itself(code, match)]
+    for start, end in ends:
+        if before := _OPERAND_BEFORE.match(code[max(0, start - 400) : start][::-1]):
+            if before[2] or before[3] or before[1][::-1] in lasting or before[1] in ("esle", "nruter"):
+                return True
+        elif (after := _OPERAND_AFTER.match(code, end)) and (after[2] or after[3] or after[1] in lasting):
+            return True
+    return outline.pastes
+
+
+def _adds_to_itself(code: str, assignment: re.Match[str]) -> bool:
+    target = "".join(code[max(0, assignment.start() - 400) : assignment.start()].split())
+    value = "".join(assignment[1][:400].split())
+    terms = (value[:end].rstrip(")") for end, sign in enumerate(value) if end and sign in "+-")
+    return any(target.rstrip(")").endswith(term) for term in terms)
+
+
+def may_meet_dynamic_shared(program: Program, function: Function) -> bool:
+    """Whether it is device code, or launches a kernel, that may use `extern __shared__`."""
+    outline = program.outline(function)
+    if not (_has_device_code(program, function) or outline.pastes or _LAUNCH.search(outline.code)):
+        return False
+    key = may_meet_dynamic_shared, function.unit
+    if key not in program.memo:
+        program.memo[key] = _has_dynamic_shared(program, function.unit)
+    return bool(program.memo[key])
+
+
+def _has_dynamic_shared(program: Program, unit: Unit) -> bool:
+    if any(map(_declares_dynamic_shared, unit.sources.values())):
+        return True
+    tree = program.tree
+    for declaration in unit.declarations:
+        source, name = unit.sources[declaration.name_span.path], declaration.name_span
+        if declaration.symbol not in unit.definitions and not declaration.is_host_only:
+            if not declaration.is_kernel:
+                return True  # with separate compilation, it can lead to any file
+            homes = (home for path in tree.containing(source.slice(name)) for home in tree.closure(path))
+            if any(tree.text(home) and _declares_dynamic_shared(tree.source(home)) for home in homes):
+                return True
+    return False
+
+
+def _declares_dynamic_shared(source: SourceFile) -> bool:
+    return "__shared__" in source.text and bool(_DYNAMIC_SHARED.search(source.skim.code))
