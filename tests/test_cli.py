@@ -94,6 +94,7 @@ def test_bad_files_are_named_and_the_rest_is_handled(project):
         (["check", "--assume", "n is small"], "write it like 'n<=32'"),
         (["check", "-p", "nowhere"], "compile_commands.json"),
         (["check", "--", "-I"], "needs a value"),
+        (["check", "-arch=sm_80"], "after `--`"),
         (["diff", "-o", "no/such/folder.diff"], "cannot write"),
         (["explain", "nothing"], "the rules are"),
     ],
@@ -127,6 +128,13 @@ def test_markup_and_escapes_in_source_stay_text(project):
     shown = project.cli("check").stdout
     assert b"[red]a.cu:2:14" in shown
     assert b"// [/bold] ?[2J" in shown
+
+
+def test_the_marks_stand_under_the_code_after_wide_characters(project):
+    project.write("a.cu", SMALL.replace("int *v", "/*配列\u3000*/int *v"))
+    code, marks = project.cli("check").stdout.decode().splitlines()[1:3]
+    assert "配列\u3000" in code
+    assert marks.index("^") == code.index("new") + 3
 
 
 def test_explain_prints_the_page(project):

@@ -70,6 +70,7 @@ def test_the_search_ends_at_the_repository(project):
         ('assume = ["n"]', "write it like"),
         ('flags = ["-I"]', "needs a value"),
         ("\nselect = [,]", "line 2"),
+        ("unsafe =\u00a0true", r"'unsafe =\xa0true'"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(project, text, said):
@@ -102,7 +103,7 @@ def test_each_exclude_keeps_its_folder(project, monkeypatch):
     root = project.write("[tree]/a.cu", "").parent
     monkeypatch.chdir(project.write("elsewhere/a.cu", "").parent)
     base = Settings(exclude=("gen_*", "!gen_keep.cu", "/top.cu"), exclude_base=str(root))
-    settings = with_excludes(base, ["lib/old", "./a.cu"], [root])
+    settings = with_excludes(base, ["lib/old", "./a.cu", ""], [root])
     spec = GitIgnoreSpec.from_lines(settings.exclude)
     excluded = ["x/gen_a.cu", "top.cu", "lib/old/a.cu", "../elsewhere/a.cu"]
     names = [*excluded, "x/gen_keep.cu", "x/top.cu", "x/lib/old/a.cu", "a.cu", "../gen_a.cu"]

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
@@ -110,6 +111,16 @@ def test_the_script_runs_in_a_browser(legacy, tmp_path):
     page = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     assert '<form id="filters" role="search">' in page
     assert re.findall(r'id="([\w-]+)"><details open', page) == ["patch-2"]
+
+
+@pytest.mark.parametrize(("ignored", "top"), [(None, "copy"), ("", "."), ("copy/", "copy")])
+def test_paths_start_at_the_repository_that_tracks_the_root(project, ignored, top):
+    project.write("copy/a.cu", SMALL)
+    if ignored is not None:
+        project.write(".git/HEAD", "")
+        project.write(".gitignore", ignored)
+    [patch] = Migration(project.analyse("copy"), project.folder / "copy").series
+    assert patch.diff.startswith(f"--- a/{Path('copy/a.cu').relative_to(top)}\n".encode())
 
 
 def judged(result):

@@ -24,7 +24,7 @@ def diff(
 ) -> None:
     """Print one unified diff. Touches no source."""
     result = run_analysis(request)
-    if output is not None:
+    if output is not None and str(output) != "-":
         _write(result, output)
     elif output_format is Format.TEXT:
         sys.stdout.buffer.write(result.diff())

@@ -1,7 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import os
+import re
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -33,6 +35,10 @@ class _Commands(TyperGroup):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes, and fails, again
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(_PIPE_CLOSED) from error
+            raise
+        except Exception as error:
+            if re.fullmatch(r"-\w", getattr(error, "option_name", "")):  # typer does not export its NoSuchOption
+                raise UserError(f"{error}. nvcc's own flags go last, after `--`") from error
             raise
 
 
@@ -97,6 +103,8 @@ def doctor() -> None:
 def main() -> None:
     arguments = sys.argv[1:]
     split = arguments.index("--") if "--" in arguments else len(arguments)
+    # Python leaves a stream None if the caller has closed it.
+    sys.stdout, sys.stderr = (stream or Path(os.devnull).open("w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="replace")  # users' text must not fail on an ASCII terminal
     try:

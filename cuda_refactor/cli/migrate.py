@@ -101,6 +101,9 @@ def _sum_up(migration: "Migration", output: Path) -> None:
     say(f"Wrote {counted(len(migration.series), 'patch')} and {output / HTML}.")
     if migration.series:
         base = migration.result.working_dir
+        for patch in migration.series:
+            if not all(Path(change.path).is_relative_to(base) for change in patch.patch.changes):
+                say(f"warning: {patch.name} changes a file outside the repository; only `apply` can make that fix")
         is_here = base == Path.cwd()
         tool = "git am" if (base / ".git").exists() else "git apply"
         move = "" if is_here else f"cd {shlex.quote(str(base))} && "

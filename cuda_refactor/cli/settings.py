@@ -52,9 +52,9 @@ def with_excludes(settings: Settings, patterns: Sequence[str], paths: Sequence[P
 
 def _moved(pattern: str, folder: Path) -> str:
     """A `.gitignore` pattern of `folder`, as its parent folders must write it."""
-    if not folder.parts:
-        return pattern
     body = pattern.removeprefix("!")
+    if not folder.parts or not body.strip() or pattern.startswith("#"):
+        return pattern
     anywhere = "" if "/" in body.rstrip("/") else "**/"
     literal = re.sub(r"([][*?\\])", r"\\\1", folder.as_posix())
     return f"{'!' * (body != pattern)}/{literal}/{anywhere}{body.lstrip('/')}"

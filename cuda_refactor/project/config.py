@@ -1,9 +1,11 @@
 """Reads `cuda-refactor.toml`. docs/configuration.md describes it."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .errors import UserError
 from .flags import anchored, as_one_item
@@ -59,10 +61,20 @@ def load_settings(start: Path) -> Settings:
 def read_config(path: Path) -> Settings:
     folder = path.absolute().parent.resolve()
     try:
-        table = tomllib.loads(readable(SourceFile.read(str(path)).text))
+        table = _parsed(readable(SourceFile.read(str(path)).text))
         return _settings(from_table(Config, table, folder), folder)
-    except (UserError, tomllib.TOMLDecodeError, RecursionError) as error:
+    except (UserError, RecursionError) as error:
         raise UserError(f"{path}: {error}") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1].rstrip("\r") if place else ""
+        # `repr` shows what cannot be seen, such as a no-break space.
+        raise UserError(f"not valid TOML: {error}" + f": {line[:200]!r}" * bool(line)) from error
 
 
 def _settings(config: Config, folder: Path) -> Settings:

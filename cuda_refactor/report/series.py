@@ -45,11 +45,16 @@ def needs_support(result: Result, patch: Patch) -> bool:
 
 
 def seen_from_top(result: Result, root: Path) -> Result:
-    """The result with paths relative to where its patches apply: the top of the repository, else `root`."""
+    """The result with paths relative to where its patches apply: the top of the repository, else `root`.
+
+    Without a repository, a fix that reaches out of `root` moves that place up.
+    """
     root = Path(os.path.realpath(root))
-    tops = [top for top in result.tree.roots if (top / ".git").exists()] or [root if root.is_dir() else root.parent]
-    base = os.path.commonpath([*tops, *(Path(change.path).parent for change in result.changes)])
-    return replace(result, working_dir=Path(base))
+    folder = root if root.is_dir() else root.parent
+    tops = [top for top in result.tree.roots if (top / ".git").exists()]
+    if not tops or result.tree.is_ignored(str(folder / "any")):
+        tops = [folder, *(Path(change.path).parent for change in result.changes)]
+    return replace(result, working_dir=Path(os.path.commonpath(tops)))
 
 
 def numbered_patches(result: Result) -> list[NumberedPatch]:

@@ -1,6 +1,8 @@
 """Findings for people, in the style of a compiler. Lines carry ANSI colours, which `cli.running.show` may strip."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from unicodedata import combining, east_asian_width
 
 from cuda_refactor.engine.result import FileState, Result
 from cuda_refactor.findings.finding import Finding, Status
@@ -29,6 +31,11 @@ def _place(result: Result, span: Span) -> str:
     return _styled(printable(place), _BOLD)
 
 
+def _cells(text: str) -> int:
+    """How wide a terminal draws it."""
+    return sum(0 if combining(char) else 1 + (east_asian_width(char) in "WF") for char in text)
+
+
 def _excerpt(result: Result, span: Span, style: int) -> Iterator[str]:
     source = result.tree.source(span.path)
     start, end = source.line_start(span.start), source.line_end(span.start)
@@ -37,7 +44,7 @@ def _excerpt(result: Result, span: Span, style: int) -> Iterator[str]:
     skipped = max(0, len(before) - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
     yield f"{source.line_number(span.start):5} | {line[skipped : skipped + _EXCERPT_WIDTH]}"
     marks = "^" + "~" * (min(width, _EXCERPT_WIDTH // 2) - 1)
-    yield "      | " + " " * (len(before) - skipped) + _styled(marks, style)
+    yield "      | " + " " * _cells(before[skipped:]) + _styled(marks, style)
 
 
 def finding_lines(result: Result, finding: Finding) -> Iterator[str]:
@@ -69,8 +76,8 @@ def summary_lines(result: Result, verb: str) -> Iterator[str]:
     having = {status: [f for f in result.findings if f.status is status] for status in Status}
     fixed = having[Status.SAFE] + having[Status.REPAIR] + (having[Status.REVIEW] if result.settings.unsafe else [])
     if not result.findings:
-        count = sum(file.state is not FileState.FAILED for file in result.files)
-        yield f"Nothing to rewrite in {counted(count, 'file')}."
+        count = sum(file.state is not FileState.FAILED and not Path(file.path).is_dir() for file in result.files)
+        yield f"Nothing to rewrite in {counted(count, 'file')}." if count else "No file was analysed."
         return
     yield f"{verb}: {by_rule(fixed) or 'nothing'}."
     if having[Status.REPAIR]:

@@ -1,15 +1,18 @@
 """Phrases that several formats share."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
 from cuda_refactor.findings.finding import Finding
 from cuda_refactor.project.source import readable
 
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def printable(text: str) -> str:
-    """Control characters in a user's file or file name must not reach the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\t" else "?" for c in text)
+    """Control and reordering characters in a user's file or file name must not reach the terminal."""
+    return _UNPRINTABLE.sub("?", text)
 
 
 def one_line(text: str) -> str:
