@@ -15,6 +15,7 @@ from cuda_refactor.version import VERSION
 from .apply import apply
 from .check import check
 from .diff import diff
+from .lsp import lsp
 from .migrate import migrate
 from .options import rule_names
 from .running import ERROR, say
@@ -72,6 +73,7 @@ app.command()(diff)
 app.command()(apply)
 app.command()(verify)
 app.command()(migrate)
+app.command()(lsp)
 
 
 @app.command()

@@ -1,0 +1,58 @@
+"""What a session answers. Plain data: it crosses processes, and reading it needs no libclang."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cuda_refactor.findings.edit import Edit
+from cuda_refactor.findings.finding import Finding, Status
+from cuda_refactor.model.code import Problem
+from cuda_refactor.project.source import SourceFile, Span
+
+TRUSTED = (Status.SAFE, Status.REPAIR)
+"""The fixes that `apply` makes unasked."""
+
+
+class Site(NamedTuple):
+    """Names the fix that a user was shown, so that no other is made in its place."""
+
+    span: Span
+    rule: str
+    status: Status
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Site":
+        return cls(finding.span, finding.rule, finding.status)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The findings in a file and in the headers that `check` would read with it."""
+
+    findings: tuple[Finding, ...] = ()
+    """Their fixes are empty: they only say that there is one, and which findings share it."""
+    rivals: Mapping[Span, tuple[str, ...]] = field(default_factory=dict)
+    """Every rule with something to say about a site. Silencing one would only bring out the next."""
+    problems: tuple[Problem, ...] = ()
+    """What keeps the file from being analysed and that a compiler would not report."""
+    sources: Mapping[str, SourceFile] = field(default_factory=dict)
+    """The texts that the spans refer to."""
+    inputs: frozenset[str] = frozenset()
+    """The files and folders on which it depends."""
+    is_settled: bool = True
+    """False if some findings were carried over from an earlier text, or the fixes have not been rechecked."""
+
+    @classmethod
+    def failed(cls, source: SourceFile, cause: str, inputs: frozenset[str]) -> "Inspection":
+        problem = Problem(Span(source.path, 0, 0), f"this file is not analysed: {cause}")
+        return cls(problems=(problem,), sources={source.path: source}, inputs=inputs)
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A fix's share of one file."""
+
+    before: SourceFile
+    """Empty for a file that the fix adds."""
+    edits: tuple[Edit, ...]
+    """In order and apart from each other, with the file's own line ends."""

@@ -1,0 +1,127 @@
+"""The analysis of one state of a tree. It remembers each step, so interrupted work goes on where it stopped."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.engine.analyser import Analyser
+from cuda_refactor.engine.scope import Part, Scope
+from cuda_refactor.findings.finding import Finding
+from cuda_refactor.model.code import Function, Problem, Unit
+from cuda_refactor.project import annotations
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tree import Tree
+from cuda_refactor.rewrite.compose import compose
+from cuda_refactor.rewrite.files import edited_files, file_edits
+from cuda_refactor.rewrite.planner import Recheck, plan
+
+from .answers import Rewrite
+from .project import Project
+
+_KEPT_UNITS = 24
+_CUDA_WORDS = ("__global__", "__device__")
+
+
+class Snapshot:
+    def __init__(self, tree: Tree, project: Project, checkpoint: Callable[[], None]) -> None:
+        self.tree = tree
+        self._project, self._checkpoint = project, checkpoint
+        self._analyser = Analyser(tree, project.settings, project.working_dir)
+        self._checked: dict[Function, list[Finding]] = {}
+        self._parts: dict[str, Part | None] = {}
+        self._plans: dict[str, tuple[Finding, ...]] = {}
+
+    def take_over(self, earlier: "Snapshot", reuses: bool) -> None:
+        """Keeps the units whose texts are the same, if it `reuses` any, and frees Clang's memory for the others."""
+        for age, unit in enumerate(reversed(earlier._analyser.units.loaded.values())):
+            is_same = reuses and all(self.tree.text(path) == source.text for path, source in unit.sources.items())
+            if is_same and age < _KEPT_UNITS:
+                self._analyser.units.loaded = {unit.path: unit, **self._analyser.units.loaded}
+            else:
+                unit.lowering.release()
+
+    def parsed(self) -> Iterator[tuple[Unit, ParseFlags]]:
+        units = self._analyser.units
+        return ((unit, units.flags.of(path)) for path, unit in units.loaded.items())
+
+    def text_of(self, path: str) -> SourceFile:
+        return SourceFile(path, self.tree.text(path))
+
+    def _part(self, path: str) -> Part | None:
+        """None for a file that is excluded, or is plain C++: editors send those too."""
+        if path not in self._parts:
+            parts = Scope([Path(path)], self.tree, self._project.settings, self._project.working_dir).parts()
+            is_cuda = any(name.lower().endswith((".cu", ".cuh")) for name in (path, *(part.root for part in parts)))
+            is_cuda |= any(word in self.tree.text(path) for word in _CUDA_WORDS)
+            self._parts[path] = parts[0] if parts and is_cuda else None
+        return self._parts[path]
+
+    def _unit(self, part: Part) -> Unit:
+        if (unit := self._analyser.unit(part.root)) is None:
+            raise UserError(self._analyser.units.failures[part.root])
+        return unit
+
+    def functions(self, path: str) -> list[Function]:
+        """Those that `check` looks at when it is given `path`."""
+        found: dict[Span, Function] = {}
+        if part := self._part(path):
+            for function in self._unit(part).functions:
+                if function.source.path in part.owned:
+                    found.setdefault(function.name_span, function)
+        return list(found.values())
+
+    def _check(self, functions: Sequence[Function]) -> list[Finding]:
+        for function in functions:
+            if function not in self._checked:
+                self._checkpoint()
+                self._checked[function] = self._analyser.check_function(function)
+        return [finding for function in functions for finding in self._checked[function]]
+
+    def _recheck(self, changed: dict[str, SourceFile]) -> None:
+        self._checkpoint()
+        self._analyser.recheck(changed)
+
+    def _plan(self, functions: Sequence[Function], recheck: Recheck) -> tuple[Finding, ...]:
+        ranks = {rule.name: rule.rank for rule in self._analyser.rules}
+        return plan(self._analyser.program, self._check(functions), ranks, recheck).findings
+
+    def is_planned(self, path: str) -> bool:
+        return path in self._plans
+
+    def planned(self, path: str) -> tuple[Finding, ...]:
+        """One finding for each site, as `check` reports them."""
+        if path not in self._plans:
+            self._plans[path] = self._plan(self.functions(path), self._recheck)
+        return self._plans[path]
+
+    def unproven(self, functions: Sequence[Function]) -> tuple[Finding, ...]:
+        """The same for some functions alone, and without parsing the patched text."""
+        return self._plan(functions, lambda _: None)
+
+    def rivals(self, functions: Sequence[Function]) -> dict[Span, tuple[str, ...]]:
+        rules: dict[Span, tuple[str, ...]] = {}
+        for finding in self._check(functions):
+            rules[finding.span] = (*rules.get(finding.span, ()), finding.rule)
+        return rules
+
+    def rewrites(self, findings: Sequence[Finding]) -> tuple[Rewrite, ...]:
+        try:
+            edits = compose(self._analyser.program, dict.fromkeys(finding.fix for finding in findings if finding.fix))
+            self._recheck(edited_files(self.tree, edits))
+        except Obstacle as obstacle:
+            raise UserError(f"this fix cannot be made on its own: {obstacle.reason}") from obstacle
+        return tuple(Rewrite(self.text_of(path), tuple(own)) for path, own in file_edits(self.tree, edits).items())
+
+    def problems(self, path: str) -> tuple[Problem, ...]:
+        """Compiler errors are left to clangd, but for a missing header: that may be missing only for us."""
+        if (part := self._part(path)) is None:
+            return ()
+        top = Span(path, 0, 0)
+        found = [Problem(top, text) for text in (*annotations.problems(self.tree.source(path)), *self._analyser.faults)]
+        for problem in self._unit(part).problems:
+            if "file not found" in problem.message:
+                help_ = "so some code cannot be analysed: add its folder to include-dirs in cuda-refactor.toml"
+                found.append(Problem(problem.span if problem.span.path == path else top, f"{problem.message}, {help_}"))
+        return tuple(dict.fromkeys(found))

@@ -1,0 +1,137 @@
+"""Code actions and their edits."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lsprotocol import types
+from pygls.capabilities import get_capability
+from pygls.exceptions import JsonRpcInvalidParams
+
+from cuda_refactor.engine.session.answers import TRUSTED, Site
+from cuda_refactor.engine.session.ignoring import ignore_comment
+from cuda_refactor.findings.finding import Finding, Status
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.source import Span
+
+from .documents import Document, Documents
+from .edits import Edits
+from .offers import offers, single_offers
+from .scheduler import Analysis, Outdated, Scheduler, Sites
+
+FIX_ALL = "source.fixAll.cuda-refactor"
+VERIFY = "cuda-refactor.verify"
+Action = types.CodeAction | types.Command
+_QUICK_FIX = types.CodeActionKind.QuickFix
+_PATIENCE_SECONDS = 2
+"""Editors ask for actions and hovers by themselves, and are better served by no answer than by a late one."""
+
+
+async def if_ready(scheduler: Scheduler, document: Document, must_settle: bool = False) -> Analysis | None:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return await scheduler.analysis(document, must_settle)
+    except TimeoutError:
+        return None
+
+
+def _ticket(document: Document, sites: Sites) -> dict[str, Any]:
+    """Goes to the client with an action, and comes back when the user picks it."""
+    listed = None if sites is None else [[*site.span, site.rule, site.status.value] for site in sites]
+    return {"uri": document.uri, "version": document.version, "text": _digest(document), "sites": listed}
+
+
+def _digest(document: Document) -> str:
+    """Versions start again when a file is reopened."""
+    return str(hash(document.source.text))
+
+
+def redeem(documents: Documents, ticket: Any) -> tuple[Document, Sites]:
+    try:
+        document, listed = documents.get(ticket["uri"]), ticket["sites"]
+        if not document or (document.version, _digest(document)) != (ticket["version"], ticket["text"]):
+            raise Outdated
+        sites = tuple(Site(Span(str(p), int(a), int(b)), str(rule), Status(s)) for p, a, b, rule, s in listed or ())
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise JsonRpcInvalidParams("this is not a fix that cuda-refactor offered") from error
+    return document, None if listed is None else sites
+
+
+def _is_wanted(kind: str, only: Sequence[str] | None) -> bool:
+    prefixes = [getattr(prefix, "value", prefix) for prefix in only or [""]]
+    return any(not prefix or f"{kind}.".startswith(f"{prefix}.") for prefix in prefixes)
+
+
+class Actions:
+    def __init__(self, documents: Documents, edits: Edits, client: types.ClientCapabilities) -> None:
+        self._documents, self._edits = documents, edits
+        resolves = get_capability(client, "text_document.code_action.resolve_support.properties") or ()
+        keeps_data = get_capability(client, "text_document.code_action.data_support") is not False
+        self._is_lazy = "edit" in resolves and keeps_data
+
+    def foreseen(self, analysis: Analysis) -> Iterator[Sites]:
+        """A client that cannot resolve needs each edit at the moment that it asks for actions."""
+        inspection = analysis.inspection
+        if not self._is_lazy:
+            if any(finding.status in TRUSTED for finding in inspection.findings):
+                yield None
+            yield from (offer.sites for offer in offers(inspection, analysis.own_findings))
+
+    async def at(self, scheduler: Scheduler, params: types.CodeActionParams) -> list[Action]:
+        document, only = self._documents.get(params.text_document.uri), params.context.only
+        if not document:
+            return []
+        scheduler.check_disk()
+        while True:
+            if _is_wanted(FIX_ALL, only) and not _is_wanted(_QUICK_FIX.value, only):
+                analysis: Analysis | None = await scheduler.analysis(document, must_settle=True)
+            else:
+                analysis = await if_ready(scheduler, document, must_settle=not self._is_lazy)
+            if not analysis:
+                return []
+            actions = await self._completed(scheduler, list(self._drafts(analysis, params.range, only)))
+            if scheduler.current(document) is analysis:  # or another file changed between two of the edits
+                return actions
+
+    def _drafts(self, analysis: Analysis, place: types.Range, only: Sequence[str] | None) -> Iterator[Action]:
+        document, inspection, diagnostics = analysis.document, analysis.inspection, analysis.converted.diagnostics
+        here = [finding for finding in analysis.own_findings if _share_lines(diagnostics[finding].range, place)]
+        here.sort(key=lambda finding: diagnostics[finding].range.start.line != place.start.line)
+        if _is_wanted(_QUICK_FIX.value, only):
+            for offer in offers(inspection, here):
+                solved = [diagnostics[finding] for finding in offer.findings if finding.span.path == document.path]
+                ticket = _ticket(document, offer.sites)
+                yield types.CodeAction(offer.title, _QUICK_FIX, solved, offer.is_preferred, data=ticket)
+            yield from (self._ignore(analysis, finding) for finding in here)
+        for offer in single_offers(inspection, here) if not only else ():
+            title = f"Verify this fix on the GPU [{offer.findings[0].rule}]"
+            yield types.Command(title, VERIFY, arguments=[_ticket(document, offer.sites)])
+        if _is_wanted(FIX_ALL, only) and any(finding.status in TRUSTED for finding in inspection.findings):
+            yield types.CodeAction("Fix all findings that need no review", FIX_ALL, data=_ticket(document, None))
+
+    def _ignore(self, analysis: Analysis, finding: Finding) -> types.CodeAction:
+        rules = dict.fromkeys([finding.rule, *analysis.inspection.rivals.get(finding.span, ())])
+        edit = self._edits.of(analysis.document, [ignore_comment(analysis.document.source, finding.span.start, rules)])
+        solved = [analysis.converted.diagnostics[finding]]
+        return types.CodeAction(f"Ignore {finding.rule} here", _QUICK_FIX, solved, is_preferred=False, edit=edit)
+
+    async def _completed(self, scheduler: Scheduler, drafts: list[Action]) -> list[Action]:
+        """For a client that cannot resolve, an action gets its edit now or is left out."""
+        if self._is_lazy:
+            return drafts
+        actions = []
+        for action in drafts:
+            with contextlib.suppress(UserError):
+                actions.append(action if isinstance(action, types.Command) else await self.resolve(scheduler, action))
+        return actions
+
+    async def resolve(self, scheduler: Scheduler, action: types.CodeAction) -> types.CodeAction:
+        if action.data is not None:
+            document, sites = redeem(self._documents, action.data)
+            action.edit = self._edits.of(document, await scheduler.fix(document, sites))
+        return action
+
+
+def _share_lines(first: types.Range, second: types.Range) -> bool:
+    return first.start.line <= second.end.line and second.start.line <= first.end.line

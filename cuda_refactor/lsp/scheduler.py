@@ -1,0 +1,199 @@
+"""Decides what the worker does next, and keeps its answers for as long as they hold."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cuda_refactor.engine.session import disk
+from cuda_refactor.engine.session.answers import Inspection, Rewrite, Site
+from cuda_refactor.findings.finding import Finding
+from cuda_refactor.project.errors import UserError
+
+from .diagnostics import Converted, Publisher
+from .documents import Document, Documents
+from .messages import Answer, Context, FixRequest, InspectRequest
+from .supervisor import Supervisor
+
+Sites = tuple[Site, ...] | None
+"""Names a fix: None is all that `apply` would make."""
+_POLL_SECONDS = 1
+_POLL_SHARE = 0.02
+"""Of one core, at most, goes into looking for changed files."""
+_QUICK_SCAN_SECONDS = 0.005
+
+
+class Outdated(Exception):
+    """The buffer that a request was about has changed or is closed."""
+
+
+@dataclass
+class Analysis:
+    document: Document
+    revision: int
+    inspection: Inspection
+    converted: Converted
+    fixes: dict[Sites, tuple[Rewrite, ...] | str] = field(default_factory=dict)
+    """Worked out so far, or why one cannot be made."""
+
+    @property
+    def own_findings(self) -> list[Finding]:
+        return [finding for finding in self.inspection.findings if finding.span.path == self.document.path]
+
+
+class Scheduler:
+    """Any change, in a buffer or on disk, starts a new revision, and nothing from an earlier one is handed out.
+
+    `foreseen` lists the fixes of an analysis that are worth working out before they are asked for.
+    """
+
+    def __init__(
+        self, documents: Documents, publisher: Publisher, foreseen: Callable[[Analysis], Iterable[Sites]]
+    ) -> None:
+        self._documents, self._publisher, self._foreseen = documents, publisher, foreseen
+        self._worker = Supervisor()
+        self._revision = self._disk_revision = 0
+        self._quiet_at = 0.0
+        self._analyses: dict[str, Analysis] = {}
+        self._stamps: dict[str, disk.Stamp] = {}
+        self._scan_seconds = 0.0
+        self._requests: set[asyncio.Task[Any]] = set()
+        self._background: asyncio.Task[Any] = asyncio.create_task(self._worker.started())
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        self._quiet_at = math.inf
+        for task in (self._watcher, self._background, *self._requests):
+            task.cancel()
+        await self._worker.close()
+
+    def context(self) -> Context:
+        return Context(self._documents.buffers(), tuple(self._documents.folders), self._disk_revision)
+
+    def changed(self, delay: float = 0, on_disk: bool = False) -> None:
+        self._revision += 1
+        self._disk_revision += on_disk
+        self._quiet_at = max(self._quiet_at, time.monotonic() + delay)
+        if closed := [uri for uri in self._analyses if not self._documents.get(uri)]:
+            self._analyses = {uri: analysis for uri, analysis in self._analyses.items() if uri not in closed}
+            self._publish()
+        for request in self._requests:
+            request.cancel()
+        self._resume()
+
+    def check_disk(self) -> None:
+        """Does not wait for the next poll, where the workspace is small enough to look at within a request."""
+        if self._scan_seconds < _QUICK_SCAN_SECONDS:
+            self._compare(self._scan(self._inputs(), _QUICK_SCAN_SECONDS))
+
+    def current(self, document: Document, must_settle: bool = False) -> Analysis | None:
+        analysis = self._analyses.get(document.uri)
+        is_current = analysis and analysis.document is document and analysis.revision == self._revision
+        return analysis if analysis and is_current and (analysis.inspection.is_settled or not must_settle) else None
+
+    async def analysis(self, document: Document, must_settle: bool = False) -> Analysis:
+        analysis = self.current(document, must_settle)
+        return analysis or await self._urgently(document, lambda: self._inspect(document, must_settle))
+
+    async def fix(self, document: Document, sites: Sites) -> tuple[Rewrite, ...]:
+        """For the texts as they are when it returns. Raises `UserError` if the fix cannot be made in them."""
+        analysis = self.current(document)
+        known = analysis.fixes.get(sites) if analysis else None
+        if known is None or not self._still_apply(known):
+            known = await self._urgently(document, lambda: self._fix(document, sites, rereads_disk=True))
+        if isinstance(known, str):
+            raise UserError(known)
+        return known
+
+    def _still_apply(self, rewrites: tuple[Rewrite, ...] | str) -> bool:
+        return isinstance(rewrites, str) or all(
+            self._documents.at(rewrite.before.path) or disk.holds(rewrite.before) for rewrite in rewrites
+        )
+
+    async def _urgently(self, document: Document, work: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
+        """Ahead of the background work and of the debounce. Starts again if another file changes meanwhile."""
+        while self._documents.get(document.uri) is document:
+            revision, task = self._revision, asyncio.create_task(work())
+            self._requests.add(task)
+            self._background.cancel()
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()
+                self._requests.discard(task)
+                self._resume()
+            if revision == self._revision and not task.cancelled():
+                return task.result()
+        raise Outdated
+
+    def _resume(self) -> None:
+        self._background.cancel()
+        if not self._requests:
+            self._background = asyncio.create_task(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        await asyncio.sleep(self._quiet_at - time.monotonic())
+        for document in self._documents:
+            if (known := self._analyses.get(document.uri)) is None or known.document is not document:
+                await self._inspect(document, must_settle=False)
+        for rank, document in enumerate(self._documents):
+            analysis = await self._inspect(document, must_settle=True)
+            for sites in self._foreseen(analysis) if rank == 0 else ():
+                if sites not in analysis.fixes:
+                    await self._fix(document, sites, rereads_disk=False)
+
+    async def _inspect(self, document: Document, must_settle: bool) -> Analysis:
+        if analysis := self.current(document, must_settle):
+            return analysis
+        context = self.context()
+        context = Context({**context.buffers, document.path: document.source}, context.folders, context.disk_revision)
+        try:
+            inspection = await self._worker.ask(InspectRequest(context, document.path, must_settle))
+        except UserError as error:
+            known = self._analyses.get(document.uri)
+            inspection = Inspection.failed(
+                document.source, str(error), known.inspection.inputs if known else frozenset()
+            )
+        analysis = Analysis(document, self._revision, inspection, Converted(inspection, self._documents))
+        self._analyses[document.uri] = analysis
+        self._publish()
+        return analysis
+
+    async def _fix(self, document: Document, sites: Sites, rereads_disk: bool) -> tuple[Rewrite, ...] | str:
+        analysis = await self._inspect(document, must_settle=True)
+        if self._documents.buffers()[document.path].text != document.source.text:
+            return "this file is also open under another name, with other text"
+        self._disk_revision += rereads_disk
+        try:
+            analysis.fixes[sites] = await self._worker.ask(FixRequest(self.context(), document.path, sites))
+        except UserError as error:
+            analysis.fixes[sites] = str(error)
+        return analysis.fixes[sites]
+
+    def _publish(self) -> None:
+        self._publisher.show((analysis.document, analysis.converted.by_file) for analysis in self._analyses.values())
+
+    async def _watch(self) -> None:
+        """Not every client watches files, and none watches beyond its workspace."""
+        while True:
+            await asyncio.sleep(max(_POLL_SECONDS, self._scan_seconds / _POLL_SHARE))
+            self._compare(await asyncio.to_thread(self._scan, self._inputs()))
+
+    def _inputs(self) -> set[str]:
+        return {path for analysis in self._analyses.values() for path in analysis.inspection.inputs}
+
+    def _scan(self, inputs: set[str], seconds: float = math.inf) -> dict[str, disk.Stamp] | None:
+        start, stamps = time.thread_time(), {}
+        for path, stamp in disk.stamps(inputs):
+            stamps[path] = stamp
+            self._scan_seconds = time.thread_time() - start
+            if self._scan_seconds > seconds:
+                return None
+        return stamps
+
+    def _compare(self, stamps: dict[str, disk.Stamp] | None) -> None:
+        if stamps is not None and stamps != self._stamps:
+            self._stamps = stamps
+            self.changed(on_disk=True)

@@ -1,0 +1,196 @@
+"""Binds LSP's methods to the documents, the scheduler and the actions."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from lsprotocol import types
+from pygls.capabilities import get_capability
+from pygls.exceptions import JsonRpcContentModified, JsonRpcException, JsonRpcInvalidParams
+from pygls.lsp.server import LanguageServer
+
+from cuda_refactor.project.config import CONFIG_NAME
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.folders import CODE_SUFFIXES
+from cuda_refactor.version import VERSION
+
+from .actions import FIX_ALL, VERIFY, Action, Actions, if_ready, redeem
+from .diagnostics import SOURCE, Publisher, hover_text
+from .documents import Documents
+from .edits import Edits
+from .messages import VerifyRequest
+from .scheduler import Outdated, Scheduler
+from .verifying import verify_fix
+
+_DEBOUNCE_MS = 150
+_DISK_DELAY_SECONDS = 0.05
+"""A checkout or a build changes many files in a row."""
+_WATCHED = (CONFIG_NAME, "compile_commands.json", f"*.{{{','.join(suffix[1:] for suffix in CODE_SUFFIXES)}}}")
+_ACTION_KINDS = (types.CodeActionKind.QuickFix, FIX_ALL)
+_REPLACED = (
+    types.TEXT_DOCUMENT_DID_OPEN,
+    types.TEXT_DOCUMENT_DID_CHANGE,
+    types.TEXT_DOCUMENT_DID_CLOSE,
+    types.WORKSPACE_EXECUTE_COMMAND,
+)
+"""pygls's own handlers for these keep an object for each message, and do not pass a cancellation on."""
+
+
+class Server(LanguageServer):
+    documents: Documents
+    scheduler: Scheduler
+    edits: Edits
+    actions: Actions
+    debounce: float
+
+    def __init__(self) -> None:
+        super().__init__(SOURCE, VERSION)
+        self.is_shut_down = False
+        for method in _REPLACED:
+            del self.protocol.fm.builtin_features[method]
+
+    def changed(self, delay: float = 0, on_disk: bool = False) -> None:
+        try:
+            on_disk |= self.edits.keep_promises()
+        except UserError as error:
+            self.window_show_message(types.ShowMessageParams(types.MessageType.Error, str(error)))
+        self.scheduler.changed(delay, on_disk)
+
+
+server = Server()
+
+
+@contextlib.contextmanager
+def _as_protocol_errors() -> Iterator[None]:
+    try:
+        yield
+    except Outdated:
+        raise JsonRpcContentModified("the file has changed since this fix was offered") from None
+    except UserError as error:
+        raise JsonRpcException(str(error), types.LSPErrorCodes.RequestFailed.value) from None
+
+
+@server.feature(types.INITIALIZE)
+def _initialize(params: types.InitializeParams) -> None:
+    folders = [folder.uri for folder in params.workspace_folders or ()] or [server.workspace.root_uri or ""]
+    encoding = types.PositionEncodingKind(server.workspace.position_encoding).value
+    server.documents = Documents(encoding, folders)
+    server.edits = Edits(server.documents, params.capabilities)
+    server.actions = Actions(server.documents, server.edits, params.capabilities)
+    publisher = Publisher(server.documents, server.text_document_publish_diagnostics)
+    server.scheduler = Scheduler(server.documents, publisher, server.actions.foreseen)
+    server.debounce = _debounce_ms(params.initialization_options) / 1000
+
+
+def _debounce_ms(options: object) -> float:
+    value = options.get("debounceMs", _DEBOUNCE_MS) if isinstance(options, dict) else _DEBOUNCE_MS
+    if isinstance(value, int | float) and 0 <= value <= 60_000:
+        return value
+    message = f"debounceMs must be a number from 0 to 60000, not {value!r}; using {_DEBOUNCE_MS}"
+    server.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+    return _DEBOUNCE_MS
+
+
+@server.feature(types.INITIALIZED)
+def _initialized(_: types.InitializedParams) -> None:
+    if get_capability(server.client_capabilities, "workspace.did_change_watched_files.dynamic_registration"):
+        options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(f"**/{n}") for n in _WATCHED])
+        watch = types.Registration(SOURCE, types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+        server.client_register_capability(types.RegistrationParams([watch]))
+
+
+@server.feature(types.SHUTDOWN)
+async def _shutdown(_: None) -> None:
+    server.is_shut_down = True
+    await server.scheduler.close()
+
+
+@server.feature(types.EXIT)
+def _exit(_: None) -> None:
+    # At once, since the thread that reads stdin cannot be woken. Workers end when their input does.
+    os._exit(0 if server.is_shut_down else 1)
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+def _did_open(params: types.DidOpenTextDocumentParams) -> None:
+    server.documents.open(params.text_document)
+    server.changed(on_disk=True)
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def _did_change(params: types.DidChangeTextDocumentParams) -> None:
+    server.documents.change(params)
+    server.changed(server.debounce)
+
+
+@server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+def _did_close(params: types.DidCloseTextDocumentParams) -> None:
+    server.documents.close(params.text_document.uri)
+    server.changed(on_disk=True)
+
+
+@server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+def _files_changed(_: types.DidChangeWatchedFilesParams) -> None:
+    server.changed(_DISK_DELAY_SECONDS, on_disk=True)
+
+
+@server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+def _folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
+    added, removed = ([folder.uri for folder in folders] for folders in (params.event.added, params.event.removed))
+    server.documents.change_folders(added, removed)
+    server.changed(on_disk=True)
+
+
+@server.feature(types.TEXT_DOCUMENT_HOVER)
+async def _hover(params: types.HoverParams) -> types.Hover | None:
+    document = server.documents.get(params.text_document.uri)
+    with contextlib.suppress(Outdated):
+        if document and (analysis := await if_ready(server.scheduler, document)):
+            offset = document.positions.offset(params.position)
+            if under := [each for each in analysis.own_findings if each.span.start <= offset <= each.span.end]:
+                finding = min(under, key=lambda finding: finding.span.end - finding.span.start)
+                text = await asyncio.to_thread(hover_text, finding, server.client_capabilities)
+                return types.Hover(text, document.positions.range(finding.span))
+    return None
+
+
+@server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(_ACTION_KINDS, resolve_provider=True))
+async def _code_actions(params: types.CodeActionParams) -> list[Action]:
+    try:
+        return await server.actions.at(server.scheduler, params)
+    except Outdated:
+        return []
+
+
+@server.feature(types.CODE_ACTION_RESOLVE)
+async def _resolve(action: types.CodeAction) -> types.CodeAction:
+    with _as_protocol_errors():
+        server.scheduler.check_disk()
+        return await server.actions.resolve(server.scheduler, action)
+
+
+@server.command(VERIFY)
+@server.feature(types.WORKSPACE_EXECUTE_COMMAND)
+async def _verify(params: types.ExecuteCommandParams) -> Any:
+    if params.command != VERIFY:
+        raise JsonRpcInvalidParams(f"there is no command {params.command!r}")
+    with _as_protocol_errors():
+        document, sites = redeem(server.documents, next(iter(params.arguments or ()), None))
+    request = VerifyRequest(server.scheduler.context(), document.path, sites or ())
+    return await verify_fix(server, request, params.work_done_token)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """pygls logs a traceback for every error that a request is answered with, even "the file has changed"."""
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
+
+
+def serve() -> None:
+    log = logging.StreamHandler(sys.stderr)
+    log.addFilter(_is_news)
+    logging.basicConfig(level=logging.ERROR, handlers=[log])
+    server.start_io()

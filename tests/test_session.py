@@ -1,0 +1,159 @@
+"""The parts under the language server: incremental analysis, positions, and the care of the worker."""
+
+import asyncio
+import itertools
+from dataclasses import replace
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuda_refactor.engine.session.carry import Change
+from cuda_refactor.engine.session.ignoring import ignore_comment
+from cuda_refactor.engine.session.workspace import Workspace
+from cuda_refactor.lsp import supervisor
+from cuda_refactor.lsp.messages import Context, InspectRequest
+from cuda_refactor.lsp.positions import Positions, byte_text
+from cuda_refactor.project import annotations
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.source import SourceFile, Span
+
+from .editor import position_in
+from .support import FIXTURES, SMALL
+
+LONG = "#define SIZE 4\n" + "".join(SMALL.replace("pick", f"pick{n}").replace("[4]", "[SIZE]") for n in range(30))
+LETTERS = st.text("ab\n", max_size=8)
+
+
+class Typing:
+    def __init__(self, path, checkpoint=lambda: None):
+        self.path, self.workspace = str(path), Workspace(checkpoint)
+
+    def inspect(self, text, must_settle):
+        self.workspace.update({self.path: SourceFile(self.path, text)}, (), 0)
+        return self.workspace.inspect(self.path, must_settle)
+
+
+def plain(findings):
+    return [replace(finding, fix=bool(finding.fix)) for finding in findings]
+
+
+@given(LETTERS, LETTERS, LETTERS, LETTERS, st.data())
+def test_a_carried_span_keeps_its_text(head, old, new, tail, data):
+    before, after = SourceFile("a", head + old + tail), SourceFile("a", head + new + tail)
+    change = Change.between(before, after)
+    assert change.span.end - change.span.start <= len(new)
+    span = Span("a", *sorted(data.draw(st.integers(0, len(before.text))) for _ in range(2)))
+    carried = change.carry(span)
+    assert after.slice(carried) == before.slice(span) if carried else span.end > len(head)
+
+
+@given(st.text("a\r\n\f\u2028é€😀\ufeff", max_size=10), st.sampled_from(["utf-8", "utf-16", "utf-32"]))
+def test_positions_agree_with_the_clients(text, encoding):
+    positions = Positions(SourceFile("a", byte_text(text)), encoding, is_buffer=True)
+    for index in range(len(text) + 1):
+        if text[index - 1 : index + 1] != "\r\n":
+            offset, position = len(text[:index].encode()), position_in(text, index, encoding)
+            assert (positions.position(offset), positions.offset(position)) == (position, offset)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("\tx = HERE;\r\n", "\t// cuda-refactor: ignore[r]\r\n\tx = HERE;\r\n"),
+        ("#define M \\\n  HERE; \\\n  y\n", "#define M \\\n  HERE; /* cuda-refactor: ignore[r] */ \\\n  y\n"),
+        ("/* a\n*/ HERE; // b\n", "/* a\n*/ HERE; /* cuda-refactor: ignore[r] */ // b\n"),
+        ('f(R"(\n)", HERE);\n', 'f(R"(\n)", HERE); /* cuda-refactor: ignore[r] */\n'),
+        ("// cuda-refactor: ignore[s]\nHERE;", "// cuda-refactor: ignore[s]\nHERE; /* cuda-refactor: ignore[r] */"),
+    ],
+)
+def test_the_ignore_comment_goes_where_it_works_and_does_no_harm(before, after):
+    (edit,) = ignore_comment(SourceFile("a", before), before.index("HERE"), ["r"]).edits
+    assert before[: edit.span.start] + edit.text + before[edit.span.end :] == after
+    assert annotations.ignores(SourceFile("a", after), after.index("HERE"), "r")
+
+
+def test_a_first_look_checks_the_edited_function_and_moves_the_other_findings(project):
+    typing = Typing(project.write("a.cu", LONG))
+    assert len(typing.inspect(LONG, must_settle=False).findings) == 30
+    text = LONG.replace("pick7(const int *in, int *out) {\n", "pick7(const int *in, int *out) {\n    return;\n\n")
+    text = text.replace("\n\n    int *v = new int[SIZE];", "\n\n    int *v = new int[SIZE]; *(int **)out = v;")
+    first, settled = typing.inspect(text, must_settle=False), typing.inspect(text, must_settle=True)
+    assert not first.is_settled and settled.is_settled
+    assert [finding.function for finding in first.findings if not finding.fix] == ["pick7"]
+    assert plain(first.findings) == plain(settled.findings) and first.rivals == settled.rivals
+
+
+def test_settling_corrects_what_an_edit_changed_from_afar(project):
+    typing = Typing(project.write("a.cu", LONG))
+    typing.inspect(LONG, must_settle=True)
+    text = LONG.replace("SIZE 4", "SIZE 4000")
+    assert {finding.rule for finding in typing.inspect(text, must_settle=False).findings} == {"local-array"}
+    project.write("a.cu", text)
+    assert plain(typing.inspect(text, must_settle=True).findings) == plain(project.analyse("a.cu").findings)
+
+
+def test_work_that_is_interrupted_at_every_step_still_ends_as_the_commands_do(project):
+    class Interrupted(BaseException):
+        pass
+
+    def checkpoint():
+        if next(steps) % 2:
+            raise Interrupted
+
+    name = project.add_fixture(FIXTURES / "composed" / "all-four.cu")
+    steps, typing = itertools.count(), Typing(project.folder / name, checkpoint)
+    for attempts in range(200):  # noqa: B007
+        try:
+            inspection = typing.inspect(project.read(name), must_settle=True)
+            break
+        except Interrupted:
+            continue
+    assert 1 < attempts < 199 and plain(inspection.findings) == plain(project.analyse(name).findings)
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "cuda_refactor.lsp.worker" in child.cmdline()]
+
+
+@pytest.fixture
+def request_(project):
+    path = str(project.write("a.cu", SMALL))
+    return InspectRequest(Context({path: SourceFile(path, SMALL)}, (), 0), path, must_settle=True)
+
+
+@pytest.mark.asyncio
+async def test_a_worker_that_hangs_is_replaced(request_):
+    keeper = supervisor.Supervisor()
+    await keeper.ask(request_)
+    (hung,) = workers()
+    hung.suspend()
+    asking = asyncio.ensure_future(keeper.ask(request_))
+    keeper._patience = 0.1
+    await asyncio.sleep(0.05)
+    keeper._patience = 30
+    assert len((await asking).findings) == 1
+    await keeper.close()
+    assert not hung.is_running()
+
+
+@pytest.mark.asyncio
+async def test_work_that_does_not_end_is_an_error(request_):
+    keeper = supervisor.Supervisor(limit=0.001)
+    with pytest.raises(UserError, match="did not end within"):
+        await keeper.ask(request_)
+    await keeper.close()
+    assert not workers()
+
+
+@pytest.mark.asyncio
+async def test_a_worker_that_has_grown_is_replaced(request_, monkeypatch):
+    monkeypatch.setattr(supervisor, "_SHORTEST_LIFE", 1)
+    keeper = supervisor.Supervisor(memory_bytes=1)
+    await keeper.started()
+    (first,) = workers()
+    assert len((await keeper.ask(request_)).findings) == 1
+    await keeper.started()
+    assert set(workers()) - {first}
+    await keeper.close()
