@@ -176,6 +176,7 @@ class Cursor(ctypes.Structure):
     is_invalid = property(lambda self: bool(_api.isInvalidDeclaration(self)))
     is_scoped_enum = property(lambda self: bool(_api.EnumDecl_isScoped(self)))
     is_bit_field = property(lambda self: bool(_api.Cursor_isBitField(self)))
+    bit_offset = property(lambda self: int(_api.Cursor_getOffsetOfField(self)))
     is_static_method = property(lambda self: bool(_api.CXXMethod_isStatic(self)))
     is_const_method = property(lambda self: bool(_api.CXXMethod_isConst(self)))
     is_virtual_method = property(lambda self: bool(_api.CXXMethod_isVirtual(self)))
@@ -279,6 +280,7 @@ _api: Functions = Functions(
         **_alike("getCursorUnaryOperatorKind getCursorBinaryOperatorKind getCursorLinkage", c_int, Cursor),
         **_alike("Cursor_getStorageClass Cursor_hasAttrs isInvalidDeclaration EnumDecl_isScoped", c_int, Cursor),
         **_alike("Cursor_isBitField CXXMethod_isStatic CXXMethod_isConst CXXMethod_isVirtual", c_int, Cursor),
+        **_alike("Cursor_getOffsetOfField", c_longlong, Cursor),
         **_alike("CXXMethod_isDefaulted CXXConstructor_isDefaultConstructor", c_int, Cursor),
         **_alike("getUnqualifiedType getCanonicalType getPointeeType getArrayElementType", ClangType, ClangType),
         **_alike("Type_getSizeOf Type_getAlignOf getArraySize", c_longlong, ClangType),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from clang.cindex import CursorKind
 from clang.cindex import TypeKind as Clang
 
-from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind
+from cuda_refactor.model.types import UNKNOWN_TYPE, Field, Type, TypeKind
 
 from .cursors import ClangType, Cursor
 
@@ -95,7 +95,24 @@ class TypeTable:
             or any(method.spelling.startswith(("operator new", "operator delete")) for method in methods),
             is_union=declaration.kind == CursorKind.UNION_DECL
             or any(p.is_union and "(anonymous" in p.canonical for p in parts),
+            fields=None if any(method.is_virtual_method for method in methods) else self._fields(record),
         )
+
+    def _fields(self, record: ClangType) -> tuple[Field, ...] | None:
+        if record.bases or any(member.is_bit_field for member in record.fields):
+            return None
+        return tuple(Field(each.spelling, each.bit_offset // 8, self._member_type(each.type)) for each in record.fields)
+
+    def _member_type(self, type_: ClangType) -> Type:
+        """Stops at a pointer to a record, which may lead back to this one."""
+        inner = canonical = type_.canonical
+        is_indirect = False
+        while (kind := _KINDS.get(inner.kind)) in (TypeKind.POINTER, TypeKind.REFERENCE, TypeKind.ARRAY):
+            is_indirect |= kind is not TypeKind.ARRAY
+            inner = inner.element if kind is TypeKind.ARRAY else inner.pointee
+        if kind is not TypeKind.RECORD or not is_indirect:
+            return self.lower(canonical)
+        return Type(_KINDS[canonical.kind], canonical.spelling, canonical.spelling, canonical.size, canonical.alignment)
 
     def _parts(self, record: ClangType) -> list[Type]:
         """Bases and fields, without pointers, which may lead back to the record."""

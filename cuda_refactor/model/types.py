@@ -1,6 +1,6 @@
 """Types and the entities that names refer to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from cuda_refactor.project.source import Span
@@ -38,6 +38,8 @@ class Type:
     has_destructor: bool = False
     has_allocator: bool = False
     is_union: bool = False
+    fields: "tuple[Field, ...] | None" = field(default=None, compare=False, repr=False)
+    """Of a record whose bytes are all in named members or padding. Pointers to records have no `element` here."""
 
     @property
     def is_integer(self) -> bool:
@@ -76,6 +78,13 @@ class Type:
             return None
         bits = 8 * self.size - self.signed
         return (-(1 << bits) if self.signed else 0), (1 << bits) - 1
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    offset: int
+    type: Type
 
 
 UNKNOWN_TYPE = Type(TypeKind.UNKNOWN, "", "", plain=False)
