@@ -1,5 +1,6 @@
 """A pool of processes in which a crash or a hang costs one task. The standard library's pools lose them all."""
 
+import faulthandler
 import gc
 import multiprocessing
 import signal
@@ -60,6 +61,7 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGTERM, _leave)
     if hasattr(signal, "SIGALRM"):
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    faulthandler.disable()  # the parent reports a crash in its own words
     gc.freeze()
     gc.set_threshold(100_000, 5, 5)  # by default a third of the time goes to scanning tokens and nodes
     _InWorker.connection = connection

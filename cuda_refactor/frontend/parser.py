@@ -35,10 +35,7 @@ def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) 
     parsed = parser.run()
     entities = Entities(parser.sources, tree)
     unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
-    for start, end in parsed.skipped_ranges():
-        file, offset = entities.place(start)
-        if file in unit.sources:
-            unit.inactive.append(Span(file, offset, entities.place(end)[1]))
+    unit.inactive.extend(_inactive(parsed, entities))
     unit.problems.extend(_problems(parsed, entities))
     _note_foreign_headers(unit.sources, flags, tree)
     return unit
@@ -55,6 +52,11 @@ def parse_errors(path: str, flags: ParseFlags, tree: Tree, precompiling: Precomp
 
 def _macro_bodies(flags: ParseFlags) -> dict[str, str]:
     return {re.split("[=(]", flag[2:])[0]: flag.partition("=")[2] for flag in flags.macros}
+
+
+def _inactive(parsed: Translation, entities: Entities) -> list[Span]:
+    spans = (Span(*entities.place(start), entities.place(end)[1]) for start, end in parsed.skipped_ranges())
+    return [span for span in spans if span.path in entities.sources]
 
 
 def _problems(parsed: Translation, entities: Entities) -> list[Problem]:
@@ -101,19 +103,28 @@ class _Parser:
         added = [str(STUBS / name) for name in dialect.removed_features(self.sources.values())]
         forced = [word for file in (*added, *self.flags.forced_includes) for word in ("-include", file)]
         texts = {name: dialect.mended(source, self.tree, unknown) for name, source in self._buffers().items()}
-        for rebuild in (False, True) if self.precompiling.folder else ():
-            if not (layers := self._layers(standard, rebuild)):
-                break
-            if parsed := Translation.parse(self.path, [*arguments, *layers, *forced], texts, self.options):
-                return parsed
-        parsed = Translation.parse(self.path, [*arguments, "-include", CUDA_WRAPPER, *forced], texts, self.options)
+
+        def attempt(start: list[str]) -> Translation | None:
+            return Translation.parse(self.path, [*arguments, *start, *forced], texts, self.options) if start else None
+
+        folder, chain = self.precompiling.folder, self.precompiling.sharing.chain(self.opening.headers)
+        parsed = None
+        for rebuild in (False, True):  # Clang refuses a layer once a header in it has changed
+            if folder and not parsed:
+                layers = precompiled(folder, standard, self.flags, chain, self.opening, rebuild)
+                parsed = attempt(layers.libraries or layers.prelude)
+                if parsed and not self._are_inactive(layers.must_be_inactive, parsed):
+                    parsed = attempt(layers.prelude)
+        parsed = parsed or attempt(["-include", CUDA_WRAPPER])
         if parsed is None:
             raise UserError("libclang could not parse the file")
         return parsed
 
-    def _layers(self, standard: str, rebuild: bool) -> list[str]:
-        folder, chain = self.precompiling.folder, self.precompiling.sharing.chain(self.opening.headers)
-        return precompiled(folder, standard, self.flags, chain, self.opening, rebuild) if folder else []
+    def _are_inactive(self, places: list[Span], parsed: Translation) -> bool:
+        if not places:
+            return True
+        inactive = _inactive(parsed, Entities(self.sources, self.tree))
+        return all(any(span.covers(place) for span in inactive) for place in places)
 
     def _buffers(self) -> dict[str, SourceFile]:
         overlay = self.tree.overlay

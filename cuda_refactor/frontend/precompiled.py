@@ -4,19 +4,21 @@ import os
 import re
 import tempfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuda_refactor.project import cache
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.openings import Chain, Opening
+from cuda_refactor.project.openings import ALWAYS, Chain, Opening
 from cuda_refactor.project.skim import Skim, words_in
+from cuda_refactor.project.source import Span
 
 from . import libclang
 from .arguments import CUDA_WRAPPER, base_arguments, search_arguments
 from .translation import PRECOMPILING, Translation
 
 _STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
+_REVERSED_CALL = re.compile(r"\(\s*(\w+)")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class _Layer:
     files: frozenset[str]
     """With those of the layers below."""
     words: frozenset[str]
+    """A word that stands before `(` is also there with it."""
     macros: frozenset[str]
 
 
@@ -33,15 +36,25 @@ _checked: dict[Path, tuple[int, _Layer]] = {}
 """Layers that this process found whole, with their time of change."""
 
 
+@dataclass(frozen=True)
+class Layers:
+    prelude: list[str]
+    """The arguments that load the bottom layer. Empty if it cannot be had."""
+    libraries: list[str] = field(default_factory=list)
+    """Those that load all the layers. Empty if one would change the file's meaning, however they are layered."""
+    must_be_inactive: list[Span] = field(default_factory=list)
+    """Definitions under `#if` of macros that the libraries spell."""
+
+
 def precompiled(
     folder: Path, standard: str, flags: ParseFlags, chain: Chain, opening: Opening, rebuild: bool
-) -> list[str]:
-    """The arguments that load the layers, or only the prelude if they would change the file's meaning."""
+) -> Layers:
     built_in = [flag for flag in flags.macros if _STEERS_CUDA_HEADERS.match(flag)]
-    defined = opening.defined - ParseFlags(macros=tuple(built_in)).macro_names
+    known = ParseFlags(macros=tuple(built_in)).macro_names
     arguments = [*base_arguments(standard), *search_arguments(ParseFlags()), *built_in]
     loading: list[str] = []
     prelude: list[str] = []
+    clashes: list[Span] = []
     below = None
     for headers in ((CUDA_WRAPPER,), *chain):
         key = cache.digest((libclang.version(), arguments, loading, below and below.checksum, headers))
@@ -49,12 +62,14 @@ def precompiled(
         try:
             layer = _obtain(path, headers, arguments + loading, below, rebuild)
         except OSError:
-            break
-        if layer.checksum is None or defined & layer.words or opening.tested & layer.macros:
-            return prelude  # all or none, so that how the headers are layered makes no difference
+            return Layers(prelude)
+        for name in opening.defined.keys() & layer.words:
+            clashes += opening.defined[name][name in known :]
+        if layer.checksum is None or ALWAYS in clashes or opening.tested & layer.macros:
+            return Layers(prelude)
         loading, below = ["-include-pch", str(path)], layer
         prelude = prelude or loading
-    return loading
+    return Layers(prelude, loading if chain else [], clashes)
 
 
 def _obtain(path: Path, headers: tuple[str, ...], arguments: list[str], below: _Layer | None, rebuild: bool) -> _Layer:
@@ -111,5 +126,6 @@ def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _L
     files = frozenset(parsed.included_files()) | (below.files if below else frozenset())
     parsed.close()
     skims = [Skim(Path(file).read_text("latin-1")) for file in files - below.files] if below else []
-    words = frozenset(word for skim in skims for word in words_in(skim.code))
+    called = (name[::-1] + "(" for skim in skims for name in set(_REVERSED_CALL.findall(skim.code[::-1])))
+    words = frozenset(called).union(*(words_in(skim.code) for skim in skims))
     return _Layer(checksum, files, words, frozenset(name for skim in skims for name, _ in skim.macros))

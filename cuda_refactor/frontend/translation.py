@@ -10,12 +10,14 @@ from .cursors import Cursor, root_cursor
 from .libclang import Functions, Location, RangeList, RawString, UnsavedFile, end_of, file_name, start_of, take_bytes
 
 _PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SAVING, _SKIP_BODIES, _KEEP_GOING = 0x01, 0x02, 0x10, 0x40, 0x200
-CHECKING = _KEEP_GOING
-READING = _KEEP_GOING | _PREPROCESSING_RECORD | _INCOMPLETE
+CHECKING = _KEEP_GOING | _PREPROCESSING_RECORD
+READING = CHECKING | _INCOMPLETE
 """Leaves out the last pass, which looks through every device function of the toolkit for calls to the host."""
 PRECOMPILING = _INCOMPLETE | _FOR_SAVING | _SKIP_BODIES
 """A library's functions are never lowered. Clang keeps the bodies that constants and `auto` need."""
 _ERROR = 3
+_FIRST_PRECOMPILED_CODE = 1 << 30
+"""Clang numbers the places in precompiled headers downwards from 2 ** 31."""
 _InclusionVisitor = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, py_object)
 _collect_inclusion = _InclusionVisitor(lambda file, _stack, _depth, found: found.append(file))
 _api = Functions(
@@ -84,8 +86,10 @@ class Translation:
         ]
 
     def skipped_ranges(self) -> list[tuple[Location, Location]]:
+        """Outside precompiled headers."""
         listed = _api.getAllSkippedRanges(self._handle)
-        found = [(start_of(item), end_of(item)) for item in listed.contents.ranges[: listed.contents.count]]
+        ranges = listed.contents.ranges[: listed.contents.count]
+        found = [(start_of(item), end_of(item)) for item in ranges if item.start < _FIRST_PRECOMPILED_CODE]
         _api.disposeSourceRangeList(listed)
         return found
 

@@ -142,9 +142,7 @@ class Node:
             yield node
 
     def enclosing(self, *kinds: Kind) -> "Node | None":
-        if not any(kind in self.function.kinds for kind in kinds):  # spares the climb in very deep expressions
-            return None
-        return next((node for node in self.ancestors() if node.kind in kinds), None)
+        return self.function.enclosing(kinds)[self.index]
 
     def child_towards(self, descendant: "Node") -> "Node":
         return next(child for child in self.children if child.contains(descendant))
@@ -262,6 +260,20 @@ class Function:
 
     def declaration(self, variable: Variable) -> Node | None:
         return next((node for node in self._by_variable.get(variable, []) if node.kind is Kind.VARIABLE), None)
+
+    def enclosing(self, kinds: tuple[Kind, ...]) -> list[Node | None]:
+        """For each node, the nearest of these kinds around it. Climbing from each is quadratic in a long sum."""
+        if kinds not in self._enclosing:
+            table: list[Node | None] = [None]
+            for node in self.nodes[1:]:
+                parent = node.parent
+                table.append(parent if parent.kind in kinds else table[parent.index])
+            self._enclosing[kinds] = table
+        return self._enclosing[kinds]
+
+    @cached_property
+    def _enclosing(self) -> dict[tuple[Kind, ...], list[Node | None]]:
+        return {}
 
     @cached_property
     def kinds(self) -> frozenset[Kind]:

@@ -10,11 +10,14 @@ from pathlib import Path
 from .disk import header_name
 from .flags import ParseFlags
 from .skim import words_in
+from .source import Span
 from .tree import Tree
 
 Chain = tuple[tuple[str, ...], ...]
 """The headers of each precompiled layer, from the bottom up."""
 
+ALWAYS = Span("", 0, 0)
+"""The place of a line that no `#if` can switch off."""
 _STANDARD_HEADERS = (
     "algorithm|any|array|atomic|bitset|chrono|complex|condition_variable|deque|exception|filesystem|fstream|functional"
     "|future|iomanip|ios|iostream|istream|iterator|list|locale|map|memory|mutex|numeric|optional|ostream|queue|random"
@@ -32,8 +35,8 @@ class Opening:
     """What a file does up to its last library header that may be read ahead of all its own text."""
 
     headers: list[str] = field(default_factory=list)
-    defined: set[str] = field(default_factory=set)
-    """Macros set before one of the headers. A layer that spells one would mean something else."""
+    defined: dict[str, list[Span]] = field(default_factory=dict)
+    """Macros set before one of the headers, with `(` if they take arguments, and where that is done."""
     tested: set[str] = field(default_factory=set)
     """Macros tested before one of the headers. A layer that defines one would change the test."""
 
@@ -50,7 +53,8 @@ class _Reader:
         self.flags, self.tree = flags, tree
         self.opening = Opening()
         self._seen: set[str] = set()
-        self._defined, self._tested = set(flags.macro_names), set[str]()
+        self._defined = [(name, ALWAYS) for name in flags.macro_names]
+        self._tested: set[str] = set()
 
     def read(self, path: str, is_certain: bool, depth: int) -> bool:
         """False once no later header can be moved up."""
@@ -63,13 +67,12 @@ class _Reader:
         for line in skim.lines:
             if using and using.start() < line.start:
                 break
+            place = ALWAYS if is_certain and not line.is_conditional else Span(path, line.start, line.end)
             if line.keyword in ("define", "undef"):
-                self._defined.update(re.findall(r"^\w+", line.rest))
+                self._defined += [(name, place) for name in re.findall(r"^\w+\(?", line.rest)]
             elif line.keyword.startswith(("if", "elif")):
                 self._tested |= words_in(line.rest)
-            elif line.keyword == "include" and not self._include(
-                path, header_name(line.rest), is_certain and not line.is_conditional, depth
-            ):
+            elif line.keyword == "include" and not self._include(path, header_name(line.rest), place is ALWAYS, depth):
                 return False
         return not using
 
@@ -82,13 +85,20 @@ class _Reader:
             return self.read(own, is_certain, depth + 1)
         if is_certain and _LIBRARY_HEADER.fullmatch(name) and name not in self.opening.headers:
             self.opening.headers.append(name)
-            self.opening.defined |= self._defined
+            for macro, place in self._defined:
+                self.opening.defined.setdefault(macro, []).append(place)
+            self._defined.clear()
             self.opening.tested |= self._tested
         return True
 
 
+def _cost(header: str) -> int:
+    """Thrust and CUB take seconds to read, CUDA's other libraries half a second, a standard header a tenth."""
+    return 2 if header.startswith(("thrust/", "cub/")) else 0 if re.fullmatch(_STANDARD_HEADERS, header) else 1
+
+
 class Sharing:
-    """Layers headers so that files share the lower layers: the commonest lowest, and a new layer where files part."""
+    """Layers headers for sharing: the costliest and commonest lowest, and a new one where files part."""
 
     def __init__(self, openings: Iterable[list[str]]) -> None:
         openings = list(openings)
@@ -96,10 +106,12 @@ class Sharing:
         ranked = list(map(self._ranked, openings))
         users = Counter(own[: length + 1] for own in ranked for length in range(len(own)))
         always_continued = {prefix[:-1] for prefix, count in users.items() if users[prefix[:-1]] == count}
-        self._ends = {prefix for prefix, count in users.items() if count > 1} - always_continued
+        self._ends = {
+            prefix for prefix, count in users.items() if count > 2 or (count > 1 and _cost(prefix[-1]))
+        } - always_continued
 
     def _ranked(self, headers: list[str]) -> tuple[str, ...]:
-        return tuple(sorted(headers, key=lambda header: (-self._popularity[header], header)))
+        return tuple(sorted(headers, key=lambda header: (-_cost(header), -self._popularity[header], header)))
 
     def chain(self, headers: list[str]) -> Chain:
         own = self._ranked(headers)

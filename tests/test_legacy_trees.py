@@ -1,0 +1,183 @@
+"""Projects as they are: old dialects, odd encodings, ignored files, and many programs in one tree."""
+
+import pytest
+
+from .support import LAUNCHER, SIZED, SMALL
+
+SAFE = [("local-array", "safe")]
+DECLARATION = "__global__ void pick(const int *, int *, int);\n"
+
+
+def names(result):
+    return [result.relative(file.path) for file in result.files]
+
+
+def changed(result):
+    return [result.relative(change.path) for change in result.changes]
+
+
+OLD_CODE = {
+    "textures": """
+texture<float, 2, cudaReadModeElementType> image;
+texture<uchar4, 1, cudaReadModeNormalizedFloat> colours;
+texture<int> table;
+__global__ void look(float *out) {
+    *out = tex2D(image, 1.f, 2.f) + tex1Dfetch(table, 3) + tex1D(colours, 0.5f).x;
+}
+void bind(int *data, cudaArray *array) {
+    image.filterMode = cudaFilterModeLinear;
+    cudaBindTexture(0, table, data, 64);
+    cudaBindTextureToArray(image, array);
+    cudaUnbindTexture(table);
+}
+""",
+    "a variable named texture": "int texture, surface;\nbool f(int n) { return texture < n || surface > n; }\n",
+    "cutil": """
+#include <cutil.h>
+#include <cutil_inline.h>
+int main(int argc, char **argv) {
+    CUT_DEVICE_INIT(argc, argv);
+    unsigned timer;
+    CUT_SAFE_CALL(cutCreateTimer(&timer));
+    CUDA_SAFE_CALL(cudaThreadSynchronize())
+    cutilSafeCall(cudaThreadExit());
+    CUT_CHECK_ERROR("failed");
+    CUT_EXIT(argc, argv);
+}
+""",
+    "warp functions": """
+__global__ void vote(int *out) {
+    register int mine = __shfl(out[0], 0) + __shfl_xor(out[1], 1) + __shfl_down(out[2], 1);
+    *out = __any(mine) + __all(mine) + __ballot(mine) + __mul24(mine, 2);
+}
+void run(int *out) { vote << <1, 32 >> >(out); vote<<<1, 32> > >(out); }
+""",
+    "C++98": "#include <new>\nvoid *grab() throw(std::bad_alloc);\n",
+    "C++20": "template <class T> concept Small = sizeof(T) < 8;\ntemplate <Small T> T same(T x) { return x; }\n",
+    "Windows spellings of system headers": "#include <Math.h>\n#include <sys\\types.h>\n#include <CUDA_Runtime.h>\n",
+}
+
+
+@pytest.mark.parametrize("kind", OLD_CODE)
+def test_old_dialects_parse_without_a_problem(project, kind):
+    project.write("a.cu", OLD_CODE[kind] + SMALL)
+    result = project.analyse()
+    assert result.files[0].problems == ()
+    assert [(finding.rule, finding.status) for finding in result.findings] == SAFE
+
+
+def test_a_buffer_filled_from_a_texture_is_fixed(project):
+    project.write("a.cu", "texture<int> table;\n" + SMALL.replace("= in[i]", "= tex1Dfetch(table, i)"))
+    assert project.outcomes() == SAFE
+
+
+def test_a_projects_own_cutil_wins_over_the_stand_in(project):
+    project.write("common/inc/cutil.h", "#define OWN 1\n")
+    project.write("src/a.cu", "#include <cutil.h>\nint own = OWN;\n" + SMALL)
+    assert project.analyse().files[0].problems == ()
+
+
+@pytest.mark.parametrize("written", ["..\\Include\\Kernels.cuh", "../include/KERNELS.CUH", "kernels.cuh"])
+def test_windows_includes_find_their_file_and_are_left_as_they_are(project, written):
+    project.write("include/Kernels.cuh", SIZED)
+    project.write("src/main.cu", f'#include "{written}"\n' + LAUNCHER)
+    result = project.apply()
+    assert [file.problems for file in result.files] == [(), ()]
+    assert changed(result) == ["cuda_refactor.cuh", "include/Kernels.cuh", "src/main.cu"]
+    assert f'#include "{written}"' in project.read("src/main.cu")
+
+
+@pytest.mark.parametrize(("encoding", "comment"), [("cp932", "一覧表"), ("gbk", "診乗"), ("cp1252", "größe")])
+def test_a_comment_in_a_legacy_encoding_hides_no_code(project, encoding, comment):
+    """The first two end in the byte of a backslash."""
+    text = SMALL.replace("{\n", f"{{ // {comment}\n", 1).replace("\n", "\r\n")
+    path = project.write("a.cu", text.encode(encoding))
+    assert project.apply().files[0].problems == ()
+    assert path.read_bytes().decode(encoding).splitlines()[:2] == [text.splitlines()[0], "    int v[4];"]
+
+
+@pytest.mark.parametrize("header", ["torch/extension.h", "mpi.h"])
+def test_a_missing_header_leaves_other_functions_fixable(project, header):
+    project.write("a.cu", f"#include <{header}>\n{SMALL}void wrap(at::Tensor t, MPI_Comm c) {{ t.size(0); }}\n")
+    result = project.analyse()
+    assert ([finding.status for finding in result.findings], result.files[0].state) == (["safe"], "partial")
+
+
+def test_the_builds_include_folder_wins_over_a_guess(project):
+    project.write("src/near/size.h", "#define N 4000\n")
+    project.write("far/size.h", "#define N 4\n")
+    project.write("src/a.cu", '#include "size.h"\n' + SMALL.replace("int[4]", "int[N]"))
+    assert project.outcomes(nvcc_flags=("-Ifar",), select=("local-array",)) == SAFE
+
+
+@pytest.mark.parametrize("name", ["k.cuh", "k.h", "k.inl", "k.cpp", "k.cu"])
+def test_device_code_in_any_included_file_is_edited_once(project, name):
+    project.write(f"lib/{name}", SMALL)
+    (project.folder / "link.h").symlink_to(f"lib/{name}")
+    project.write("a.cu", f'#include "lib/{name}"\nint main() {{}}\n')
+    project.write("b.cu", '#include "link.h"\nint main() {}\n')
+    result = project.analyse()
+    assert (len(result.findings), changed(result)) == (1, [f"lib/{name}"])
+
+
+@pytest.mark.parametrize("line", ['#if 0\n#include "k.cu"\n#endif\n', '/*\n#include "k.cu"\n*/\n'])
+def test_a_file_whose_include_is_switched_off_is_still_checked(project, line):
+    project.write("k.cu", SMALL)
+    project.write("a.cu", line + "int main() {}\n")
+    assert project.outcomes() == SAFE
+
+
+def test_a_function_that_only_the_second_includer_sees_is_checked(project):
+    project.write("k.cuh", f"#ifdef WANTED\n{SMALL}#endif\n")
+    project.write("a.cu", '#include "k.cuh"\nint main() {}\n')
+    project.write("b.cu", '#define WANTED\n#include "k.cuh"\nint main() {}\n')
+    assert project.outcomes() == SAFE
+
+
+def test_programs_that_share_names_each_get_a_patch_of_their_own(project):
+    for folder in ("one", "two"):
+        project.write(f"{folder}/kernel.cu", SIZED)
+        project.write(f"{folder}/main.cu", DECLARATION + LAUNCHER + "int main() {}\n")
+    result = project.analyse()
+    patched = [[result.relative(change.path) for change in patch.changes] for patch in result.patches]
+    assert patched == [["one/kernel.cu", "one/main.cu"], ["two/kernel.cu", "two/main.cu"]]
+    assert [result.relative(change.path) for change in result.support] == ["cuda_refactor.cuh"]
+
+
+def test_fixes_from_two_files_that_meet_in_a_third_form_one_patch(project):
+    project.write("a.cu", SIZED)
+    project.write("b.cu", SIZED.replace("pick", "other"))
+    launchers = DECLARATION + LAUNCHER
+    project.write("main.cu", launchers + launchers.replace("pick", "other").replace("run", "again"))
+    [patch] = project.apply().patches
+    assert (len(patch.findings), len(patch.changes)) == (2, 3)
+    assert project.read("main.cu").count("cuda_refactor.cuh") == 1
+
+
+def test_gitignore_is_honoured_with_nesting_and_negation(project):
+    project.write(".gitignore", "\ufeffbuild/\r\n*.gen.cu\r\n[\r\n")
+    project.write("src/.gitignore", "!kept.gen.cu\n")
+    for name in ("build/a.cu", "src/b.cu", "src/dropped.gen.cu", "src/kept.gen.cu"):
+        project.write(name, "static " + SMALL)
+    assert names(project.analyse()) == ["src/b.cu", "src/kept.gen.cu"]
+    assert changed(project.analyse("build")) == changed(project.analyse("build/a.cu")) == ["build/a.cu"]
+
+
+def test_excluded_files_are_neither_checked_nor_edited(project):
+    project.write("third_party/lib.cuh", SMALL)
+    project.write("a.cu", '#include "third_party/lib.cuh"\n')
+    result = project.analyse(exclude=("third_party",))
+    assert (names(result), result.findings) == (["a.cu"], ())
+    assert project.analyse("third_party/lib.cuh", exclude=("third_party",)).files[0].problems == (
+        "the file is excluded",
+    )
+
+
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_fix_that_needs_a_file_which_is_off_limits_is_declined(project, is_ignored):
+    project.write("kernel.cu", SIZED)
+    project.write("generated/main.cu", DECLARATION + LAUNCHER)
+    project.write(".gitignore", "generated\n" * is_ignored)
+    result = project.analyse(exclude=() if is_ignored else ("generated",), select=("shared-slice",))
+    assert (result.changes, [finding.status for finding in result.findings]) == ((), ["declined"])
+    assert "main.cu" in result.findings[0].reason

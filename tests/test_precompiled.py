@@ -1,0 +1,53 @@
+"""Precompiled library headers never change what a file means."""
+
+import pytest
+
+from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.openings import Sharing, opening_of
+from cuda_refactor.project.tree import Tree
+
+from .support import SMALL
+
+
+def headers_of(project, text, flags=None):
+    path = project.write("a.cu", text)
+    return opening_of(str(path), flags or ParseFlags(), Tree((project.folder,))).headers
+
+
+def test_only_headers_that_every_build_reads_are_moved_up(project):
+    project.write("own.h", "#ifndef OWN_H\n#define OWN_H\n#include <map>\n#endif\n")
+    text = '#include <vector>\n#ifdef X\n#include <set>\n#endif\n// #include <list>\n#include "own.h"\n'
+    assert headers_of(project, text + "using namespace std;\n#include <string>\n") == ["vector", "map"]
+
+
+def test_a_projects_own_copy_of_a_library_is_not_replaced(project):
+    project.write("vendor/thrust/sort.h", "#pragma once\n")
+    assert headers_of(project, "#include <thrust/sort.h>\n") == []
+
+
+def test_files_share_their_lower_layers():
+    sharing = Sharing([["vector", "map"], ["map", "vector", "set"], ["vector", "map", "list"], ["vector"]])
+    assert sharing.chain(["set", "map", "vector"]) == (("vector",), ("map",), ("set",))
+    assert sharing.chain([]) == ()
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "#define push_back append\n#include <vector>\nvoid f(std::vector<int> &v) { v.append(1); }\n",
+        "#if 1\n#define push_back append\n#endif\n#include <vector>\nvoid f(std::vector<int> &v) { v.append(1); }\n",
+        "#if 0\n#define push_back append\n#endif\n#include <vector>\nvoid f(std::vector<int> &v) { v.push_back(1); }\n",
+        "#ifdef _GLIBCXX_VECTOR\n#error too early\n#endif\n#include <vector>\n",
+        "using namespace std;\nint vector;\nint f() { return vector; }\n#include <vector>\n",
+    ],
+)
+def test_what_comes_before_a_header_keeps_its_effect(project, opening):
+    project.write("a.cu", opening + SMALL)
+    assert project.analyse().files[0].problems == ()
+
+
+def test_a_header_that_one_file_includes_is_not_lent_to_another(project):
+    for name in "abc":
+        project.write(f"{name}.cu", "#include <vector>\nstd::vector<int> v;\n")
+    project.write("d.cu", "__global__ void k() {}\nstd::vector<int> v;\n")
+    assert [file.state for file in project.analyse().files] == ["ok", "ok", "ok", "partial"]
