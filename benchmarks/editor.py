@@ -156,7 +156,7 @@ def report(name: str, times: list[float], target: int | None = None) -> bool:
 
 async def latencies(name: str, typist: Typist, rounds: int, target: int) -> bool:
     await typist.start(RESOLVING)
-    first, listed, settled, resolved = [], [], [], []
+    first, listed, settled, resolved, interrupting = [], [], [], [], []
     for _ in range(rounds):
         start = time.perf_counter()
         first.append(await timed(typist.keystroke()))
@@ -164,8 +164,12 @@ async def latencies(name: str, typist: Typist, rounds: int, target: int) -> bool
         await typist.actions([FIX_ALL])
         settled.append(1000 * (time.perf_counter() - start))
         resolved.append(await timed(typist.client.code_action_resolve_async((await typist.actions())[0])))
+    for number in range(rounds):
+        await asyncio.sleep(statistics.median(settled) / 1000 * number / rounds)
+        interrupting.append(await timed(typist.keystroke()))
     await typist.stop()
-    is_met = report(f"{name}: keystroke to diagnostics", first, target)
+    is_met = report(f"{name}: keystroke to first diagnostics", first, target)
+    is_met &= report(f"{name}: the same, interrupting the background pass", interrupting, target)
     report(f"{name}: keystroke to settled diagnostics", settled)
     is_met &= report(f"{name}: code actions", listed, 30)
     report(f"{name}: edit of the chosen action", resolved)
@@ -179,11 +183,11 @@ async def without_resolve(typist: Typist, rounds: int) -> bool:
         await typist.keystroke()
         at_once.append(await timed(typist.actions()))
         await typist.keystroke()
-        await asyncio.sleep(2)
+        await asyncio.sleep(0.5)
         after_pause.append(await timed(typist.actions()))
     await typist.stop()
     report("client that cannot resolve: code actions with edits, straight after typing", at_once)
-    return report("client that cannot resolve: code actions with edits, after a pause of 2 s", after_pause, 30)
+    return report("client that cannot resolve: code actions with edits, after a pause of 0.5 s", after_pause, 30)
 
 
 async def memory(typist: Typist, edits: int) -> bool:

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cuda_refactor.engine.session.answers import Site
 from cuda_refactor.engine.session.carry import Change
 from cuda_refactor.engine.session.ignoring import ignore_comment
 from cuda_refactor.engine.session.workspace import Workspace
+from cuda_refactor.findings.edit import apply_within
 from cuda_refactor.lsp import supervisor
 from cuda_refactor.lsp.messages import Context, InspectRequest
 from cuda_refactor.lsp.positions import Positions, byte_text
@@ -20,7 +22,7 @@ from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.source import SourceFile, Span
 
 from .editor import position_in
-from .support import FIXTURES, SMALL
+from .support import FIXTURES, LAUNCHER, SIZED, SMALL
 
 LONG = "#define SIZE 4\n" + "".join(SMALL.replace("pick", f"pick{n}").replace("[4]", "[SIZE]") for n in range(30))
 LETTERS = st.text("ab\n", max_size=8)
@@ -69,7 +71,7 @@ def test_positions_agree_with_the_clients(text, encoding):
     ],
 )
 def test_the_ignore_comment_goes_where_it_works_and_does_no_harm(before, after):
-    (edit,) = ignore_comment(SourceFile("a", before), before.index("HERE"), ["r"]).edits
+    edit = ignore_comment(SourceFile("a", before), before.index("HERE"), ["r"])
     assert before[: edit.span.start] + edit.text + before[edit.span.end :] == after
     assert annotations.ignores(SourceFile("a", after), after.index("HERE"), "r")
 
@@ -83,6 +85,17 @@ def test_a_first_look_checks_the_edited_function_and_moves_the_other_findings(pr
     assert not first.is_settled and settled.is_settled
     assert [finding.function for finding in first.findings if not finding.fix] == ["pick7"]
     assert plain(first.findings) == plain(settled.findings) and first.rivals == settled.rivals
+
+
+def test_a_fix_made_before_settling_is_the_one_that_the_commands_make(project):
+    text = LONG + SIZED + LAUNCHER
+    typing = Typing(project.write("a.cu", "\n" + text))
+    typing.inspect(text, must_settle=True)
+    last = typing.inspect("\n" + text, must_settle=False).findings[-1]
+    rewrites = typing.workspace.session(typing.path).rewrites(typing.path, [Site.of(last)])
+    made = [apply_within(each.before, Span(typing.path, 0, len(each.before.text)), each.edits) for each in rewrites]
+    assert [text.encode() for text in made] == [change.after for change in project.analyse(only=(last.span,)).changes]
+    assert len(made) == 2 and not typing.inspect("\n" + text, must_settle=False).is_settled
 
 
 def test_settling_corrects_what_an_edit_changed_from_afar(project):

@@ -9,8 +9,7 @@ from lsprotocol import types
 from pygls.capabilities import get_capability
 from pygls.exceptions import JsonRpcInvalidParams
 
-from cuda_refactor.engine.session.answers import TRUSTED, Site
-from cuda_refactor.engine.session.ignoring import ignore_comment
+from cuda_refactor.engine.session.answers import TRUSTED, Rewrite, Site
 from cuda_refactor.findings.finding import Finding, Status
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.source import Span
@@ -24,14 +23,16 @@ FIX_ALL = "source.fixAll.cuda-refactor"
 VERIFY = "cuda-refactor.verify"
 Action = types.CodeAction | types.Command
 _QUICK_FIX = types.CodeActionKind.QuickFix
+_FORESEEN = 20
+"""Each costs a parse after every pause in typing."""
 _PATIENCE_SECONDS = 2
 """Editors ask for actions and hovers by themselves, and are better served by no answer than by a late one."""
 
 
-async def if_ready(scheduler: Scheduler, document: Document, must_settle: bool = False) -> Analysis | None:
+async def if_ready(scheduler: Scheduler, document: Document) -> Analysis | None:
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            return await scheduler.analysis(document, must_settle)
+            return await scheduler.analysis(document)
     except TimeoutError:
         return None
 
@@ -70,13 +71,21 @@ class Actions:
         keeps_data = get_capability(client, "text_document.code_action.data_support") is not False
         self._is_lazy = "edit" in resolves and keeps_data
 
-    def foreseen(self, analysis: Analysis) -> Iterator[Sites]:
+    def foreseen(self, analysis: Analysis) -> list[Sites]:
         """A client that cannot resolve needs each edit at the moment that it asks for actions."""
-        inspection = analysis.inspection
-        if not self._is_lazy:
-            if any(finding.status in TRUSTED for finding in inspection.findings):
-                yield None
-            yield from (offer.sites for offer in offers(inspection, analysis.own_findings))
+        if self._is_lazy:
+            return []
+        nearest = sorted(analysis.own_findings, key=lambda finding: abs(finding.span.start - analysis.focus))
+        first: list[Sites] = [offer.sites for offer in offers(analysis.inspection, nearest[:1])]
+        if not analysis.inspection.is_settled:
+            return first
+        everything = [None] if self._offers_fix_all(analysis) else []
+        return [*first, *everything, *(offer.sites for offer in offers(analysis.inspection, nearest[:_FORESEEN]))]
+
+    def _offers_fix_all(self, analysis: Analysis) -> bool:
+        """Its edit takes a settled analysis, for which the other actions should not wait."""
+        has_any = any(finding.status in TRUSTED for finding in analysis.inspection.findings)
+        return has_any and (self._is_lazy or analysis.inspection.is_settled)
 
     async def at(self, scheduler: Scheduler, params: types.CodeActionParams) -> list[Action]:
         document, only = self._documents.get(params.text_document.uri), params.context.only
@@ -87,11 +96,11 @@ class Actions:
             if _is_wanted(FIX_ALL, only) and not _is_wanted(_QUICK_FIX.value, only):
                 analysis: Analysis | None = await scheduler.analysis(document, must_settle=True)
             else:
-                analysis = await if_ready(scheduler, document, must_settle=not self._is_lazy)
+                analysis = await if_ready(scheduler, document)
             if not analysis:
                 return []
             actions = await self._completed(scheduler, list(self._drafts(analysis, params.range, only)))
-            if scheduler.current(document) is analysis:  # or another file changed between two of the edits
+            if scheduler.revision == analysis.revision:  # or another file changed between two of the edits
                 return actions
 
     def _drafts(self, analysis: Analysis, place: types.Range, only: Sequence[str] | None) -> Iterator[Action]:
@@ -107,12 +116,12 @@ class Actions:
         for offer in single_offers(inspection, here) if not only else ():
             title = f"Verify this fix on the GPU [{offer.findings[0].rule}]"
             yield types.Command(title, VERIFY, arguments=[_ticket(document, offer.sites)])
-        if _is_wanted(FIX_ALL, only) and any(finding.status in TRUSTED for finding in inspection.findings):
+        if _is_wanted(FIX_ALL, only) and self._offers_fix_all(analysis):
             yield types.CodeAction("Fix all findings that need no review", FIX_ALL, data=_ticket(document, None))
 
     def _ignore(self, analysis: Analysis, finding: Finding) -> types.CodeAction:
-        rules = dict.fromkeys([finding.rule, *analysis.inspection.rivals.get(finding.span, ())])
-        edit = self._edits.of(analysis.document, [ignore_comment(analysis.document.source, finding.span.start, rules)])
+        document, comment = analysis.document, analysis.inspection.silencers[finding.span]
+        edit = self._edits.of(document, [Rewrite(document.source, (comment,))])
         solved = [analysis.converted.diagnostics[finding]]
         return types.CodeAction(f"Ignore {finding.rule} here", _QUICK_FIX, solved, is_preferred=False, edit=edit)
 

@@ -4,11 +4,12 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from cuda_refactor.engine.session import disk
 from cuda_refactor.engine.session.answers import Inspection, Rewrite, Site
+from cuda_refactor.engine.session.carry import Change
 from cuda_refactor.findings.finding import Finding
 from cuda_refactor.project.errors import UserError
 
@@ -35,7 +36,9 @@ class Analysis:
     revision: int
     inspection: Inspection
     converted: Converted
-    fixes: dict[Sites, tuple[Rewrite, ...] | str] = field(default_factory=dict)
+    focus: int
+    """Where the user last typed."""
+    fixes: dict[Sites, tuple[Rewrite, ...] | str]
     """Worked out so far, or why one cannot be made."""
 
     @property
@@ -54,7 +57,7 @@ class Scheduler:
     ) -> None:
         self._documents, self._publisher, self._foreseen = documents, publisher, foreseen
         self._worker = Supervisor()
-        self._revision = self._disk_revision = 0
+        self.revision = self._disk_revision = 0
         self._quiet_at = 0.0
         self._analyses: dict[str, Analysis] = {}
         self._stamps: dict[str, disk.Stamp] = {}
@@ -69,11 +72,13 @@ class Scheduler:
             task.cancel()
         await self._worker.close()
 
-    def context(self) -> Context:
-        return Context(self._documents.buffers(), tuple(self._documents.folders), self._disk_revision)
+    def context(self, document: Document) -> Context:
+        """A file can be open twice, through a link; a request about one of the buffers means that one."""
+        buffers = {**self._documents.buffers(), document.path: document.source}
+        return Context(buffers, tuple(self._documents.folders), self._disk_revision)
 
     def changed(self, delay: float = 0, on_disk: bool = False) -> None:
-        self._revision += 1
+        self.revision += 1
         self._disk_revision += on_disk
         self._quiet_at = max(self._quiet_at, time.monotonic() + delay)
         if closed := [uri for uri in self._analyses if not self._documents.get(uri)]:
@@ -90,7 +95,7 @@ class Scheduler:
 
     def current(self, document: Document, must_settle: bool = False) -> Analysis | None:
         analysis = self._analyses.get(document.uri)
-        is_current = analysis and analysis.document is document and analysis.revision == self._revision
+        is_current = analysis and analysis.document is document and analysis.revision == self.revision
         return analysis if analysis and is_current and (analysis.inspection.is_settled or not must_settle) else None
 
     async def analysis(self, document: Document, must_settle: bool = False) -> Analysis:
@@ -102,7 +107,8 @@ class Scheduler:
         analysis = self.current(document)
         known = analysis.fixes.get(sites) if analysis else None
         if known is None or not self._still_apply(known):
-            known = await self._urgently(document, lambda: self._fix(document, sites, rereads_disk=True))
+            self._disk_revision += 1
+            known = await self._urgently(document, lambda: self._fix(document, sites))
         if isinstance(known, str):
             raise UserError(known)
         return known
@@ -115,7 +121,7 @@ class Scheduler:
     async def _urgently(self, document: Document, work: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
         """Ahead of the background work and of the debounce. Starts again if another file changes meanwhile."""
         while self._documents.get(document.uri) is document:
-            revision, task = self._revision, asyncio.create_task(work())
+            revision, task = self.revision, asyncio.create_task(work())
             self._requests.add(task)
             self._background.cancel()
             try:
@@ -124,7 +130,7 @@ class Scheduler:
                 task.cancel()
                 self._requests.discard(task)
                 self._resume()
-            if revision == self._revision and not task.cancelled():
+            if revision == self.revision and not task.cancelled():
                 return task.result()
         raise Outdated
 
@@ -135,42 +141,48 @@ class Scheduler:
 
     async def _catch_up(self) -> None:
         await asyncio.sleep(self._quiet_at - time.monotonic())
-        for document in self._documents:
+        documents = list(self._documents)
+        for document in documents:
             if (known := self._analyses.get(document.uri)) is None or known.document is not document:
                 await self._inspect(document, must_settle=False)
-        for rank, document in enumerate(self._documents):
-            analysis = await self._inspect(document, must_settle=True)
-            for sites in self._foreseen(analysis) if rank == 0 else ():
-                if sites not in analysis.fixes:
-                    await self._fix(document, sites, rereads_disk=False)
+        for document in documents[:1]:
+            await self._prepare(document)
+        for document in documents:
+            await self._inspect(document, must_settle=True)
+        for document in documents[:1]:
+            await self._prepare(document)
+
+    async def _prepare(self, document: Document) -> None:
+        analysis = self.current(document)
+        for sites in self._foreseen(analysis) if analysis else ():
+            if analysis and sites not in analysis.fixes:
+                await self._fix(document, sites)
 
     async def _inspect(self, document: Document, must_settle: bool) -> Analysis:
         if analysis := self.current(document, must_settle):
             return analysis
-        context = self.context()
-        context = Context({**context.buffers, document.path: document.source}, context.folders, context.disk_revision)
+        known = self._analyses.get(document.uri)
         try:
-            inspection = await self._worker.ask(InspectRequest(context, document.path, must_settle))
+            inspection = await self._worker.ask(InspectRequest(self.context(document), document.path, must_settle))
         except UserError as error:
-            known = self._analyses.get(document.uri)
-            inspection = Inspection.failed(
-                document.source, str(error), known.inspection.inputs if known else frozenset()
-            )
-        analysis = Analysis(document, self._revision, inspection, Converted(inspection, self._documents))
-        self._analyses[document.uri] = analysis
+            inputs = known.inspection.inputs if known else frozenset()
+            inspection = Inspection.failed(document.source, str(error), inputs)
+        focus = known.focus if known else 0
+        if known and known.document is not document:
+            focus = Change.between(known.document.source, document.source).span.start
+        fixes = known.fixes if known and self.current(document) else {}
+        converted = Converted(inspection, self._documents)
+        self._analyses[document.uri] = Analysis(document, self.revision, inspection, converted, focus, fixes)
         self._publish()
-        return analysis
+        return self._analyses[document.uri]
 
-    async def _fix(self, document: Document, sites: Sites, rereads_disk: bool) -> tuple[Rewrite, ...] | str:
-        analysis = await self._inspect(document, must_settle=True)
-        if self._documents.buffers()[document.path].text != document.source.text:
-            return "this file is also open under another name, with other text"
-        self._disk_revision += rereads_disk
+    async def _fix(self, document: Document, sites: Sites) -> tuple[Rewrite, ...] | str:
+        fixes = (await self._inspect(document, must_settle=False)).fixes
         try:
-            analysis.fixes[sites] = await self._worker.ask(FixRequest(self.context(), document.path, sites))
+            fixes[sites] = await self._worker.ask(FixRequest(self.context(document), document.path, sites))
         except UserError as error:
-            analysis.fixes[sites] = str(error)
-        return analysis.fixes[sites]
+            fixes[sites] = str(error)
+        return fixes[sites]
 
     def _publish(self) -> None:
         self._publisher.show((analysis.document, analysis.converted.by_file) for analysis in self._analyses.values())

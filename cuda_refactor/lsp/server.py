@@ -180,7 +180,7 @@ async def _verify(params: types.ExecuteCommandParams) -> Any:
         raise JsonRpcInvalidParams(f"there is no command {params.command!r}")
     with _as_protocol_errors():
         document, sites = redeem(server.documents, next(iter(params.arguments or ()), None))
-    request = VerifyRequest(server.scheduler.context(), document.path, sites or ())
+    request = VerifyRequest(server.scheduler.context(document), document.path, sites or ())
     return await verify_fix(server, request, params.work_done_token)
 
 

@@ -1,11 +1,11 @@
 """What a session answers. Plain data: it crosses processes, and reading it needs no libclang."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cuda_refactor.findings.edit import Edit
-from cuda_refactor.findings.finding import Finding, Status
+from cuda_refactor.findings.finding import Finding, Fix, Status
 from cuda_refactor.model.code import Problem
 from cuda_refactor.project.source import SourceFile, Span
 
@@ -33,6 +33,8 @@ class Inspection:
     """Their fixes are empty: they only say that there is one, and which findings share it."""
     rivals: Mapping[Span, tuple[str, ...]] = field(default_factory=dict)
     """Every rule with something to say about a site. Silencing one would only bring out the next."""
+    silencers: Mapping[Span, Edit] = field(default_factory=dict)
+    """For each site in the file itself, what adds its `ignore` comment."""
     problems: tuple[Problem, ...] = ()
     """What keeps the file from being analysed and that a compiler would not report."""
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
@@ -56,3 +58,9 @@ class Rewrite:
     """Empty for a file that the fix adds."""
     edits: tuple[Edit, ...]
     """In order and apart from each other, with the file's own line ends."""
+
+
+def without_edits(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Each fix becomes an empty one, which the same findings share."""
+    empty = {finding.fix: Fix() for finding in findings if finding.fix}
+    return tuple(replace(finding, fix=empty[finding.fix]) if finding.fix else finding for finding in findings)

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable
 
-from cuda_refactor.findings.edit import insert
+from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.project.source import SourceFile
 
-from .answers import Rewrite
 
-
-def ignore_comment(source: SourceFile, offset: int, rules: Iterable[str]) -> Rewrite:
+def ignore_comment(source: SourceFile, offset: int, rules: Iterable[str]) -> Edit:
     """On a line of its own above the code at `offset`, or after that code where a new line would do harm."""
     annotation = f"cuda-refactor: ignore[{', '.join(rules)}]"
     start = source.line_start(offset)
     if _can_break_before(source, start):
-        edit = insert(source.path, start, f"{source.indentation(offset)}// {annotation}{source.newline(offset)}")
-    else:
-        line_end = source.line_end(offset)
-        ends = [token.end for token in source.tokens.between(offset, line_end) if token.end <= line_end]
-        edit = insert(source.path, max(ends, default=offset), f" /* {annotation} */")
-    return Rewrite(source, (edit,))
+        return insert(source.path, start, f"{source.indentation(offset)}// {annotation}{source.newline(offset)}")
+    line_end = source.line_end(offset)
+    ends = [token.end for token in source.tokens.between(offset, line_end) if token.end <= line_end]
+    return insert(source.path, max(ends, default=offset), f" /* {annotation} */")
 
 
 def _can_break_before(source: SourceFile, start: int) -> bool:

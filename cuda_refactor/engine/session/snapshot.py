@@ -17,7 +17,7 @@ from cuda_refactor.rewrite.compose import compose
 from cuda_refactor.rewrite.files import edited_files, file_edits
 from cuda_refactor.rewrite.planner import Recheck, plan
 
-from .answers import Rewrite
+from .answers import Rewrite, without_edits
 from .project import Project
 
 _KEPT_UNITS = 24
@@ -83,9 +83,9 @@ class Snapshot:
         self._checkpoint()
         self._analyser.recheck(changed)
 
-    def _plan(self, functions: Sequence[Function], recheck: Recheck) -> tuple[Finding, ...]:
+    def _plan(self, findings: Sequence[Finding], recheck: Recheck) -> tuple[Finding, ...]:
         ranks = {rule.name: rule.rank for rule in self._analyser.rules}
-        return plan(self._analyser.program, self._check(functions), ranks, recheck).findings
+        return plan(self._analyser.program, findings, ranks, recheck).findings
 
     def is_planned(self, path: str) -> bool:
         return path in self._plans
@@ -93,12 +93,15 @@ class Snapshot:
     def planned(self, path: str) -> tuple[Finding, ...]:
         """One finding for each site, as `check` reports them."""
         if path not in self._plans:
-            self._plans[path] = self._plan(self.functions(path), self._recheck)
+            self._plans[path] = self._plan(self._check(self.functions(path)), self._recheck)
         return self._plans[path]
 
     def unproven(self, functions: Sequence[Function]) -> tuple[Finding, ...]:
-        """The same for some functions alone, and without parsing the patched text."""
-        return self._plan(functions, lambda _: None)
+        """The same for some functions alone, without trying their fixes out."""
+        findings = self._check(functions)
+        stand_ins = without_edits(findings)
+        whole = dict(zip(stand_ins, findings, strict=True))
+        return tuple(whole.get(finding, finding) for finding in self._plan(stand_ins, lambda _: None))
 
     def rivals(self, functions: Sequence[Function]) -> dict[Span, tuple[str, ...]]:
         rules: dict[Span, tuple[str, ...]] = {}
