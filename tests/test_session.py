@@ -126,8 +126,8 @@ def test_work_that_is_interrupted_at_every_step_still_ends_as_the_commands_do(pr
     assert 1 < attempts < 199 and plain(inspection.findings) == plain(project.analyse(name).findings)
 
 
-def workers():
-    return [child for child in psutil.Process().children() if "cuda_refactor.lsp.worker" in child.cmdline()]
+async def worker_of(keeper):
+    return psutil.Process((await keeper.started()).process.pid)
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def request_(project):
 async def test_a_worker_that_hangs_is_replaced(request_):
     keeper = supervisor.Supervisor()
     await keeper.ask(request_)
-    (hung,) = workers()
+    hung = await worker_of(keeper)
     hung.suspend()
     asking = asyncio.ensure_future(keeper.ask(request_))
     keeper._patience = 0.1
@@ -154,19 +154,18 @@ async def test_a_worker_that_hangs_is_replaced(request_):
 @pytest.mark.asyncio
 async def test_work_that_does_not_end_is_an_error(request_):
     keeper = supervisor.Supervisor(limit=0.001)
+    worker = await worker_of(keeper)
     with pytest.raises(UserError, match="did not end within"):
         await keeper.ask(request_)
     await keeper.close()
-    assert not workers()
+    assert not worker.is_running()
 
 
 @pytest.mark.asyncio
 async def test_a_worker_that_has_grown_is_replaced(request_, monkeypatch):
     monkeypatch.setattr(supervisor, "_SHORTEST_LIFE", 1)
     keeper = supervisor.Supervisor(memory_bytes=1)
-    await keeper.started()
-    (first,) = workers()
+    first = await worker_of(keeper)
     assert len((await keeper.ask(request_)).findings) == 1
-    await keeper.started()
-    assert set(workers()) - {first}
+    assert await worker_of(keeper) != first
     await keeper.close()
