@@ -9,6 +9,7 @@ from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.loops import counted_loop
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.templates import without_local_aliases
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.findings.finding import Finding, declined
@@ -83,7 +84,7 @@ def _as_written(release: Node, releases: Collection[Node]) -> Node:
 def remove_releases(program: Program, releases: Collection[Node], also: Collection[Node] = ()) -> list[Edit]:
     """A test or a loop that is only there for the releases goes with them, as do the statements in `also`."""
     for release in releases:
-        if effect := side_effect(program, release[0]):
+        for effect in filter(None, (side_effect(program, operand) for operand in release.children)):
             raise Obstacle("the statement that frees it also does something else", effect)
     written = [_as_written(release, releases) for release in releases]
     edits, removed = [], {*also, *(release for release in written if release.is_statement)}
@@ -156,6 +157,8 @@ def null_assignments(variable: Variable, home: Node) -> list[Node]:
 def portable_element_text(program: Program, allocation: Allocation) -> str:
     """The element type as other functions can write it."""
     function, text = allocation.node.function, allocation.element_text
+    if "type-parameter" in allocation.element.canonical:
+        text = without_local_aliases(function, text)
     names = program.names(function.unit)
     if all(names.knows(word) or word in function.template_parameters for word in words(text)):
         full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}

@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.access import changes
-from cuda_refactor.analysis.allocations import Allocation, read_allocation
-from cuda_refactor.analysis.buffers import Buffer, Group, doubt_about_elements, require_private, row_index
+from cuda_refactor.analysis.allocations import Allocation, name_of, read_allocation
+from cuda_refactor.analysis.buffers import (
+    Buffer,
+    Group,
+    doubt_about_elements,
+    needs_construction,
+    require_private,
+    row_index,
+)
 from cuda_refactor.analysis.contexts import frames_below, under_launches
+from cuda_refactor.analysis.launch_sizes import LaunchSizes
 from cuda_refactor.analysis.loops import is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.render import RUNTIME, parenthesised
 from cuda_refactor.analysis.sizes import block_bytes
-from cuda_refactor.analysis.symbolic import Poly, maximum
+from cuda_refactor.analysis.symbolic import AtomKind, maximum
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit
@@ -30,6 +37,7 @@ class Site:
     buffer: Buffer
     region: Region
     row: Node | None
+    constructs: bool
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,12 @@ class Sites:
     def edits(self, pointers: list[str], fit: str | None) -> list[Edit]:
         edits = []
         for site, pointer in zip(self.sites, pointers, strict=True):
-            edits += use_pointer(site.allocation, pointer_for(site, pointer), fit)
+            edits += use_pointer(site.allocation, pointer_for(site, pointer), pointer if fit in pointers else fit)
+        return edits + self.release_edits(pointers, fit)
+
+    def release_edits(self, _: list[str], fit: str | None) -> list[Edit]:
         frees = self.group.flow.frees
-        return edits + (guard_releases(frees, fit) if fit else remove_releases(self.program, frees))
+        return guard_releases(frees, fit) if fit else remove_releases(self.program, frees)
 
     def always_exceed(self, limit: int) -> bool:
         """Whether a block's slices provably take more than `limit` at every launch."""
@@ -62,95 +73,97 @@ class Sites:
 
 def pointer_for(site: Site, pointer: str) -> str:
     allocation = site.allocation
-    if site.region.pointer_type == "void *" and not site.region.function.is_kernel:
+    if site.region.element_text == "void" and not allocation.node.function.is_kernel:
         pointer = f"({pointer_to(allocation.element_text)}){pointer}"
     if site.row:
         pointer = f"{pointer} + (size_t){site.row.text} * {parenthesised(allocation.count_text)}"
-    return f"{RUNTIME}zeroed({pointer}, {allocation.count_text})" if allocation.initialiser else pointer
+    if not site.constructs and not allocation.initialiser:
+        return pointer
+    return f"{RUNTIME}{'constructed' if site.constructs else 'zeroed'}({pointer}, {allocation.count_text})"
 
 
-def size_sites(program: Program, group: Group, suffix: str) -> Sites:
-    require_private(group)
-    allocations, function = read_group(program, group), group.buffers[0].origin.function
-    doubts = [doubt_about_elements(program, allocation) for allocation in allocations]
+def size_sites(program: Program, group: Group, suffix: str, taken: Group | None = None) -> Sites:
+    """With `taken`, the group's function allocates for its caller, and each of these calls gets regions of its own."""
+    user = taken or group
+    require_private(user)
+    allocations, function = read_group(program, group), user.buffers[0].origin.function
+    doubts = [doubt_about_elements(program, allocation, may_construct=True) for allocation in allocations]
     chain = [caller for caller in program.callers(function) if caller.on_device]
-    kernels = program.kernels_reaching(function) if function.on_device else []
+    kernels = _kernels_above(program, function, [*chain, allocations[0].node.function])
+    sites = []
+    for result in taken.buffers if taken else [None]:
+        for allocation, buffer in zip(allocations, group.buffers, strict=True):
+            if allocation.initialiser and not allocation.is_zeroed:
+                raise Obstacle("it has initial values", allocation.node, "set the elements after the allocation")
+            row, call = row_index(program, buffer), result.origin if result else None
+            sizes = [LaunchSizes(kernel, doubts) for kernel in kernels]
+            needs = tuple(_need(program, each, allocation, row, call) for each in sizes)
+            stem = name_of(result.target) if result and result.target else allocation.name
+            owner = (allocation.node.span, call and call.span)
+            name = fresh_name(program, derived_name(stem, suffix), chain, owner)
+            own_words = words(portable_element_text(program, allocation))
+            is_generic = not set(own_words).isdisjoint(allocation.node.function.template_parameters)
+            alignment = _extra_alignment(allocation, max(buffer.flow.alignment, (result or buffer).flow.alignment), row)
+            in_place = len(allocations) == 1 and _runs_once_in_kernel(program, allocation, needs[0])
+            text = "void" if is_generic else needs[0].element_text
+            region = Region(name, function, text, needs, alignment, False, in_place)
+            sites.append(Site(allocation, buffer, region, row, needs_construction(program, allocation)))
+    return Sites(program, user, tuple(sites), tuple(kernels), tuple(doubts))
+
+
+def _kernels_above(program: Program, function: Function, chain: list[Function]) -> list[Function]:
     for caller in chain:
         if caller in program.reach(caller).recursive:
-            raise Obstacle(
-                f"`{caller.name}` is recursive, so a thread can need several buffers at once", caller.name_span
-            )
+            reason = f"`{caller.name}` is recursive, so a thread can need several buffers at once"
+            raise Obstacle(reason, caller.name_span)
     if unknown := program.unknown_caller(function):
-        raise Obstacle(
-            f"`{unknown[0].name}` would need a parameter, but it is {unknown[1].description}", unknown[1].span
-        )
+        reason = f"`{unknown[0].name}` would need a parameter, but it is {unknown[1].description}"
+        raise Obstacle(reason, unknown[1].span)
+    kernels = program.kernels_reaching(function) if function.on_device else []
     if not kernels:
-        raise Obstacle(
-            f"no kernel that reaches `{function.name}` is in sight", function.name_span, "add its folder to the paths"
-        )
-    sites = []
-    for allocation, buffer in zip(allocations, group.buffers, strict=True):
-        if allocation.initialiser and not allocation.is_zeroed:
-            raise Obstacle("it has initial values", allocation.node)
-        row = row_index(program, buffer)
-        needs = tuple(_need(program, kernel, allocation, row) for kernel in kernels)
-        name = fresh_name(program, derived_name(allocation.name, suffix), chain, allocation.node.span)
-        is_generic = not set(words(allocation.element_text)).isdisjoint(function.template_parameters)
-        pointer_type = "void *" if is_generic else pointer_to(needs[0].element_text)
-        alignment = buffer.flow.alignment if buffer.flow.alignment > max(4, allocation.element.alignment or 1) else 0
-        if max(alignment, allocation.element.alignment or 1) > 16 or (row and alignment):
-            raise Obstacle("it needs more alignment than its region would have", allocation.node)
-        in_place = len(allocations) == 1 and _runs_once_in_kernel(program, allocation, needs[0])
-        sites.append(
-            Site(allocation, buffer, Region(name, function, pointer_type, needs, alignment, False, in_place), row)
-        )
-    return Sites(program, group, tuple(sites), tuple(kernels), tuple(doubts))
+        reason = f"no kernel that reaches `{function.name}` is in sight"
+        raise Obstacle(reason, function.name_span, "add its folder to the paths")
+    return kernels
 
 
-def _need(program: Program, kernel: Function, allocation: Allocation, row: Node | None) -> Need:
-    node = allocation.node
+def _extra_alignment(allocation: Allocation, cast_to: int, row: Node | None) -> int:
+    alignment = cast_to if cast_to > max(4, allocation.element.alignment or 1) else 0
+    if max(alignment, allocation.element.alignment or 1) > 16 or (row and alignment):
+        raise Obstacle("it needs more alignment than its region would have", allocation.node)
+    return alignment
+
+
+def _need(program: Program, sizes: LaunchSizes, allocation: Allocation, row: Node | None, call: Node | None) -> Need:
+    node, kernel = allocation.node, sizes.kernel
     twins = {f for f in program.reach(kernel).functions if f.name_span == node.function.name_span}
     frames = [frame for frame in frames_below(Frame(program, kernel), twins) or [] if frame.function in twins]
+    frames = [frame for frame in frames if call is None or (frame.call and frame.call.span == call.span)]
     if not frames or any(len(frame.function.nodes) != len(node.function.nodes) for frame in frames):
         raise Obstacle(f"the calls that lead to it from `{kernel.name}` cannot be followed", kernel.name_span)
     counts, texts = [], set()
     for frame in frames:
         twin = read_allocation(frame.function.nodes[node.index])
-        count = _launch_wide(frame, twin.node, twin.count(frame), kernel)
+        count = sizes.of(frame, twin.node, twin.count(frame))
         if row:
             index, loop = frame.value(frame.function.nodes[row.index]), twin.node.enclosing(*LOOPS)
             if loop is None or not is_invariant(twin.count(frame), loop):
                 raise Obstacle("its rows differ in length", node)
-            count *= _launch_wide(frame, twin.node, index + 1, kernel)
+            count *= sizes.of(frame, twin.node, index + 1)
         counts.append(count)
         texts.add(frame.outermost_text(portable_element_text(program, allocation)))
     text = texts.pop()
     if text is None or texts:
-        raise Obstacle(
-            f"its element type cannot be named in `{kernel.name}`", node, "pass the template arguments explicitly"
-        )
+        reason = f"its element type cannot be named in `{kernel.name}`"
+        raise Obstacle(reason, node, "pass the template arguments explicitly")
     return Need(kernel, text, allocation.element, maximum(counts))
-
-
-def _launch_wide(frame: Frame, node: Node, count: Poly, kernel: Function) -> Poly:
-    if count.only(is_launch_wide):
-        return count
-    bound = Ranges(frame, node).upper_bound(
-        count, lambda atom: is_launch_wide(atom) and not atom.name.startswith("grid")
-    )
-    if bound is not None:
-        return bound
-    culprit = next(atom for atom in count.leaves() if not is_launch_wide(atom))
-    what = culprit.name if culprit.name not in ("", "either") else culprit.node.text if culprit.node else "a value"
-    reason = f"its size depends on `{what}`, which a launch of `{kernel.name}` cannot bound"
-    remedy = "pass the largest size as a kernel parameter and clamp to it with min(), or give --assume 'n<=32'"
-    raise Obstacle(reason, culprit.node or node, remedy)
 
 
 def _runs_once_in_kernel(program: Program, allocation: Allocation, need: Need) -> bool:
     function, target = allocation.node.function, allocation.target
     if not function.is_kernel or function.has_goto or target is None or target.kind is not Kind.VARIABLE:
         return False
+    if any(atom.kind is AtomKind.FORMULA for atom in need.count.atoms):
+        return False  # a second evaluation could differ from the one that is checked
     variables = [atom.variable for atom in need.count.leaves() if atom.variable]
     is_steady = not any(changes(program, variable, function.root) for variable in variables)
     is_visible = not any(program.mentions(function).may_change_unseen(variable) for variable in variables)

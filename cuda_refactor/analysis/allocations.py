@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node, Problem
 from cuda_refactor.model.types import BYTE, Type, TypeKind, Variable
+from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import Token
 
 from .access import strip_casts, type_of
@@ -30,6 +31,7 @@ class Allocation:
     form: Form
     element: Type
     element_text: str
+    """With the further dimensions of `new float[n][3]`."""
     size: Node | None
     """Elements for `new[]`, bytes for the others; None for a single object."""
     initialiser: str = ""
@@ -52,7 +54,8 @@ class Allocation:
 
     @property
     def is_zeroed(self) -> bool:
-        return "".join(self.initialiser.split()) in ("()", "{}", "{0}", "(0)")
+        zeroes = ("()", "{}") if self.element.scalar.kind is TypeKind.RECORD else ("()", "{}", "{0}", "(0)")
+        return "".join(self.initialiser.split()) in zeroes
 
     def _count_factors(self) -> list[Node] | None:
         """The factors of a byte count other than its `sizeof`."""
@@ -106,13 +109,18 @@ class Allocation:
 def target_of(node: Node) -> Node | None:
     """The declaration or lvalue that receives a fresh pointer."""
     if library_name(node) == "cudaMalloc":
-        address = strip_casts(node[0])
-        return address[0] if address.is_op(Kind.UNARY, "&") else None
+        return pointed_to(node[0]) if strip_casts(node[0]).is_op(Kind.UNARY, "&") else None
     while node.parent.kind is Kind.CAST:
         node = node.parent
     if node.parent.is_op(Kind.ASSIGN, "=") and node.position == 1:
         return node.parent[0]
     return node.parent if node.parent.kind is Kind.VARIABLE else None
+
+
+def pointed_to(argument: Node) -> Node:
+    """The lvalue that a callee sets, whether it takes a pointer or a reference."""
+    argument = strip_casts(argument)
+    return argument[0] if argument.is_op(Kind.UNARY, "&") else argument
 
 
 def name_of(target: Node | None) -> str:
@@ -140,6 +148,20 @@ def allocation_nodes(function: Function) -> list[Node]:
         and not _is_placement(node)
         and not _is_fallback(node)
     ]
+
+
+def broken_allocations(function: Function) -> list[tuple[Span, Problem]]:
+    """Allocations that have no node because of an error, each with the nearest error."""
+    problems = [problem for problem in function.unit.problems if function.span.covers(problem.span)]
+    tokens, found = function.source.tokens, []
+    for token in function.body.tokens if problems and function.on_device else ():
+        is_call = token.text in ALLOCATORS and tokens.after(token).text == "("
+        if (is_call or (token.text == "new" and tokens.after(token).text != "(")) and token.directive < 0:
+            span = function.source.span(token)
+            seen = (node for node in function.nodes if node.kind is Kind.NEW or library_name(node) in ALLOCATORS)
+            if not function.unit.is_inactive(span.path, span.start) and not any(n.span.covers(span) for n in seen):
+                found.append((span, min(problems, key=lambda problem: abs(problem.span.start - span.start))))
+    return found
 
 
 def _is_placement(node: Node) -> bool:
@@ -209,6 +231,8 @@ def _read_new(node: Node, tokens: list[Token]) -> Allocation:
     size = next((child for child in node.children if token.end <= child.outer.start < closer.start), None)
     if size is None or not size.exact:
         raise Obstacle("the size is not understood", node)
-    if lexer.after(closer).text == "[":
-        raise Obstacle("it allocates an array of arrays", node, "allocate one row-major array")
-    return Allocation(node, Form.ARRAY, element, text, size, source.text[closer.end : node.span.end].strip())
+    last = closer
+    while lexer.after(last).text == "[" and last.end < node.span.end:
+        last = lexer.partner(lexer.after(last))
+    text += source.text[closer.end : last.end].strip()
+    return Allocation(node, Form.ARRAY, element, text, size, source.text[last.end : node.span.end].strip())

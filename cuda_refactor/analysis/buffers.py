@@ -1,5 +1,6 @@
 """Decides whether heap memory is a plain per-thread temporary, which every heap rule needs it to be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
@@ -7,13 +8,13 @@ from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
 from .access import only_value, root_variable
-from .allocations import Allocation, Form, allocation_nodes, target_of
+from .allocations import Allocation, Form, allocation_nodes, pointed_to, target_of
 from .flow import can_repeat
 from .liveness import next_read
 from .loops import counted_loop, largest_reached
 from .memo import memoised
 from .obstacles import Obstacle
-from .pointers import Flow, trace
+from .pointers import THIS, Exit, Flow, trace
 from .ranges import Ranges
 from .templates import concrete_types
 from .values import Frame
@@ -25,10 +26,8 @@ class Buffer:
 
     origin: Node
     flow: Flow
-
-    @property
-    def target(self) -> Node | None:
-        return target_of(self.origin)
+    target: Node | None
+    """The declaration or lvalue that receives the pointer."""
 
     @property
     def holders(self) -> list[Variable]:
@@ -37,7 +36,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Group:
-    """Buffers that share a release, because their pointers are swapped or chosen between, and so change together."""
+    """Buffers that change together: they share a release, as when they are swapped, or all go to the caller."""
 
     buffers: tuple[Buffer, ...]
     flow: Flow
@@ -48,13 +47,19 @@ def groups(program: Program, function: Function) -> list[Group]:
     return group_origins(program, allocation_nodes(function))
 
 
-def group_origins(program: Program, origins: list[Node]) -> list[Group]:
+def group_origins(program: Program, origins: list[Node], exits: Sequence[Exit] = ()) -> list[Group]:
     parts: list[list[Buffer]] = []
     for origin in origins:
-        buffer = Buffer(origin, trace(program, [origin]))
-        joined = [part for part in parts if any(set(other.flow.frees) & set(buffer.flow.frees) for other in part)]
+        is_in_argument = bool(exits) and exits[0][0] >= 0
+        target = pointed_to(origin.arguments[exits[0][0]]) if is_in_argument else target_of(origin)
+        buffer = Buffer(origin, trace(program, [origin], exits), target)
+        joined = [part for part in parts if any(_change_together(other.flow, buffer.flow) for other in part)]
         parts = [part for part in parts if part not in joined] + [[*(b for part in joined for b in part), buffer]]
-    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part])) for part in parts]
+    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part], exits)) for part in parts]
+
+
+def _change_together(first: Flow, second: Flow) -> bool:
+    return bool(set(first.frees) & set(second.frees) or (first.exits and second.exits))
 
 
 def require_private(group: Group) -> None:
@@ -64,8 +69,9 @@ def require_private(group: Group) -> None:
     origin = group.buffers[0].origin
     if group.flow.returns:
         raise Obstacle("it is returned to the caller", group.flow.returns[0][0], "let the caller provide the storage")
-    if group.flow.stores:
-        raise Obstacle("it is handed to the caller through a parameter or a member, and outlives the call", origin)
+    for position, _ in group.flow.exits:
+        place = "a member of its object" if position == THIS else f"`{origin.function.parameters[position].name}`"
+        raise Obstacle(f"it is left in {place}, and outlives the call", origin, "let the caller provide the storage")
 
 
 def row_index(program: Program, buffer: Buffer) -> Node | None:
@@ -106,11 +112,10 @@ def require_one_at_a_time(program: Program, buffer: Buffer, group: Group) -> Non
             continue
         is_replaced = target is not None and target.kind in (Kind.NAME, Kind.VARIABLE) and target.variable is holder
         reader = None if is_replaced else next_read(holder, origin, group.flow.frees)
-        step = origin.statement
-        same_step = [use for use in origin.function.mentions(holder) if step.contains(use) and use is not target]
+        given = [use for use in origin.function.mentions(holder) if origin.contains(use) and use is not target]
         if reader and target and _is_field_reset(target, holder, buffer):
             reader = None
-        if reader or (is_replaced and any(origin.contains(use) for use in same_step) and origin.name != "cudaMalloc"):
+        if reader or (given and origin.name != "cudaMalloc"):
             reason = f"`{holder.name}` can still hold the buffer of an earlier pass when the next is allocated"
             raise Obstacle(reason, reader or origin, "allocate the buffers before the loop and swap them")
 
@@ -123,7 +128,10 @@ def _is_field_reset(target: Node, holder: Variable, buffer: Buffer) -> bool:
 
 def doubt_about_elements(program: Program, allocation: Allocation, may_construct: bool = False) -> str | None:
     """Raises if the elements run code that a rewrite would lose. Returns the assumption if they are unknown."""
-    node, element = allocation.node, allocation.element
+    node, element = allocation.node, allocation.element.scalar
+    is_dependent = "type-parameter" in element.canonical
+    if is_dependent and element.kind is not TypeKind.PARAMETER:
+        return f"assumes that `{allocation.element_text}` is plain data in every instantiation"
     if element.kind is TypeKind.UNKNOWN or (element.size is None and element.kind is TypeKind.RECORD):
         remedy = "pass the -I flags under which its definition is found"
         raise Obstacle(f"the type `{allocation.element_text}` is not known", node, remedy)
@@ -136,6 +144,16 @@ def doubt_about_elements(program: Program, allocation: Allocation, may_construct
         if not type_.plain and not may_construct:
             raise Obstacle(f"`{type_.spelling}` has a constructor or destructor that would no longer run", node)
     return None
+
+
+def needs_construction(program: Program, allocation: Allocation) -> bool:
+    """Whether the elements have constructors. Raises if they have destructors, which only a local would run."""
+    types = concrete_types(program, allocation.node.function, allocation.element.scalar) or []
+    types = types if allocation.form in (Form.ARRAY, Form.OBJECT) else []
+    for type_ in types:
+        if type_.has_destructor:
+            raise Obstacle(f"`{type_.spelling}` has a destructor that would no longer run", allocation.node)
+    return not all(type_.plain for type_ in types)
 
 
 def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer) -> None:
@@ -165,10 +183,10 @@ def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer)
 def defects(allocation: Allocation, buffer: Buffer) -> str:
     """What the original got wrong, as the end of a message."""
     if not buffer.flow.frees:
-        return "" if buffer.flow.returns else "; it was never freed"
+        return "" if buffer.flow.exits else "; it was never freed"
     for release in buffer.flow.frees:
         words = [token.text for token in release.tokens]
         used = release.name or ("delete[]" if words[1:2] == ["["] else "delete")
-        if used != allocation.form.value:
+        if release not in buffer.flow.unaccounted and used != allocation.form.value:
             return f"; it was freed with {used}, not {allocation.form.value}"
     return ""

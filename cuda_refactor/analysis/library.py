@@ -1,5 +1,7 @@
 """What is known of functions whose bodies are not analysed. Anything not listed is unknown."""
 
+import re
+
 from cuda_refactor.model.code import Kind, Node
 
 _MATH = """
@@ -22,6 +24,7 @@ _SEQUENTIAL = """
     inner_product
 """
 SEQUENTIAL_ALGORITHMS = frozenset(_SEQUENTIAL.split())
+_CONVERSION = re.compile(r"%([-+ #0-9.*hlLzjt]*)(.)")
 ALLOCATORS = ("malloc", "cudaMalloc")
 DEALLOCATORS = ("free", "cudaFree")
 MINIMA = ("min", "fmin", "fminf", "umin", "llmin", "ullmin")
@@ -61,6 +64,16 @@ def needs_global_address(name: str) -> bool:
 def writes_through_pointers(name: str) -> bool:
     """It reads and writes single objects through its pointers and keeps none."""
     return name.removeprefix("__").startswith(_WRITES_THROUGH) or name.startswith("skipahead")
+
+
+def printed_as(argument: Node) -> str:
+    """The letter of the conversion that `printf` applies to an argument, or '' if that cannot be told."""
+    template = argument.parent[0]
+    if not argument.position or not template.exact or any(token.text[0] != '"' for token in template.tokens):
+        return ""
+    conversions = _CONVERSION.findall("".join(token.text[1:-1] for token in template.tokens))
+    letters = [each for flags, letter in conversions if letter != "%" for each in "d" * flags.count("*") + letter]
+    return "".join(letters[argument.position - 1 : argument.position])
 
 
 def is_sequential_algorithm(call: Node) -> bool:

@@ -8,7 +8,7 @@ from cuda_refactor.model.types import Variable
 from .access import STEPS
 from .flow import escapes_from
 from .guards import guards
-from .symbolic import Atom, AtomKind, Poly
+from .symbolic import Atom, AtomKind, Poly, operation
 from .values import Frame
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!="}
@@ -73,6 +73,31 @@ def _step(frame: Frame, change: Node) -> Poly | None:
     if change.is_op(Kind.ASSIGN, "=") and change[1].is_op(Kind.BINARY, "+") and change[1][0].names(change[0].variable):
         return frame.value(change[1][1]).folded()
     return None
+
+
+def most_counted(frame: Frame, variable: Variable, loop: Node) -> Poly | None:
+    """A bound, in a loop and after it, on a variable that the loop only increments: once a pass for each `++`."""
+    changes = [change for change in frame.changes(variable) or [] if loop.contains(change)]
+    declaration = frame.function.declaration(variable)
+    if loop.kind is not Kind.FOR or not changes or (variable.type.size or 0) < 4 or not declaration:
+        return None
+    most = frame.before_loop(variable, loop)
+    for change in changes:
+        if not change.parent.is_op(Kind.UNARY, "++", "post++") or loop.contains(declaration):
+            return None
+        times = Poly(1)
+        for around in (above for above in change.ancestors() if loop.contains(above)):
+            if around.kind not in (*LOOPS, Kind.OPAQUE):
+                continue
+            counted = counted_loop(frame, around)
+            if counted is None or not counted.step.constant or not counted.body.contains(change):
+                return None
+            passes = (counted.last - counted.first) * counted.direction + 1
+            if not is_invariant(passes, loop):
+                return None
+            times *= operation("max", [passes, Poly(0)])
+        most += times
+    return most
 
 
 def is_invariant(value: Poly, region: Node) -> bool:

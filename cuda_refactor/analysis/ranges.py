@@ -9,6 +9,7 @@ from cuda_refactor.project import annotations
 from .access import STEPS, type_of
 from .contexts import call_chain
 from .guards import Guard, guards
+from .loops import most_counted
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, maximum, operation
 from .values import Frame
 
@@ -163,6 +164,9 @@ class Ranges:
         else:
             if atom.variable and atom.node and atom.node.kind in LOOPS and "head of" in atom.key:
                 yield from self._loop_limit(atom, sign)
+            if sign > 0 and atom.variable and atom.node and "." not in atom.name:
+                most = most_counted(atom.frame, atom.variable, atom.node)
+                yield from [] if most is None else [most]
             for name, limit in self._assumed if sign > 0 else ():
                 if name in (atom.name, atom.name.rpartition(".")[2], atom.node.name if atom.node else ""):
                     yield Poly(limit)

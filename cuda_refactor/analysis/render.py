@@ -34,6 +34,8 @@ def render(poly: Poly, spell: Spell = lambda atom: atom.name, wide: bool = False
     """`wide` multiplies in 64 bits. `constant` keeps to what may size an array, and so to no helper."""
 
     def factor_text(atom: Atom) -> str:
+        if atom.kind is AtomKind.FORMULA:
+            return atom.name.format(*(parenthesised(render(operand, spell)) for operand in atom.operands))
         if atom.kind is not AtomKind.OPERATION:
             return parenthesised(spell(atom))
         left, right = (render(operand, spell, wide, constant) for operand in atom.operands)
@@ -56,7 +58,7 @@ def render(poly: Poly, spell: Spell = lambda atom: atom.name, wide: bool = False
     text = ""
     for atoms, factor in sorted(poly.terms.items(), key=lambda term: (term[1] < 0, not term[0])):
         parts = [factor_text(atom) for atom in sorted(atoms, key=lambda atom: atom.is_sizeof)]
-        if factor == 1 and len(atoms) == 1 and atoms[0].kind is not AtomKind.OPERATION:
+        if factor == 1 and len(atoms) == 1 and atoms[0].kind not in (AtomKind.OPERATION, AtomKind.FORMULA):
             parts = [summand(spell(atoms[0]))]
         variables = sum(atom.kind is not AtomKind.CONSTANT for atom in atoms)
         parts = [str(abs(factor))] * (abs(factor) != 1 or not atoms) + parts

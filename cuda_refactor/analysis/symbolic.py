@@ -21,6 +21,10 @@ class AtomKind(IntEnum):
     ADDRESS = 4
     CONSTANT = 5
     """A macro, a constant at file scope, a template parameter or a `sizeof`."""
+    FORMULA = 6
+    """Floating-point code that yields an integer. Its name is its text, with a `{}` for each operand."""
+    SYMBOL = 7
+    """A `__constant__` or `__device__` variable, or a field of one, that a launch does not change."""
 
 
 @dataclass(frozen=True, order=True)
@@ -107,7 +111,7 @@ class Poly:
     def leaves(self) -> Iterator[Atom]:
         """The atoms, with operations replaced by the atoms of their operands."""
         for atom in self.atoms:
-            if atom.kind is AtomKind.OPERATION:
+            if atom.kind in (AtomKind.OPERATION, AtomKind.FORMULA):
                 for operand in atom.operands:
                     yield from operand.leaves()
             else:
@@ -146,6 +150,8 @@ class Poly:
             found = replacement(atom)
             if found is None and atom.kind is AtomKind.OPERATION:
                 return operation(atom.name, [operand.replace(replacement) for operand in atom.operands], atom.type)
+            if found is None and atom.kind is AtomKind.FORMULA:
+                return formula(atom.name, [operand.replace(replacement) for operand in atom.operands])
             return atom.poly if found is None else _poly(found)
 
         return total(prod(map(replaced, atoms), start=Poly(factor)) for atoms, factor in self.terms.items())
@@ -206,6 +212,10 @@ def operation(name: str, operands: list[Poly], type_: Type = UNKNOWN_TYPE) -> Po
         return exact
     key = f"{name}{'u' if is_unsigned and name in '/%>>' else ''}({left!r},{right!r})"
     return Atom(AtomKind.OPERATION, key, name, type_, (left, right)).poly
+
+
+def formula(text: str, operands: list[Poly]) -> Poly:
+    return Atom(AtomKind.FORMULA, text.format(*map(repr, operands)), text, operands=tuple(operands)).poly
 
 
 def maximum(polys: Iterable[Poly]) -> Poly:

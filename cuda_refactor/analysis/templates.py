@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cuda_refactor.model.code import Function, Node, TemplateArguments
+from cuda_refactor.model.code import Function, Kind, Node, TemplateArguments
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.launches import template_arguments
+from cuda_refactor.program.names import substitute
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
 
@@ -124,6 +125,23 @@ def concrete_types(program: Program, function: Function, type_: Type) -> list[Ty
     """What a type can be in the function's instantiations, or None if that is not known."""
     if type_.kind is not TypeKind.PARAMETER:
         return [type_] if type_.size else None
-    found = [arguments.get(type_.spelling) for arguments in instances(program, function) or []]
+    name = without_local_aliases(function, type_.spelling)
+    found = [arguments.get(name) for arguments in instances(program, function) or []]
     types = [value for value in found if isinstance(value, Type) and value.size]
     return types if types and len(types) == len(found) else None
+
+
+def without_local_aliases(function: Function, text: str) -> str:
+    """A type's text with the function's own `typedef` and `using` names written out, where each has one meaning."""
+    aliases = []
+    for statement in function.root.find(Kind.DECLARATION):
+        tokens = statement.tokens if statement.exact and not statement.children else []
+        texts = [token.text for token in tokens]
+        if texts[:1] == ["typedef"] and texts[-2].isidentifier() and "*" not in texts:
+            aliases.append((texts[-2], function.source.text[tokens[1].start : tokens[-3].end]))
+        elif texts[:1] == ["using"] and texts[2:3] == ["="] and "*" not in texts:
+            aliases.append((texts[1], function.source.text[tokens[3].start : tokens[-2].end]))
+    names = [name for name, _ in aliases]
+    for name, meaning in reversed(aliases):
+        text = substitute(text, {name: meaning}) if names.count(name) == 1 else text
+    return text

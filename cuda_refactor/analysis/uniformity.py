@@ -51,7 +51,7 @@ def _depends_on_arguments_alone(frame: Frame, call: Node) -> bool:
         program.targets(c).complete and not (library.library_name(c) and not library.is_pure(c.name)) for c in calls
     )
     return is_known and not any(
-        node.kind in (Kind.BUILTIN, Kind.ASM) for function in reached for node in function.nodes
+        node.kind in (Kind.BUILTIN, Kind.ASM, Kind.NEW) for function in reached for node in function.nodes
     )
 
 

@@ -222,6 +222,8 @@ class Frame:
                 return operation("min" if name in library.MINIMA else "max", operands, call.type)
             if name in ("__mul24", "__umul24"):
                 return operands[0] * operands[1]
+        if name in ("abs", "labs", "llabs") and len(arguments) == 1 and type_of(arguments[0]).signed:
+            return operation("max", [self.value(arguments[0]), -self.value(arguments[0])], call.type)
         targets = self.program.targets(call)
         if len(targets.functions) != 1 or not targets.complete or self.depth > 8:
             return None

@@ -18,6 +18,10 @@ _ATTRIBUTES = ("__align__", "alignas", "__attribute__")
 
 
 def declare(type_text: str, declarator: str) -> str:
+    if type_text.endswith("]"):
+        head, _, rows = type_text.partition("[")
+        is_pointer = declarator.startswith("*")
+        return declare(head.rstrip(), f"({declarator})" if is_pointer else declarator) + f"[{rows}"
     return f"{type_text}{declarator}" if type_text.endswith(" *") else f"{type_text} {declarator}"
 
 

@@ -33,7 +33,8 @@ class Region:
 
     name: str
     function: Function
-    pointer_type: str
+    element_text: str
+    """As the parameter that passes it down is declared: `void` where that depends on a template."""
     needs: tuple[Need, ...]
     alignment: int = 0
     """Set where casts rely on more than the element's own."""
@@ -75,7 +76,7 @@ class BytesRequest:
 
 @dataclass(frozen=True)
 class ParameterRequest:
-    """A new last parameter, with an argument for every call."""
+    """A new parameter, after all those without default values, with an argument for every call."""
 
     function: Function
     declaration: str

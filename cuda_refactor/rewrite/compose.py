@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cuda_refactor.analysis.contexts import block_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME
-from cuda_refactor.findings.declarations import declare, remove_declarators
+from cuda_refactor.findings.declarations import pointer_to, remove_declarators
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.requests import (
@@ -69,7 +69,7 @@ class _Composer:
             elif isinstance(request, ParameterRequest):
                 self.signatures.add_parameter(request.function, request.declaration)
                 for call, text in request.arguments.items():
-                    self.signatures.add_argument(call, request.declaration, text)
+                    self.signatures.add_argument(request.function, call, request.declaration, text)
             elif isinstance(request, RemovalRequest):
                 self.removed += request.declarations
             elif isinstance(request, RegistersRequest):
@@ -86,12 +86,14 @@ class _Composer:
             self._pass_down(region)
 
     def _pass_down(self, region: Region) -> None:
-        declaration = declare(region.pointer_type, region.name)
+        declaration = pointer_to(region.element_text, region.name)
         for function in self.program.callers(region.function):
             if function.on_device and not function.is_kernel:
                 self.signatures.add_parameter(function, declaration)
                 for call in self.program.uses(function).calls:
-                    self.signatures.add_argument(call, declaration, region.name if call.function.on_device else "NULL")
+                    self.signatures.add_argument(
+                        function, call, declaration, region.name if call.function.on_device else "NULL"
+                    )
 
     def finish(self) -> list[Edit]:
         for request in self.region_requests:

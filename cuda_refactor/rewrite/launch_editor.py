@@ -113,7 +113,9 @@ class LaunchEditor:
             type_.kind is TypeKind.FLOAT or (type_.is_integer and (wanted.size or 8) < min(4, type_.size or 0))
             for type_ in given
         )
-        return f"({type_text}){parenthesised(text)}" if narrows and not self.hoist and wanted.is_integer else text
+        widens = wanted.kind is TypeKind.FLOAT and any(type_.is_integer for type_ in given)
+        is_converted = widens or (narrows and wanted.is_integer)
+        return f"({type_text}){parenthesised(text)}" if is_converted and not self.hoist else text
 
     def _template_arguments(self) -> dict[str, str]:
         explicit = [self.source.slice(span) for span in self.syntax.template_arguments or ()]
@@ -194,6 +196,13 @@ class LaunchEditor:
                 return own_names[atom.name]
             if atom.kind is AtomKind.BUILTIN:
                 return self._dimension(atom.name)
+            if atom.kind is AtomKind.SYMBOL:
+                symbol, dot, fields = atom.name.partition(".")
+                if not self._is_visible(symbol):
+                    raise Obstacle(
+                        f"`{symbol}` cannot be named at the launch", self.launch.span, "pass it as a parameter"
+                    )
+                return f"{RUNTIME}read_symbol({symbol}){dot}{fields}"
             if atom.variable:
                 fields = atom.name.removeprefix(atom.variable.name)
                 position = [parameter.span for parameter in self.kernel.parameters].index(atom.variable.span)

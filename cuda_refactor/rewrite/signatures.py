@@ -20,7 +20,7 @@ def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
     if last.directive != closer.directive:
         raise Obstacle("a list to extend ends with a preprocessor line", source.span(closer))
     text = "".join(f", {item}" for item in items)
-    if closer.directive >= 0 or len(source.line(last.start)) + len(text) <= LINE_LIMIT:
+    if closer.directive >= 0 or last.end - source.line_start(last.start) + len(text) + len(");") <= LINE_LIMIT:
         return insert(source.path, last.end, text)
     indent = source.indentation(last.start)
     if source.line_number(opener.start) == source.line_number(last.start):
@@ -34,10 +34,16 @@ def append_items(source: SourceFile, closer: Token, items: list[str]) -> Edit:
     return insert(source.path, last.end, "".join(f",\n{indent}{line}" for line in lines))
 
 
+def _items(source: SourceFile, closer: Token) -> list[tuple[int, int]]:
+    return source.tokens.split(source.tokens.partner(closer), closer, angles=True)
+
+
 class Signatures:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._additions: dict[Span, dict[object, str]] = {}
+        self._offsets: dict[Span, int] = {}
+        """Where additions go in the lists that end with parameters that have default values."""
         self._attributes: list[Edit] = []
 
     def add_parameter(self, function: Function, declaration: str) -> None:
@@ -47,13 +53,33 @@ class Signatures:
         uses = self.program.uses(function)
         if (function.is_special or function.is_virtual) and not uses.is_closed:
             raise Obstacle(f"`{function.name}` needs a parameter, but its signature is fixed", function.name_span)
-        declared = [each.name_span for each in function.unit.declarations if each.symbol == function.symbol]
-        for name in {function.name_span, *uses.declarations, *declared}:
-            source = self.program.tree.source(name.path)
-            closer = self._parameter_list_end(function, source, name)
+        for name, source, closer in self._parameter_lists(function):
             if name in uses.explicit_instantiations and set(declaration.split()) & set(function.template_parameters):
                 raise Obstacle(f"`{function.name}` needs a parameter, but is instantiated explicitly", name)
-            self._additions.setdefault(source.span(closer), {})[declaration] = declaration
+            starts = [start for start, _ in _items(source, closer)][: len(function.parameters)]
+            self._add(function, source.span(closer), starts, declaration, declaration)
+
+    def _parameter_lists(self, function: Function) -> list[tuple[Span, SourceFile, Token]]:
+        declared = [each.name_span for each in function.unit.declarations if each.symbol == function.symbol]
+        names = sorted({function.name_span, *self.program.uses(function).declarations, *declared})
+        sources = [self.program.tree.source(name.path) for name in names]
+        return [(n, s, self._parameter_list_end(function, s, n)) for n, s in zip(names, sources, strict=True)]
+
+    def _add(self, function: Function, closer: Span, starts: list[int], declaration: str, text: str) -> None:
+        """`starts` are those of the list's items."""
+        self._additions.setdefault(closer, {})[declaration] = text
+        for start in starts[self._without_defaults(function) :][:1]:
+            self._offsets[closer] = start
+
+    def _without_defaults(self, function: Function) -> int:
+        count = len(function.parameters)
+        for name, source, closer in self._parameter_lists(function):
+            items = _items(source, closer)
+            defaults = [at for at, item in enumerate(items) if any(t.text == "=" for t in source.tokens.between(*item))]
+            if defaults and (function.is_kernel or len(items) != len(function.parameters)):
+                raise Obstacle(f"`{function.name}` needs a last parameter, but has default ones", name)
+            count = min([count, *defaults])
+        return count
 
     @staticmethod
     def _parameter_list_end(function: Function, source: SourceFile, name: Span) -> Token:
@@ -64,11 +90,11 @@ class Signatures:
         if first.text != function.name.removesuffix("()") or opener.text != "(":
             raise Obstacle(f"`{function.name}` needs a parameter, but is declared by a macro", name)
         closer = tokens.partner(opener)
-        if any(token.text in ("=", "...") for token in tokens.between(opener.start, closer.start)):
-            raise Obstacle(f"`{function.name}` needs a last parameter, but has default or variadic ones", name)
+        if any(token.text == "..." for token in tokens.between(opener.start, closer.start)):
+            raise Obstacle(f"`{function.name}` needs a last parameter, but is variadic", name)
         return closer
 
-    def add_argument(self, call: Node, declaration: str, text: str) -> None:
+    def add_argument(self, function: Function, call: Node, declaration: str, text: str) -> None:
         """`declaration` is that of the parameter, so that a call seen in several files gets its argument once."""
         closer = call.source.tokens.before(call.span.end)
         is_written_here = call.span.start <= call.spelled_at[1] < call.span.end if call.spelled_at else call[0].exact
@@ -76,7 +102,10 @@ class Signatures:
             raise Obstacle(f"a call of `{call.name}` needs an argument, but is written in a macro", call)
         if len({target.name_span for target in self.program.targets(call).functions}) > 1:
             raise Obstacle(f"a call of `{call.name}` needs an argument, but may mean another overload", call)
-        self._additions.setdefault(call.source.span(closer), {})[declaration] = text
+        starts = [argument.outer.start for argument in call.arguments]
+        self._add(function, call.source.span(closer), starts, declaration, text)
+        if call.source.span(closer) in self._offsets and not all(argument.exact for argument in call.arguments):
+            raise Obstacle(f"a call of `{call.name}` needs an argument among some that a macro writes", call)
 
     def add_attribute(self, function: Function, attribute: str) -> None:
         uses = self.program.uses(function)
@@ -93,5 +122,8 @@ class Signatures:
         edits = list(self._attributes)
         for span, items in self._additions.items():
             source = self.program.tree.source(span.path)
-            edits.append(append_items(source, source.tokens.at(span.start), list(items.values())))
+            if span in self._offsets:
+                edits.append(insert(span.path, self._offsets[span], "".join(f"{item}, " for item in items.values())))
+            else:
+                edits.append(append_items(source, source.tokens.at(span.start), list(items.values())))
         return edits

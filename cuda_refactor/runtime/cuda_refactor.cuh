@@ -14,6 +14,10 @@
 #endif
 
 extern "C++" {
+#ifndef __CUDACC_RTC__
+#include <new>
+#endif
+
 namespace cuda_refactor {
 
 typedef unsigned long long Bytes;
@@ -61,6 +65,11 @@ template <typename T> __host__ __device__ inline T *zeroed(T *first, long long c
     return first;
 }
 
+template <typename T, size_t N> __host__ __device__ inline T (*zeroed(T (*first)[N], long long count))[N] {
+    for (long long i = 0; i < count; i++) zeroed(first[i], N);
+    return first;
+}
+
 template <typename T> __host__ __device__ inline Strided<T> zeroed(Strided<T> first, long long count) {
     for (long long i = 0; i < count; i++) first[i] = T();
     return first;
@@ -100,6 +109,11 @@ struct Workspace {
 };
 
 #ifdef __CUDACC__
+template <typename T> __host__ __device__ inline T *constructed(T *first, long long count) {
+    for (long long i = 0; i < count; i++) ::new ((void *)(first + i)) T();
+    return first;
+}
+
 enum KnownToFit { known_to_fit };
 
 // Hands a thread its slices of dynamic shared memory. Without `fit`, the launch gave too little: use the heap.
@@ -174,6 +188,14 @@ template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
     // Opting in clears an unread error, so with one pending it is done only where the launch would fail for certain.
     if (bytes > 48 * 1024 || cudaPeekAtLastError() == cudaSuccess) reserve_shared((const void *)kernel, bytes);
     return (size_t)bytes;
+}
+
+// A __constant__ or __device__ variable's value. It waits for the default stream, and gives zero if it fails.
+template <typename T> T read_symbol(const T &symbol) {
+    T value = T();
+    if (cudaPeekAtLastError() == cudaSuccess && cudaMemcpyFromSymbol(&value, symbol, sizeof value) != cudaSuccess)
+        cudaGetLastError();
+    return value;
 }
 
 // Written as a launch's argument, it is allocated before the launch and freed after it, in the stream's order.

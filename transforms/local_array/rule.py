@@ -1,25 +1,24 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from cuda_refactor.analysis.access import is_null
-from cuda_refactor.analysis.allocations import Allocation, Form, name_of
+from cuda_refactor.analysis.allocations import Allocation, Form, broken_allocations, name_of
 from cuda_refactor.analysis.buffers import (
     Buffer,
     Group,
     defects,
     doubt_about_elements,
-    group_origins,
-    require_one_at_a_time,
     require_private,
     row_index,
 )
-from cuda_refactor.analysis.flow import can_repeat, escapes_from
+from cuda_refactor.analysis.factories import is_handed_out, require_temporary, taken_by_callers
+from cuda_refactor.analysis.flow import escapes_from
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
-from cuda_refactor.analysis.pointers import POINTER, Flow
+from cuda_refactor.analysis.pointers import Flow
+from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.analysis.templates import concrete_types
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit, surround
-from cuda_refactor.findings.finding import Finding, Fix, fixable
+from cuda_refactor.findings.finding import Finding, Fix, Status, fixable
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.findings.requests import ParameterRequest, RegistersRequest, Request
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
@@ -41,7 +40,20 @@ NAME = "local-array"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    return check_groups(NAME, program, function, lambda group: _Rewrite(program, group).findings())
+    yield from check_groups(NAME, program, function, lambda group: _Rewrite(program, group).findings())
+    for span, problem in broken_allocations(function):
+        remedy = "pass the -I and -D flags of its build"
+        reason = f"the code around it has an error: {problem.message}"
+        yield Finding(
+            NAME,
+            Status.DECLINED,
+            span,
+            function.name,
+            "an allocation stays on the device heap",
+            reason,
+            problem.span,
+            remedy,
+        )
 
 
 @dataclass
@@ -55,7 +67,7 @@ class _Rewrite:
 
     def findings(self) -> list[Finding]:
         program, group = self.program, self.group
-        is_returned = bool(group.flow.returns) and not group.flow.escapes and not group.flow.stores
+        is_returned = is_handed_out(group)
         if not is_returned:
             require_private(group)
         allocations = read_group(program, group)
@@ -113,40 +125,28 @@ class _Rewrite:
     def _lend_from_callers(self, allocation: Allocation, buffer: Buffer) -> None:
         """Each call of the function gets storage of its own, passed as a new last parameter."""
         program, node, function = self.program, allocation.node, allocation.node.function
-        returned = self.group.flow.returns[0][0]
-        results = [statement[0] for statement in function.root.find(Kind.RETURN) if statement.children]
-        if any(path != POINTER for _, path in buffer.flow.returns) or len(self.group.buffers) > 1 or can_repeat(node):
-            raise Obstacle("it is returned to the caller", returned, "let the caller provide the storage")
-        if not all(result in buffer.flow.carriers or is_null(result) for result in results):
-            raise Obstacle(f"`{function.name}` returns it, but can also return other memory", returned)
-        uses = program.uses(function)
-        if function.template_parameters or not uses.calls:
-            raise Obstacle("it is returned to callers that are out of sight", returned, "let them provide the storage")
-        if uses.others:
-            raise Obstacle(
-                f"it is returned, and `{function.name}` is also {uses.others[0].description}", uses.others[0].span
-            )
+        is_one_pointer = len(self.group.buffers) == 1 and not row_index(program, buffer)
+        if not is_one_pointer or function.template_parameters:
+            raise Inapplicable("it goes to the caller with other buffers, or from a template", node)
+        callers = taken_by_callers(program, self.group)
         length = length_of(program, allocation, None)
         self.doubts.append(doubt_about_elements(program, allocation))
         arguments, in_callers = {}, replace(allocation, element_text=portable_element_text(program, allocation))
-        for caller in dict.fromkeys(call.function for call in uses.calls):
-            for taken in group_origins(program, [call for call in uses.calls if call.function is caller]):
-                require_private(taken)
-                _require_local_is_enough(taken.flow)
-                self.edits += remove_releases(program, taken.flow.frees)
-                for result in taken.buffers:
-                    require_one_at_a_time(program, result, taken)
-                    if row_index(program, result):
-                        raise Obstacle("each pass of this loop keeps the buffer that it gets", result.origin)
-                    self._account(allocation, caller, [length])
-                    stem = name_of(result.target) if result.target else allocation.name
-                    name = arguments[result.origin] = self._storage_name(stem, caller, result.origin)
-                    alignment = max(buffer.flow.alignment, result.flow.alignment)
-                    declaration = storage_declaration(in_callers, alignment, f"{name}[{length.text}]", initialise=False)
-                    self.edits += surround(anchor_of(result), before=[declaration])
+        for taken in callers:
+            require_temporary(program, taken)
+            _require_local_is_enough(taken.flow)
+            self.edits += remove_releases(program, taken.flow.frees)
+            for result in taken.buffers:
+                caller = result.origin.function
+                self._account(allocation, caller, [length])
+                stem = name_of(result.target) if result.target else allocation.name
+                name = arguments[result.origin] = self._storage_name(stem, caller, result.origin)
+                alignment = max(buffer.flow.alignment, result.flow.alignment)
+                declaration = storage_declaration(in_callers, alignment, f"{name}[{length.text}]", initialise=False)
+                self.edits += surround(anchor_of(result), before=[declaration])
         parameter = self._storage_name(allocation.name, function, node)
         if allocation.initialiser:
-            self._zero(allocation, parameter, f"sizeof({allocation.element_text}[{length.text}])")
+            self._zero(allocation, parameter, f"{parenthesised(length.text)} * sizeof({allocation.element_text})")
         self.edits += use_pointer(allocation, parameter)
         self.requests.append(ParameterRequest(function, pointer_to(allocation.element_text, parameter), arguments))
 
@@ -180,6 +180,7 @@ class _Rewrite:
             rest = anchor.parent.children[anchor.position :]
             if (
                 self.group.flow.frees != rest[-1:]
+                or rest[-1].kind is not Kind.DELETE
                 or defects(allocation, self.group.buffers[0])
                 or any(map(escapes_from, rest))
             ):

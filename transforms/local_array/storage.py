@@ -57,6 +57,8 @@ def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, f
     ):
         return False
     if len(statement.children) > 1:
+        if pointee.kind is TypeKind.ARRAY:
+            return False
         is_aligned = buffer.flow.alignment <= (allocation.element.alignment or 1)
         is_auto = any(token.text == "auto" for token in statement.tokens)
         if is_auto or not is_aligned or not declaration.source.slice(declarator_span(declaration)).startswith("*"):

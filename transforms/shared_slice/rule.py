@@ -1,9 +1,11 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cuda_refactor.analysis.buffers import Group, defects
+from cuda_refactor.analysis.factories import is_handed_out
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.render import RUNTIME, render
 from cuda_refactor.analysis.shared_memory import may_use_dynamic, require_size_unobserved
+from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.requests import Memory, RegionRequest
 from cuda_refactor.model.code import Function
@@ -11,51 +13,61 @@ from cuda_refactor.program.program import Program
 
 from ..heap import check_groups
 from ..regions import Sites, launch_doubt, size_sites
+from .lending import lend_slices
 
 NAME = "shared-slice"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    return check_groups(NAME, program, function, lambda group: _rewrite(program, function, group))
+    return check_groups(NAME, program, function, lambda group: _rewrite(program, group))
 
 
-def _rewrite(program: Program, function: Function, group: Group) -> list[Finding]:
-    sites = size_sites(program, group, "slice")
-    for call in group.flow.global_only:
-        raise Obstacle(
-            f"it is passed to `{call.name}`, which needs global memory", call, "select the workspace rule alone"
-        )
-    limit = program.settings.max_shared_bytes
-    if sites.always_exceed(limit):
-        reason = f"a block's slices would pass {limit} bytes at every launch"
-        raise Inapplicable(reason, group.buffers[0].origin, "use the workspace rule, or smaller blocks")
-    doubts = [*sites.doubts, *_launch_doubts(program, sites)]
-    callers = [
-        call.function for caller in program.callers(function) if caller.on_device for call in program.uses(caller).calls
-    ]
-    regions = tuple(site.region for site in sites.sites)
-    request = RegionRequest(Memory.SHARED, regions, sites.edits, allows_plain=all(f.on_device for f in callers))
-    fix = Fix(requests=(request,))
-    others = [
-        f"`{kernel.name}` is {use.description}" for kernel in sites.kernels for use in program.uses(kernel).others
-    ]
-    others += [
-        f"a launch of `{kernel.name}` cannot be edited"
-        for kernel in sites.kernels
-        for launch in program.uses(kernel).launches
-        if launch.syntax is None
-    ]
-    note = f"; it keeps using the heap where {others[0]}" if others else ""
+def _rewrite(program: Program, group: Group) -> list[Finding]:
+    if is_handed_out(group):
+        lending = lend_slices(program, group, lambda taken: _sites(program, group, taken))
+        parts, fix, notes = lending.parts, lending.fix, lending.notes
+        requests = [_request(sites, sites.release_edits) for sites in parts]
+    else:
+        parts, fix, notes = [_sites(program, group)], Fix(), []
+        requests = [_request(parts[0], parts[0].edits)]
+    fix = Fix(fix.edits, (*fix.requests, *requests))
+    doubts = [doubt for sites in parts for doubt in (*sites.doubts, *_launch_doubts(program, sites))]
+    notes += [note for sites in parts for kernel in sites.kernels for note in _unedited_launches(program, kernel)]
+    ending = f"; it keeps using the heap where {notes[0]}" if notes else ""
     return [
         fixable(
             NAME,
             site.allocation.node,
-            f"`{site.allocation.name}` can be a slice of shared memory{defects(site.allocation, site.buffer)}{note}",
+            f"`{site.allocation.name}` can be a slice of shared memory{defects(site.allocation, site.buffer)}{ending}",
             fix,
             doubts,
         )
-        for site in sites.sites
+        for site in parts[0].sites[: len(group.buffers)]
     ]
+
+
+def _sites(program: Program, group: Group, taken: Group | None = None) -> Sites:
+    sites, limit = size_sites(program, group, "slice", taken), program.settings.max_shared_bytes
+    for call in group.flow.global_only + sites.group.flow.global_only:
+        reason = f"it is passed to `{call.name}`, which needs global memory"
+        raise Obstacle(reason, call, "select the workspace rule alone")
+    if sites.always_exceed(limit):
+        reason = f"a block's slices would pass {limit} bytes at every launch"
+        raise Inapplicable(reason, group.buffers[0].origin, "use the workspace rule, or smaller blocks")
+    return sites
+
+
+def _request(sites: Sites, edits: Callable[[list[str], str | None], list[Edit]]) -> RegionRequest:
+    program, regions = sites.program, tuple(site.region for site in sites.sites)
+    chain = [caller for caller in program.callers(regions[0].function) if caller.on_device]
+    stays_on_device = all(call.function.on_device for caller in chain for call in program.uses(caller).calls)
+    return RegionRequest(Memory.SHARED, regions, edits, allows_plain=stays_on_device)
+
+
+def _unedited_launches(program: Program, kernel: Function) -> list[str]:
+    uses = program.uses(kernel)
+    notes = [f"`{kernel.name}` is {use.description}" for use in uses.others]
+    return notes + [f"a launch of `{kernel.name}` cannot be edited" for each in uses.launches if each.syntax is None]
 
 
 def _launch_doubts(program: Program, sites: Sites) -> list[str | None]:

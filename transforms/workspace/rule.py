@@ -29,7 +29,7 @@ def _rewrite(program: Program, group: Group) -> list[Finding]:
     if not slices_are_off and not sites.always_exceed(settings.max_shared_bytes):
         raise Inapplicable("it may fit shared memory", group.buffers[0].origin, "select the workspace rule alone")
     for call in group.flow.global_only:
-        if call.name == "printf" or call.name.startswith("cudaMem"):
+        if call.name.startswith("cudaMem"):
             raise Obstacle(f"it is passed to `{call.name}`, which can use it after the thread has ended", call)
     advice = f"pass a {RUNTIME}Workspace as the new last argument; one that is all zeroes selects the heap"
     doubts = [*sites.doubts, *(launch_doubt(program, kernel, True, advice) for kernel in sites.kernels)]
@@ -64,7 +64,12 @@ def _is_only_subscripted(program: Program, site: Site) -> bool:
         not allocation.element.is_arithmetic and allocation.element.kind is not TypeKind.PARAMETER
     ):
         return False
-    if site.buffer.holders != [variable] or changes(program, variable, function.root) or site.buffer.flow.lends:
+    if (
+        site.constructs
+        or site.buffer.holders != [variable]
+        or changes(program, variable, function.root)
+        or site.buffer.flow.lends
+    ):
         return False
     return all(_is_element(program, use) or _needs_raw_pointer(site, use) for use in function.mentions(variable))
 
@@ -89,7 +94,7 @@ def _strided(sites: Sites, pointers: list[str], fit: str | None) -> list[Edit]:
     allocation, declaration = site.allocation, site.buffer.target
     assert declaration is not None and declaration.variable is not None and fit is not None
     statement, value, path = declaration.parent, allocation.expression, declaration.span.path
-    is_untyped = site.region.pointer_type == "void *" and not declaration.function.is_kernel
+    is_untyped = site.region.element_text == "void" and not declaration.function.is_kernel
     head = f"{RUNTIME}Strided<{allocation.element_text}> {allocation.name}("
     edits = [
         Edit(statement.span._replace(end=value.span.start), head),

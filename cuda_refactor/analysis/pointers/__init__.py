@@ -5,7 +5,7 @@ into it, and `(".data", "*")` a structure whose field `data` points into it. The
 statements, so a variable that ever holds the pointer is followed at every mention.
 """
 
-from .flow import HEAP_ALIGNMENT, POINTER, THIS, Flow
+from .flow import HEAP_ALIGNMENT, POINTER, RESULT, THIS, Exit, Flow
 from .tracer import trace, trace_variable
 
-__all__ = ["HEAP_ALIGNMENT", "POINTER", "THIS", "Flow", "trace", "trace_variable"]
+__all__ = ["HEAP_ALIGNMENT", "POINTER", "RESULT", "THIS", "Exit", "Flow", "trace", "trace_variable"]

@@ -9,8 +9,10 @@ from cuda_refactor.program.program import Program, lambda_called
 
 from .. import library
 from ..access import type_of
+from ..liveness import next_read
 from ..obstacles import Obstacle
-from .flow import THIS, Flow, Path
+from ..releases import releaser
+from .flow import RESULT, THIS, Flow, Path
 from .library_calls import follow_library_call
 from .trail import Trail
 
@@ -63,6 +65,8 @@ def _user_call(trail: Trail, summarise: Summarise, call: Node, argument: Node, p
         trail.touch(argument, reads=True, writes=False)
         return
     summary = summarise(trail.program, function, position, ("*", *path) if (position, call.op) == (THIS, ".") else path)
+    if summary and summary.frees and not summary.escapes and _is_release(trail, call, argument, function, summary):
+        return
     trail.flow.lends.append(call)
     if summary is None:
         trail.touch(call, reads=True, writes=True)
@@ -72,8 +76,20 @@ def _user_call(trail: Trail, summarise: Summarise, call: Node, argument: Node, p
             trail.escape(f"the recursive `{function.name}` can change where it is kept", call)
         return
     _apply(trail, summary, call, function)
-    if summary.overwrites_holder and path and (by_reference or len(path) > 1):
+    if summary.overwrites_holder and argument not in trail.receivers and path and (by_reference or len(path) > 1):
         _note_overwrite(trail, call, argument, path, function)
+
+
+def _is_release(trail: Trail, call: Node, argument: Node, function: Function, summary: Flow) -> bool:
+    found = releaser(trail.program, function) if len(trail.program.targets(call).functions) == 1 else None
+    if found is None or summary.stores:
+        return False
+    if found.clears and not (argument.variable and next_read(argument.variable, call) is None):
+        return False
+    whole = {release for release in summary.frees if not summary.unaccounted.get(release)}
+    trail.flow.frees += [call] * (call not in trail.flow.frees)
+    trail.flow.unaccounted[call] = trail.flow.unaccounted.get(call, found.frees) - whole
+    return True
 
 
 def _apply(trail: Trail, summary: Flow, call: Node, function: Function) -> None:
@@ -83,27 +99,29 @@ def _apply(trail: Trail, summary: Flow, call: Node, function: Function) -> None:
     trail.flow.global_only += summary.global_only
     trail.flow.alignment = max(trail.flow.alignment, summary.alignment)
     for release in summary.frees:
-        remedy = "free it in the function that allocates it"
+        remedy = "free it in the function that allocates it, or in one that does nothing else"
         trail.flow.escapes.append(Obstacle(f"it is freed in `{function.name}`", release, remedy))
     for _, returned in summary.returns:
         for source in _other_pointers(trail, call, function) if returned else ():
             trail.merges.append((source, partial(Trail.follow, node=call, path=returned)))
         trail.follow(call, returned)
     for position, stored in sorted(summary.stores):
-        if position == THIS and call.kind is Kind.CONSTRUCT:
-            trail.follow(call, stored[1:])
-        elif position == THIS:
-            _store_via(trail, call[0], stored, by_reference=False, is_object=call.op == ".")
-        elif position < len(call.arguments):
-            by_reference = function.parameters[position].type.kind is TypeKind.REFERENCE
-            _store_via(trail, call.arguments[position], stored, by_reference, is_object=False)
+        hand_over(trail, call, function, position, stored)
 
 
-def _store_via(trail: Trail, argument: Node, path: Path, by_reference: bool, is_object: bool) -> None:
-    if by_reference or is_object:
-        trail.store(argument, path[1:] if is_object else path)
-    else:
-        trail.through(argument, path)
+def hand_over(trail: Trail, call: Node, function: Function, position: int, path: Path) -> None:
+    """The call leaves the pointer in its result, its object or an argument."""
+    if position == RESULT:
+        trail.follow(call, path)
+    elif position == THIS and call.kind is Kind.CONSTRUCT:
+        trail.follow(call, path[1:])
+    elif position == THIS and call.op == ".":
+        trail.store(call[0], path[1:])
+    elif position == THIS:
+        trail.through(call[0], path)
+    elif position < len(call.arguments):
+        by_reference = function.parameters[position].type.kind is TypeKind.REFERENCE
+        (trail.store if by_reference else trail.through)(call.arguments[position], path)
 
 
 def _note_overwrite(trail: Trail, call: Node, argument: Node, path: Path, function: Function) -> None:
@@ -114,8 +132,8 @@ def _note_overwrite(trail: Trail, call: Node, argument: Node, path: Path, functi
         trail.merges.append((source, partial(follow, path=path)))
 
 
-def _other_pointers(trail: Trail, call: Node, function: Function) -> list[Node | None]:
-    """What a callee can return or store besides ours: what it is given, or None for what it allocates or finds."""
+def _other_pointers(trail: Trail, call: Node, function: Function) -> list[Node]:
+    """What a callee can return or store besides ours: what it is given, or the caller's root for what it finds."""
     nodes = [node for reached in trail.program.reach(function).functions for node in reached.nodes]
     has_own_pointers = any(
         node.kind is Kind.NEW
@@ -123,4 +141,8 @@ def _other_pointers(trail: Trail, call: Node, function: Function) -> list[Node |
         or (node.variable and not node.variable.is_automatic and not node.variable.type.is_arithmetic)
         for node in nodes
     )
-    return [None] if has_own_pointers else [other for other in call.children if not type_of(other).is_arithmetic]
+    return (
+        [call.function.root]
+        if has_own_pointers
+        else [other for other in call.children if not type_of(other).is_arithmetic]
+    )

@@ -14,6 +14,11 @@ THIS = -1
 """The position, among a method's parameters, of its object."""
 
 
+RESULT = -2
+Exit = tuple[int, Path]
+"""How a function hands memory to its caller: through a parameter, by position, or as its `RESULT`."""
+
+
 @dataclass
 class Flow:
     """What happens to the memory. Nodes are of the function traced; what a callee does is put down to the call."""
@@ -25,6 +30,10 @@ class Flow:
     writes: list[Node] = field(default_factory=list)
     lends: list[Node] = field(default_factory=list)
     frees: list[Node] = field(default_factory=list)
+    unaccounted: dict[Node, frozenset[Node]] = field(default_factory=dict)
+    """For each release that is a call of the user's, the callee's releases that may be of other memory."""
+    mixes: list[Node] = field(default_factory=list)
+    """Other pointers that one of the holders can have instead, apart from the value that a parameter starts with."""
     returns: list[tuple[Node, Path]] = field(default_factory=list)
     stores: set[tuple[int, Path]] = field(default_factory=set)
     """Parameters, by position, through which the caller is left holding the pointer."""
@@ -34,3 +43,7 @@ class Flow:
     alignment: int = 1
     """The largest that a cast of the pointer relies on."""
     overwrites_holder: bool = False
+
+    @property
+    def exits(self) -> list[Exit]:
+        return sorted(self.stores | {(RESULT, path) for _, path in self.returns})

@@ -6,6 +6,7 @@ from cuda_refactor.model.code import Node
 
 from .. import library
 from ..access import Access, access, type_of
+from ..obstacles import Obstacle
 from .flow import POINTER, Path
 from .trail import Trail
 
@@ -47,7 +48,9 @@ def _with_pointer(trail: Trail, call: Node, argument: Node, name: str) -> None:
             trail.follow(call, POINTER)
     elif name == "printf":
         trail.touch(call, reads=True, writes=False)
-        trail.flow.global_only.append(call)  # the host reads a string after the kernel has ended
+        if library.printed_as(argument) != "s":  # a string is copied at the call
+            remedy = "print its elements, or pass it for a %s"
+            trail.flow.escapes.append(Obstacle("`printf` may print its address, which would change", call, remedy))
     elif library.needs_global_address(name):
         trail.touch(call, reads=True, writes=not name.startswith("__ld"))
         trail.flow.global_only.append(call)

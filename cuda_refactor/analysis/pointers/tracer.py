@@ -1,6 +1,6 @@
 """Takes a pointer from each expression to the one around it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from cuda_refactor.model.code import ANY_MEMBER, LOOPS, Function, Kind, Node
@@ -11,26 +11,37 @@ from .. import library
 from ..access import STEPS, Access, access, is_null, type_of
 from ..memo import table
 from ..obstacles import Obstacle
-from .calls import follow_call
-from .flow import HEAP_ALIGNMENT, POINTER, THIS, Flow, Path
+from .calls import follow_call, hand_over
+from .flow import HEAP_ALIGNMENT, POINTER, THIS, Exit, Flow, Path
 from .trail import Trail
 
 _DISCARDS = (Kind.BLOCK, Kind.IF, Kind.CASE, Kind.LABEL, Kind.SWITCH, Kind.LAMBDA, *LOOPS)
 
 
-def trace(program: Program, origins: Iterable[Node], path: Path = POINTER) -> Flow:
-    """Follows the values of expressions of one function. A `cudaMalloc` call stands for the pointer that it sets."""
+def trace(program: Program, origins: Iterable[Node], exits: Sequence[Exit] = ()) -> Flow:
+    """Follows what allocations of one function yield, or with `exits` what calls of a function that allocates do."""
     origins = list(origins)
     tracer = _Tracer(program, origins[0].function)
+    tracer.receivers = [origin.arguments[position] for origin in origins for position, _ in exits if position >= 0]
     for origin in origins:
+        tracer.flow.carriers.add(origin)
+        for position, path in exits:
+            hand_over(tracer, origin, program.targets(origin).functions[0], position, path)
         if library.library_name(origin) == "cudaMalloc":
-            tracer.flow.carriers.add(origin)
-            tracer.through(origin[0], ("*", *path))
-        else:
-            tracer.follow(origin, path)
+            tracer.through(origin[0], ("*", *POINTER))
+        elif not exits:
+            tracer.follow(origin, POINTER)
+            tracer.flow.escapes += _kept_by_constructors(program, origin)
     tracer.run()
     tracer.check_frees()
     return tracer.flow
+
+
+def _kept_by_constructors(program: Program, origin: Node) -> list[Obstacle]:
+    calls = [child for child in origin.children if child.kind is Kind.CONSTRUCT and origin.kind is Kind.NEW]
+    constructors = [function for call in calls for function in program.targets(call).functions]
+    summaries = [_summary(program, function, THIS, POINTER) for function in constructors]
+    return [obstacle for summary in summaries if summary for obstacle in summary.escapes]
 
 
 def trace_variable(program: Program, function: Function, variable: Variable) -> Flow:
@@ -77,10 +88,11 @@ class _Tracer(Trail):
         for source, follow in self.merges:
             if source is None or not (source in self.flow.carriers or is_null(source)):
                 follow(others)
+                self.flow.mixes += filter(None, [source])
         is_lost = bool(others.flow.escapes)  # stored through an alias, so it may be in any of our holders
         others.run()
         for release in self.flow.frees:
-            if is_lost or release in others.flow.frees:
+            if is_lost or release in others.flow.frees or self.flow.unaccounted.get(release):
                 reason = "the statement that frees it can also free other memory"
                 self.flow.escapes.append(Obstacle(reason, release, "give the buffer a pointer variable of its own"))
 

@@ -8,7 +8,7 @@ from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program, lambda_called
 
 from .. import library
-from ..access import changes, only_value, strip_casts, type_of
+from ..access import Access, access, changes, only_value, strip_casts, type_of
 from ..obstacles import Obstacle
 from .flow import THIS, Flow, Path
 
@@ -20,6 +20,8 @@ class Trail:
         self.program = program
         self.function = function
         self.flow = Flow()
+        self.receivers: list[Node] = []
+        """The arguments through which the calls being traced hand over the memory."""
         self.pending: list[tuple[Node, Path]] = []
         self._seen: set[tuple[Node, Path]] = set()
         self.merges: list[tuple[Node | None, Callable[[Trail], None]]] = []
@@ -122,7 +124,25 @@ class Trail:
             and not changes(self.program, variable, pointer.function.root)
         ):
             self._store_in_parameter(pointer, variable, path)
-        elif variable and depth < 8 and (value := only_value(self.program, self.function, variable)):
+        elif depth < 8 and (value := _only_source(self.program, pointer)):
             self.through(value, path, depth + 1)
         else:
             self.escape("it is stored in memory that other threads or later calls can reach", pointer)
+
+
+def _only_source(program: Program, pointer: Node) -> Node | None:
+    value = only_value(program, pointer.function, pointer.variable) if pointer.variable else None
+    return value or _just_stored(program, pointer)
+
+
+def _just_stored(program: Program, place: Node) -> Node | None:
+    """For `*out` or a reference parameter, the value of the function's first and only store there."""
+    name = place[0] if place.is_op(Kind.UNARY, "*") else place
+    if name.kind is not Kind.NAME or name.variable not in place.function.parameters or name.variable is None:
+        return None
+    first, *others = [use.parent if name is not place else use for use in place.function.mentions(name.variable)]
+    is_set_first = first.parent.is_op(Kind.ASSIGN, "=") and first.parent.parent is place.function.body
+    are_alike = all((use.kind, use.op) == (place.kind, place.op) for use in (first, *others))
+    are_reads = are_alike and all(access(program, use) is Access.READ for use in others)
+    is_seen = not program.mentions(place.function).hidden(name.variable) and not place.function.has_goto
+    return first.parent[1] if is_set_first and first.position == 0 and are_reads and is_seen else None

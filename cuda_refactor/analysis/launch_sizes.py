@@ -1,0 +1,88 @@
+"""The most that a thread can ask for, in terms that the kernel's first line and its launches can both evaluate."""
+
+from dataclasses import dataclass
+
+from cuda_refactor.model.code import Function, Node
+from cuda_refactor.model.types import Storage
+
+from .access import changes
+from .formulas import formula_for
+from .obstacles import Obstacle
+from .ranges import Ranges, is_launch_wide
+from .symbolic import Atom, AtomKind, Poly
+from .values import Frame
+
+
+@dataclass
+class LaunchSizes:
+    kernel: Function
+    doubts: list[str | None]
+    """Gets the assumptions that the bounds rest on."""
+
+    def of(self, frame: Frame, node: Node, count: Poly) -> Poly:
+        """Raises if there is none. Bounds that cost nothing come first."""
+        if count.only(is_launch_wide):
+            return count
+        ranges = Ranges(frame, node)
+        for keep in (_is_block_wide, is_launch_wide, self._can_be_evaluated):
+            bound = ranges.upper_bound(count, keep)
+            grows_with_grid = bound is not None and any(map(_is_grid, set(bound.atoms) - set(count.atoms)))
+            if bound is not None and not grows_with_grid and _is_rising_in_formulas(bound):
+                return bound.replace(self._evaluated)
+        culprit = min((atom for atom in count.leaves() if not is_launch_wide(atom)), key=self._can_be_evaluated)
+        what = culprit.name if culprit.name not in ("", "either") else culprit.node.text if culprit.node else "a value"
+        reason = f"its size depends on `{what}`, which a launch of `{self.kernel.name}` cannot bound"
+        remedy = "pass the largest size as a kernel parameter and clamp to it with min(), or give --assume 'n<=32'"
+        raise Obstacle(reason, culprit.node or node, remedy)
+
+    def _is_exact(self, atom: Atom) -> bool:
+        return is_launch_wide(atom) or self._is_symbol(atom)
+
+    def _can_be_evaluated(self, atom: Atom) -> bool:
+        return self._is_exact(atom) or formula_for(atom, self._operand) is not None
+
+    def _operand(self, value: Poly) -> Poly | None:
+        return value if value.only(self._is_exact) else None
+
+    def _is_symbol(self, atom: Atom) -> bool:
+        variable = atom.variable
+        if atom.kind is not AtomKind.VARIABLE or variable is None or not atom.type.is_arithmetic:
+            return False
+        if variable.storage is not Storage.STATIC or not variable.at_file_scope or variable.type.volatile:
+            return False
+        program = atom.frame.program
+        return not program.names(self.kernel.unit).is_ambiguous(variable.name) and not any(
+            changes(program, other, function.root) or program.mentions(function).may_change_unseen(other)
+            for function in program.reach(self.kernel).functions
+            for other in function.variables
+            if other.qualified_name == variable.qualified_name
+        )
+
+    def _evaluated(self, atom: Atom) -> Poly | None:
+        if atom.variable and self._is_symbol(atom):
+            name = atom.variable.qualified_name
+            self.doubts.append(
+                f"assumes that each launch can wait to read `{name}` from the device, "
+                "outside any stream capture, and that nothing changes it while the kernel runs"
+            )
+            text = name + atom.name.removeprefix(atom.variable.name)
+            return Atom(AtomKind.SYMBOL, text, text, atom.type).poly
+        found = formula_for(atom, self._operand)
+        if found and atom.node and not found.is_within_one:
+            self.doubts.append(f"assumes that `{atom.node.text}` comes out the same when the kernel starts")
+        return found.value.replace(self._evaluated) + 1 if found else None
+
+
+def _is_grid(atom: Atom) -> bool:
+    return atom.kind is AtomKind.BUILTIN and atom.name.startswith("gridDim")
+
+
+def _is_block_wide(atom: Atom) -> bool:
+    return is_launch_wide(atom) and not _is_grid(atom)
+
+
+def _is_rising_in_formulas(bound: Poly) -> bool:
+    """A formula gets one added for its rounding, which must make the bound larger."""
+    nested = (leaf for atom in bound.atoms for operand in atom.operands for leaf in operand.leaves())
+    lowering = (atom for atoms, factor in bound.terms.items() if factor < 0 for atom in atoms)
+    return not any(atom.kind is AtomKind.OPAQUE for atom in (*nested, *lowering))
