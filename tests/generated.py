@@ -131,12 +131,102 @@ def _reduction(rng):
     return f"const int pass = 0; {declaration} {fill} {reducer} {release}"
 
 
+def _sweep(rng, size, step):
+    """A loop that runs `step` for `v[i]`, written in one of the less usual ways."""
+    low, skip = rng.choice("001"), rng.choice(["", "", "if (v[i] > 3) continue; ", "if (!(in[i] % 2)) continue; "])
+    loops = [
+        f"for (int i = {low}; i < {size}; i++) {{ {skip}{step} }}",
+        f"int i = {low}; while (i < {size}) {{ {step} i++; }}",
+        f"int i = {size} - 1; while (i >= {low}) {{ {step} --i; }}",
+        f"int i; for (i = {low}; i != {size}; i++) {{ {step} }} {rng.choice(['', 'r += i;'])}",
+        f"int i = {low}; r += i++; for (; i < {size} - 1; i++) {{ {step} }}",
+    ]
+    flat = step.replace("= i;", "= 1;").replace("[i]", "[y * 3 + x]")
+    rows = f"for (int y = {low}; y < 2; y++) for (int x = 0; x < {rng.choice('332')}; x++) {{ {flat} }}"
+    return rng.choice(loops + [rows] * (size == "6"))
+
+
+def _untidy_reduction(rng):
+    type_, size, compare = rng.choice(TYPES), rng.choice(["6", "6", "n"]), rng.choice(["<", "<=", ">"])
+    best, at = rng.choice([("best", "at")] * 2 + [("*low", "at"), ("kept[r % 2]", "at"), ("best", "place[1]")])
+    value, up = f"sample<{type_}>(in[i])", f"for (int i = 0; i < {size}; i++)"
+    fill = rng.choice(
+        [
+            f"{up} v[i] = {value};",
+            f"{up} {{ v[i] = {value}; w[i] = in[i] % 5; }}",
+            f"{up} {{ w[i] = in[i] % 5; if (w[i]) v[i] = {value}; else v[i] = w[i]; }}",
+            f"{up} {{ v[i] = {value} + kept[0]; w[{size} - 1 - i] = i; }}",
+            f"{up} {{ v[i] = {value}; *low = 2; }}",
+            f"{up} v[i] = 3; {up} for (int j = 0; j < 2; j++) v[i] += in[i + j] % 5;",
+            f"{up} v[i] = 3; {up} if (in[i] % 2) v[i] = {value};",
+            f"memset(v, 0, sizeof v); {up} v[i] += in[i] % 5;",
+            f"int k = 0; while (k < {size}) {{ v[k] = sample<{type_}>(in[k]); r += k; k++; }}",
+        ]
+    )
+    test = rng.choice(["", "in[i] % 3 && ", "kept[1] != 2 && "] + ["w[i] && "] * 3 * ("w[" in fill))
+    taken = rng.choice(["i"] + ["w[i]"] * ("w[" in fill))
+    step = f"if ({test}v[i] {compare} {best}) {{ {best} = v[i]; {at} = {taken}; }}"
+    seed = rng.choice([f"{best} = v[0];"] * 2 + [f"{best} = 1;", f"{best} = SMALLER({best}, v[0]);", ""])
+    between = rng.choice(["", "", "", "at = kept[0] > 0;", f"{at} = 4;"])
+    reducer = f"{seed} {between} {_sweep(rng, size, step)}"
+    if size == "6" and rng.random() < 0.15:
+        reducer = f"{seed} for ({rng.choice([type_, 'const auto &', 'int'])} x : v) if (x {compare} {best}) {best} = x;"
+        fill = f"{up} v[i] = in[i] % 100;"
+    state = f"{type_} best = 1, kept[2] = {{1, 2}}, *low = kept + in[0] % 2; int at = 0, place[2] = {{0, 0}};"
+    arrays = f"{type_} v[{6 if size == '6' else 12}];" + " int w[12];" * ("w[" in fill)
+    return f"{state} {arrays} {fill} {reducer} r += bits(best) + bits(kept[0]) + 3 * bits(kept[1]) + at + place[1];"
+
+
+def _grid_reduction(rng):
+    type_, width, compare = rng.choice(TYPES), rng.choice(["4", "n / 3"]), rng.choice(["<", ">="])
+    rows, columns = "for (int y = 0; y < 3; y++)", f"for (int x = 0; x < {width}; x++)"
+    store = f"v[y][x] = sample<{type_}>(in[y * 4 + x]);"
+    fill = rng.choice([f"{rows} {columns} {store}"] * 3 + [f"{columns} {rows} {store}"])
+    nest = rng.choice([f"{rows} {columns}", f"{rows} {columns.replace('= 0', '= 1')}", f"{columns} {rows}"])
+    seed = rng.choice(["v[0][0]", "v[0][0]", "v[1][0]", "1"])
+    step = f"if (v[y][x] {compare} best) {{ best = v[y][x]; at = y * 9 + x; }}"
+    return f"{type_} v[3][4]; {fill} {type_} best = {seed}; int at = 0; {nest} {step} r += bits(best) + at;"
+
+
+def _with_helpers(rng):
+    """The helpers, whose names end in `#`, and then the body."""
+    type_, size = rng.choice(TYPES), rng.choice(["5", "SIX", "n"])
+    loop, value = "for (int i = 0; i < n; i++)", f"sample<{type_}>(in[i])"
+    make = f"__device__ {type_} *make#(const int *in, int n, const {type_} *old) {{ {type_} *v = new {type_}[n]; "
+    make += f"{loop} v[i] = old ? old[n - 1 - i] : {value}; return v; }} "
+    make += f"__device__ void drop#({type_} *v) {{ delete[] v; }}"
+    into = (
+        f"__device__ void into#({type_} **v, const int *in, int n) {{ *v = new {type_}[n]; {loop} (*v)[i] = {value}; }}"
+    )
+    passes, use = "for (int pass = 0; pass < 3; pass++)", f"r = r * 31 + bits(v[in[9] % ({size})]);"
+    find = f"__device__ {type_} find#(const {type_} *a, int n, int *at) {{ {type_} best = a[0]; *at = 0; "
+    find += "for (int i = 1; i < n; i++) if (a[i] < best) { best = a[i]; *at = i; } return best; }"
+    both = f"__device__ void both#(const {type_} *a, int n, {type_} &low, {type_} *high) {{ {type_} l = a[0], h = l; "
+    both += "for (int i = 1; i < n; i++) { if (a[i] < l) l = a[i]; if (a[i] > h) h = a[i]; } low = l; *high = h; }"
+    filled = f"{type_} v[12]; for (int i = 0; i < {size}; i++) v[i] = {value};"
+    return rng.choice(
+        [
+            (make, f"{passes} {{ {type_} *v = make#(in + pass, {size}, 0); {use} drop#(v); }}"),
+            (make, f"{type_} *w = make#(in, {size}, 0), *v = make#(in, {size}, w); {use} r += bits(w[1]); drop#(w);"),
+            (make, f"{type_} *v = 0, *old; {passes} {{ old = v; v = make#(in, {size}, old); {use} }} drop#(v);"),
+            (into, f"{type_} *v; {passes} {{ into#(&v, in + pass, {size}); {use} delete[] v; }}"),
+            (into, f"{type_} *v, *w = 0; {passes} {{ into#(&v, in + pass, {size}); if (w) r += bits(*w); w = v; }}"),
+            (find, f"{filled} int at = 7; r += bits(find#(v, {size}, &at)); r += 5 * at;"),
+            (both, f"{filled} {type_} l, h = 0; both#(v, {size}, l, &{rng.choice('lh')}); r += bits(l) + 3 * bits(h);"),
+        ]
+    )
+
+
 def functions(seed, count):
     """`unsigned caseN(const int *in, int n)` for 3 <= n <= 12, each on one line."""
     rng = random.Random(seed)
-    bodies = [rng.choice([_buffer, _reduction])(rng) for _ in range(count)]
-    head = "__device__ unsigned case{}(const int *in, int n) {{ unsigned r = in[30]; {} return r; }}\n"
-    return HEAD + "".join(head.format(number, body) for number, body in enumerate(bodies))
+    text = HEAD
+    for number in range(count):
+        kind = rng.choice([_buffer, _reduction, _untidy_reduction] * 2 + [_grid_reduction, _with_helpers])
+        helpers, body = kind(rng) if kind is _with_helpers else ("", kind(rng))
+        case = f"__device__ unsigned case#(const int *in, int n) {{ unsigned r = in[30]; {body} return r; }}\n"
+        text += f"{helpers} {case}".replace("#", str(number))
+    return text
 
 
 def gpu_program(seed, count):

@@ -37,21 +37,38 @@ class CountedLoop:
     def body(self) -> Node:
         return self.node[-1]
 
+    @property
+    def condition(self) -> Node:
+        return self.node[1 if self.node.kind is Kind.FOR else 0]
+
+    @property
+    def limit(self) -> Node:
+        return self.condition[1 if self.condition[0].names(self.variable) else 0]
+
+    @property
+    def statements(self) -> list[Node]:
+        """Of the body, without the step that ends a `while`."""
+        return self.body.statements[: None if self.node.kind is Kind.FOR else -1]
+
 
 def counted_loop(frame: Frame, loop: Node) -> CountedLoop | None:
-    """`for (…; i < limit; i += step)` and its variants, where only the step changes `i` and the limit stands still."""
-    if loop.kind is not Kind.FOR or not loop[1].is_op(Kind.BINARY, *_MIRRORED):
+    """`for (…; i < limit; i += step)` or such a `while`. Only the step changes `i`, and the limit stands still."""
+    parts = _condition_and_step(loop)
+    if parts is None or not parts[0].is_op(Kind.BINARY, *_MIRRORED):
         return None
+    condition, stepping = parts
     for side in (0, 1):
-        name, bound = loop[1][side], loop[1][1 - side]
+        name, bound = condition[side], condition[1 - side]
         variable = name.variable
         if name.kind is not Kind.NAME or variable is None:
             continue
-        writes = [node for node in frame.changes(variable) or [] if loop.contains(node) and not loop[0].contains(node)]
-        if len(writes) != 1 or not loop[2].contains(writes[0]):
+        writes = [
+            node for node in frame.changes(variable) or [] if loop.contains(node) and node.index >= condition.index
+        ]
+        if len(writes) != 1 or not stepping.contains(writes[0]):
             continue
-        step, counter = _step(frame, writes[0].parent), frame.value(name).atoms
-        operator = _MIRRORED[loop[1].op] if side else loop[1].op
+        step, counter = _step(frame, writes[0].parent, stepping), frame.value(name).atoms
+        operator = _MIRRORED[condition.op] if side else condition.op
         limit = frame.value(bound)
         if step is None or len(counter) != 1 or not (is_invariant(limit, loop) and is_invariant(step, loop)):
             return None
@@ -63,8 +80,18 @@ def counted_loop(frame: Frame, loop: Node) -> CountedLoop | None:
     return None
 
 
-def _step(frame: Frame, change: Node) -> Poly | None:
-    if not (change.parent.kind is Kind.FOR or change.parent.is_op(Kind.BINARY, ",")):
+def _condition_and_step(loop: Node) -> tuple[Node, Node] | None:
+    if loop.kind is Kind.FOR:
+        return loop[1], loop[2]
+    if loop.kind is not Kind.WHILE or not loop[1].statements:
+        return None
+    can_skip_step = any(jump.kind is Kind.CONTINUE for jump in escapes_from(loop[1]))
+    return None if can_skip_step else (loop[0], loop[1].statements[-1])
+
+
+def _step(frame: Frame, change: Node, stepping: Node) -> Poly | None:
+    is_in_list = stepping.parent.kind is Kind.FOR and change.parent.is_op(Kind.BINARY, ",")
+    if change is not stepping and not is_in_list:
         return None
     if change.op in STEPS:
         return Poly(1 if "+" in change.op else -1)

@@ -14,6 +14,7 @@ from .ranges import is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray, shared_arrays
 from .shared_extents import ends_of, extents, runs_in_every_launch
 from .shared_order import can_follow, comes_before
+from .symbolic import Poly
 from .uniformity import Varies, variation
 
 _HALO_ELEMENTS = 2
@@ -73,10 +74,11 @@ def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
 
 
 def _is_offset_by_hand(array: SharedArray, other: SharedArray) -> bool:
-    """No access starts near the beginning, or all start beyond the other array."""
+    """No access starts near the beginning, or all start beyond the other array. A halo that both have is no offset."""
     starts = [(access, access.offset) for access in array.accesses if access.offset is not None]
-    lowest = [(access, access.ranges.lower_bound(start, is_launch_wide)) for access, start in starts]
-    known = [(access, low) for access, low in lowest if low is not None]
+    known = _lowest_starts(array.accesses)
+    if {low for _, low in _lowest_starts(array.writes)} & {low for _, low in _lowest_starts(other.writes)}:
+        return False
     near = _HALO_ELEMENTS * (array.element.size or 8)
     if known and all(
         (low.in_this_build().constant is None and access.ranges.proves(low - 1))
@@ -88,6 +90,13 @@ def _is_offset_by_hand(array: SharedArray, other: SharedArray) -> bool:
         bool(starts) and all(access.ranges.proves(start - size) for access, start in starts) for size in extents(other)
     )
     return any(is_beyond)
+
+
+def _lowest_starts(accesses: list[SharedAccess]) -> list[tuple[SharedAccess, Poly]]:
+    lowest = [
+        (each, each.ranges.lower_bound(each.offset, is_launch_wide)) for each in accesses if each.offset is not None
+    ]
+    return [(access, low) for access, low in lowest if low is not None]
 
 
 def _may_overlap(first: SharedAccess, second: SharedAccess) -> bool:

@@ -41,6 +41,7 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
     by_file: dict[str, list[Edit]] = {}
     for edit in ordered(edits):
         by_file.setdefault(edit.span.path, []).append(edit)
+    by_file = {path: _without_blank_lines(tree.source(path), own) for path, own in by_file.items()}
     users = [path for path, own in by_file.items() if any(RUNTIME in edit.text for edit in own)]
     users = [path for path in users if not _includes_support(tree.source(path))]
     if users:
@@ -50,6 +51,20 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
         for path in users:
             by_file[path].insert(0, _include(tree.source(path), header, by_file[path][0].span.start))
     return {path: [_in_own_line_ends(_source(tree, path), edit) for edit in by_file[path]] for path in sorted(by_file)}
+
+
+def _without_blank_lines(source: SourceFile, edits: list[Edit]) -> list[Edit]:
+    """Where several removals have emptied a line between them, the line goes too."""
+    result = []
+    for position, edit in enumerate(edits):
+        start, end = edit.span.start, edit.span.end
+        line = edit.span._replace(start=source.line_start(start), end=source.next_line_start(end))
+        rest = source.text[line.start : start] + edit.text + source.text[end : line.end]
+        is_emptied = not rest.strip() and start < end and end > source.line_start(end)
+        neighbours = (other for other in edits[max(0, position - 1) : position + 2] if other is not edit)
+        is_alone = not any(other.span.end > line.start and other.span.start < line.end for other in neighbours)
+        result.append(Edit(line, "") if is_emptied and is_alone else edit)
+    return result
 
 
 def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:

@@ -1,8 +1,8 @@
-"""A temporary array, on the stack or on the heap, and the stretch of code in which it is filled and reduced."""
+"""A temporary array, on the stack or on the heap."""
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.access import Access, access, is_dereference
+from cuda_refactor.analysis.access import Access, access, only_value
 from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
 from cuda_refactor.analysis.buffers import doubt_about_elements, groups, require_no_overrun, require_private
 from cuda_refactor.analysis.effects import side_effect
@@ -11,9 +11,21 @@ from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.analysis.templates import concrete_types
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.declarations import written_type
+from cuda_refactor.findings.edit import Edit, remove_statement
 from cuda_refactor.findings.naming import fresh_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
+
+from ..heap import null_assignments, remove_null_checks, remove_releases
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A statement that gives all elements one constant before the fill."""
+
+    statement: Node
+    text: str
+    last: Poly
 
 
 @dataclass(frozen=True)
@@ -22,15 +34,27 @@ class Array:
     variable: Variable
     declaration: Node
     element_text: str
-    length: Poly | None
+    lengths: tuple[Poly | None, ...]
+    """One for each dimension."""
     is_zeroed: bool
     allocation: Allocation | None = None
-    frees: tuple[Node, ...] = ()
+    cleanup: tuple[Edit, ...] = ()
+    """Removes the statements that only manage it."""
     doubt: str | None = None
+    preset: Preset | None = None
 
     @property
     def element(self) -> Type:
-        return self.variable.type.pointee
+        return self.variable.type.pointee.scalar
+
+    @property
+    def site(self) -> Node:
+        return self.allocation.node if self.allocation else self.declaration
+
+    @property
+    def mentions(self) -> list[Node]:
+        mentions = self.frame.function.mentions(self.variable)
+        return [use for use in mentions if not any(edit.span.covers(use.span) for edit in self.cleanup)]
 
     @property
     def initial_values(self) -> list[Node]:
@@ -41,12 +65,23 @@ class Array:
     def zero(self) -> str:
         return "0" if self.element.is_arithmetic else f"{self.element_text}()"
 
+    @property
+    def has_first_value(self) -> bool:
+        """An element that the fill does not store can still be read."""
+        return self.is_zeroed or self.preset is not None
+
     def name(self, wanted: str, owner: object) -> str:
         return fresh_name(self.frame.program, wanted, [self.frame.function], (self.variable.span, owner))
 
-    def is_write(self, mention: Node) -> bool:
-        is_element = mention.parent.kind is Kind.INDEX and mention.position == 0
-        return is_element and access(self.frame.program, mention.parent) in (Access.WRITE, Access.UPDATE)
+    def element_at(self, mention: Node) -> Node | None:
+        for _ in self.lengths:
+            if mention.parent.kind is not Kind.INDEX or mention.position:
+                return None
+            mention = mention.parent
+        return mention
+
+    def is_stored(self, element: Node | None) -> bool:
+        return element is not None and access(self.frame.program, element) in (Access.WRITE, Access.UPDATE)
 
     def may_be_floating(self, type_: Type) -> bool:
         if type_.kind is TypeKind.UNKNOWN:
@@ -55,121 +90,89 @@ class Array:
         return types is None or not all(each.is_integer for each in types)
 
 
+def subscripts(element: Node) -> list[Node]:
+    return [*subscripts(element[0]), element[1]] if element.kind is Kind.INDEX else []
+
+
+def base_of(element: Node) -> Node:
+    return base_of(element[0]) if element.kind is Kind.INDEX else element
+
+
 def read_array(frame: Frame, declaration: Node) -> Array | None:
     variable = declaration.variable
     if variable is None or variable.storage is not Storage.LOCAL or declaration.parent.parent.kind is not Kind.BLOCK:
         return None
-    element = variable.type.pointee
+    element = variable.type.pointee.scalar
     if element.volatile or not (element.is_arithmetic or element.kind in (TypeKind.RECORD, TypeKind.PARAMETER)):
         return None
     if element.kind is TypeKind.RECORD and not element.plain:
         return None
-    return (
-        _on_stack(frame, declaration, variable)
-        if variable.type.kind is TypeKind.ARRAY
-        else _on_heap(frame, declaration, variable)
-    )
+    try:
+        return (_on_stack if variable.type.kind is TypeKind.ARRAY else _on_heap)(frame, declaration, variable)
+    except Obstacle:
+        return None  # the heap rules explain these
 
 
 def _on_stack(frame: Frame, declaration: Node, variable: Variable) -> Array | None:
-    values = declaration.initialiser
+    values, lengths = declaration.initialiser, _lengths(frame, declaration)
     if values is not None and values.kind is Kind.CONSTRUCT and not values.children:
         values = None
     if values is not None and values.kind is not Kind.INIT_LIST:
         return None
     is_zeroed = values is not None and all(
-        not value.find(Kind.NAME) and value.text.rstrip("fF.0") == "" for value in values.children
+        not value.find(Kind.NAME) and value.text.strip("{ }").rstrip("fF.0") == "" for value in values.children
     )
-    if values is not None and not is_zeroed and len(values.children) != (variable.type.count or len(values.children)):
+    count = len(values.children) if values and not is_zeroed else None
+    if count is not None and (len(lengths) > 1 or count != (variable.type.count or count)):
         return None
-    sizes = [child for child in declaration.children if child is not declaration.initialiser]
-    length = frame.value(sizes[0]) if sizes else Poly(variable.type.count) if variable.type.count else None
     words = written_type(frame.program, frame.function.unit, variable).text.split()
     text = " ".join(word for word in words if word != "const")
-    types = concrete_types(frame.program, frame.function, variable.type.pointee)
+    types = concrete_types(frame.program, frame.function, variable.type.scalar)
     if types and not all(type_.plain for type_ in types):
         return None
     doubt = None if types else f"not all instantiations are in sight: assumes that `{text}` is plain data"
-    return Array(frame, variable, declaration, text, length, is_zeroed, doubt=doubt)
+    return Array(frame, variable, declaration, text, lengths, is_zeroed, doubt=doubt)
+
+
+def _lengths(frame: Frame, declaration: Node) -> tuple[Poly | None, ...]:
+    counts, type_ = [], declaration.type
+    while type_.kind is TypeKind.ARRAY:
+        counts.append(Poly(type_.count) if type_.count else None)
+        type_ = type_.pointee
+    sizes = sorted((each for each in declaration.children if each is not declaration.initialiser), key=lambda n: n.span)
+    return tuple(map(frame.value, sizes)) if len(sizes) == len(counts) else tuple(counts)
 
 
 def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | None:
-    program = frame.program
-    for group in groups(program, frame.function):
-        buffer = group.buffers[0]
-        if len(group.buffers) == 1 and buffer.target is declaration:
-            require_private(group)
-            allocation = read_allocation(buffer.origin)
-            is_plain = allocation.form is not Form.OBJECT and (allocation.is_zeroed or not allocation.initialiser)
-            if not is_plain or allocation.size is None or side_effect(program, allocation.size):
-                raise Obstacle("its allocation does more than make room", buffer.origin)
-            require_no_overrun(program, allocation, buffer)
-            length, doubt = allocation.count(frame), doubt_about_elements(program, allocation)
-            frees = tuple(group.flow.frees)
-            return Array(
-                frame,
-                variable,
-                declaration,
-                allocation.element_text,
-                length,
-                allocation.is_zeroed,
-                allocation,
-                frees,
-                doubt,
-            )
-    return None
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """The statements of one block from the first store to the last reduction."""
-
-    array: Array
-    block: Node
-    first: Node
-
-    def between(self, last: Node) -> list[Node]:
-        """From the first store up to the statement that holds `last`, which is included."""
-        return self.block.children[self.first.position : self.block.child_towards(last).position + 1]
-
-    def is_steady(self, expression: Node) -> bool:
-        """Whether an expression of the array's function has the same meaning and value at every store."""
-        frame, statements = self.array.frame, self.between(expression)
-        for node in expression.walk():
-            if node.variable and not self._holds_still(node, statements):
-                return False
-            if is_dereference(node):
-                return False
-        return side_effect(frame.program, expression) is None and not reads_memory_in_calls(frame, expression)
-
-    def _holds_still(self, node: Node, statements: list[Node]) -> bool:
-        variable, frame = node.variable, self.array.frame
-        assert variable is not None
-        if any(
-            other.variable and other.variable.name == variable.name
-            for s in statements
-            for other in s.find(Kind.VARIABLE)
-        ):
-            return False
-        if variable.constant is not None or variable.storage is Storage.TEMPLATE:
-            return True
-        changes = frame.changes(variable)
-        return changes is not None and not any(
-            statement.contains(change) for statement in statements for change in changes
-        )
-
-
-def reads_memory_in_calls(frame: Frame, expression: Node) -> bool:
-    callees = frame.program.run_by(*expression.find(Kind.CALL))
-    return any(
-        is_dereference(node)
-        or node.kind is Kind.THIS
-        or (
-            node.variable is not None
-            and node.variable.storage is not Storage.TEMPLATE
-            and not node.variable.is_automatic
-            and node.variable.constant is None
-        )
-        for callee in callees
-        for node in callee.nodes
+    program, value = frame.program, only_value(frame.program, frame.function, variable)
+    owners = (each for each in groups(program, frame.function) if value and value.contains(each.buffers[0].origin))
+    group = next(owners, None)
+    if group is None or len(group.buffers) > 1 or variable.type.pointee.kind is TypeKind.ARRAY:
+        return None
+    buffer, allocation = group.buffers[0], read_allocation(group.buffers[0].origin)
+    require_private(group)
+    require_no_overrun(program, allocation, buffer)
+    is_plain = allocation.form is not Form.OBJECT and (allocation.is_zeroed or not allocation.initialiser)
+    if not is_plain or allocation.size is None or side_effect(program, allocation.size):
+        return None
+    statement, frees = allocation.node.statement, group.flow.frees
+    resets = [each for each in null_assignments(variable, declaration) if each.index > statement.index]
+    if value is not allocation.expression or not all(
+        each.position and each.parent[each.position - 1] in frees for each in resets
+    ):
+        return None
+    cleanup = remove_null_checks(variable, declaration) + remove_releases(program, frees, resets)
+    if buffer.target is not declaration:
+        uses = [
+            use for use in frame.function.mentions(variable) if not any(each.contains(use) for each in frees + resets)
+        ]
+        is_always_set = all(statement.parent.contains(use) and use.index > statement.index for use in uses)
+        if value.parent is not statement or statement.parent.kind is not Kind.BLOCK or not is_always_set:
+            return None
+        cleanup.append(remove_statement(statement))
+    text, lengths, doubt = (
+        allocation.element_text,
+        (allocation.count(frame),),
+        doubt_about_elements(program, allocation),
     )
+    return Array(frame, variable, declaration, text, lengths, allocation.is_zeroed, allocation, tuple(cleanup), doubt)

@@ -1,203 +1,185 @@
-"""The body of a reducing loop: what it accumulates, and whether the order of the elements matters."""
+"""The body of a reducing loop: what it accumulates, and from what."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from cuda_refactor.analysis import library
 from cuda_refactor.analysis.access import STEPS, is_dereference, root_variable, type_of, whole_use
 from cuda_refactor.analysis.effects import side_effect
-from cuda_refactor.analysis.loops import CountedLoop
-from cuda_refactor.analysis.values import Frame
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.model.types import Storage, TypeKind, Variable
 
-from .array import Array, reads_memory_in_calls
+from .array import Array, base_of, subscripts
+from .sweep import Sweep
 
-_ORDERINGS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+ORDERINGS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_FOLDS = ("+", "*", "|", "&", "^", "||", "&&")
 _STRUCTURE = (Kind.BLOCK, Kind.IF, Kind.EMPTY, Kind.DECLARATION, Kind.VARIABLE)
+_PLACES = (Kind.NAME, Kind.INDEX, Kind.MEMBER, Kind.UNARY)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A statement that keeps the element whose key wins a comparison, and never takes a NaN."""
+def spelled(node: Node) -> tuple[str, ...]:
+    return tuple(token.text for token in node.tokens)
 
-    key: Node
-    """`array[i]`, or a field of it."""
-    wins: str
-    """The operator under which a new key beats the kept one, or the name of a function that picks one."""
-    keeps_more: bool
-    """It also keeps an index or another field, so ties show."""
+
+def is_skip(statement: Node) -> bool:
+    """`if (…) continue;`"""
+    is_plain = statement.kind is Kind.IF and len(statement.children) == 3 and statement[2].kind is Kind.EMPTY
+    return is_plain and [each.kind for each in statement[1].statements] == [Kind.CONTINUE]
 
 
 @dataclass(frozen=True)
 class LoopBody:
     array: Array
-    frame: Frame
-    """Of the array's function, or of a helper that it calls."""
-    subject: Variable
-    """The array, or the helper's parameter for it."""
-    loop: CountedLoop
+    sweep: Sweep
+    companions: tuple[Array, ...] = ()
 
-    @property
+    @cached_property
     def updates(self) -> list[Node]:
-        return [node for node in self.loop.body.walk() if node.kind is Kind.ASSIGN or node.is_op(Kind.UNARY, *STEPS)]
+        return [node for node in self.sweep.nodes if node.kind is Kind.ASSIGN or node.is_op(Kind.UNARY, *STEPS)]
 
-    @property
+    @cached_property
+    def outputs(self) -> dict[Variable, Node]:
+        """Results that are kept in memory, like `out[t]`, each with the variable that will stand in for it."""
+        found: dict[tuple[str, ...], Node] = {}
+        for target in (update[0] for update in self.updates):
+            variable = root_variable(target)
+            is_local = variable and variable.is_automatic and variable.type.kind is not TypeKind.REFERENCE
+            if not is_local or (variable and variable.type.is_indexable):
+                found.setdefault(spelled(target), target)
+        return {Variable("", "", type_of(node), Storage.LOCAL, node.span): node for node in found.values()}
+
+    @cached_property
     def accumulators(self) -> list[Variable]:
-        targets = filter(None, (root_variable(update[0]) for update in self.updates))
+        targets = filter(None, (self.target_of(update[0]) for update in self.updates))
         return [target for target in dict.fromkeys(targets) if target not in self.temporaries]
 
-    @property
-    def temporaries(self) -> list[Variable | None]:
-        return [node.variable for node in self.loop.body.find(Kind.VARIABLE)]
+    @cached_property
+    def temporaries(self) -> list[Variable]:
+        return [node.variable for node in self.sweep.nodes if node.kind is Kind.VARIABLE and node.variable]
 
-    def elements(self, within: Node) -> list[Node]:
-        return [node for node in within.find(Kind.INDEX) if node[0].names(self.subject)]
+    def output_at(self, node: Node) -> Variable | None:
+        places = self.outputs.items() if node.kind in _PLACES and node.exact else ()
+        return next((output for output, place in places if spelled(place) == spelled(node)), None)
+
+    def target_of(self, lvalue: Node) -> Variable | None:
+        return self.output_at(lvalue) or root_variable(lvalue)
+
+    def accumulators_in(self, within: Node) -> list[Variable]:
+        found = (self.output_at(node) or (node.variable if node.kind is Kind.NAME else None) for node in within.walk())
+        return [variable for variable in found if variable and variable in self.accumulators]
+
+    def seeds_in(self, statements: list[Node]) -> list[Node]:
+        """The declarations and assignments among them that set an accumulator."""
+        seeds = []
+        for statement in statements:
+            if statement.kind is Kind.DECLARATION:
+                seeds += [node for node in statement.children if node.variable in self.accumulators]
+            elif (
+                statement.is_op(Kind.ASSIGN, "=")
+                and (self.output_at(statement[0]) or statement[0].variable) in self.accumulators
+            ):
+                seeds.append(statement)
+        return seeds
+
+    def array_at(self, node: Node) -> Array | None:
+        """The array of which this is an element."""
+        if self.sweep.names_the_element(node):
+            return self.array
+        pairs = [(self.sweep.subject, self.array), *((each.variable, each) for each in self.companions)]
+        is_whole = len(subscripts(node)) == len(self.array.lengths)
+        return next((array for variable, array in pairs if is_whole and base_of(node).names(variable)), None)
+
+    def elements(self, *within: Node) -> list[Node]:
+        return [node for part in within for node in part.walk() if self.array_at(node)]
+
+    def has_counter(self, expression: Node) -> bool:
+        """Outside the subscripts of elements."""
+        names = (node for node in expression.find(Kind.NAME) if node.variable in self.sweep.counters)
+        return any(not any(element.contains(name) for element in self.elements(expression)) for name in names)
 
     def is_current(self, node: Node) -> bool:
-        return node.kind is Kind.INDEX and node[0].names(self.subject) and node[1].names(self.loop.variable)
+        return self.array_at(node) is not None and (node.kind is Kind.NAME or self.sweep.is_at_index(node))
+
+    @cached_property
+    def loads(self) -> list[Node]:
+        """What it reads from memory, other than elements and outputs."""
+        own = [*self.elements(*self.sweep.statements), *filter(self.output_at, self.sweep.nodes)]
+        loads = (node for node in self.sweep.nodes if is_load(node))
+        return [node for node in loads if not any(each.contains(node) for each in own)]
 
     @property
     def is_reducer(self) -> bool:
-        """It reads the current element and changes nothing but local accumulators."""
-        body, program, accumulators = self.loop.body, self.frame.program, self.accumulators
-        elements = self.elements(body)
-        if not accumulators or not any(map(self.is_current, elements)) or reads_memory_in_calls(self.frame, body):
+        """It reads the current element and changes nothing but accumulators."""
+        if not self.accumulators or not self._reads_only_its_elements() or not all(map(self._is_update, self.updates)):
             return False
-        if not all(self.is_current(element) or element[1].variable in accumulators for element in elements):
-            return False
-        for update in self.updates:
-            target = root_variable(update[0])
-            if (
-                not update.is_statement
-                or target is None
-                or self.frame.changes(target) is None
-                or target.type.is_indexable
-            ):
-                return False
-        for node in body.walk():
-            if (is_dereference(node) and node not in elements) or (
-                node.names(self.subject) and node.parent not in elements
-            ):
-                return False
-            if node.is_statement and node.kind not in _STRUCTURE and node not in self.updates:
+        skips = [node for each in self.sweep.statements if is_skip(each) for node in each.find(Kind.CONTINUE)]
+        for node in self.sweep.nodes:
+            if node.is_statement and node.kind not in _STRUCTURE and node not in (*self.updates, *skips):
                 return False
             is_whole_value = node.parent.kind in (Kind.IF, Kind.VARIABLE) or node.parent in self.updates
-            if is_whole_value and not node.is_statement and side_effect(program, node):
+            if is_whole_value and not node.is_statement and side_effect(self.sweep.frame.program, node):
                 return False
-        names = [node for node in body.find(Kind.NAME) if node.variable in accumulators]
-        feeds_back = any(
-            not (whole_use(name).parent.is_op(Kind.ASSIGN, "=") and whole_use(name).position == 0) for name in names
+        uses = [
+            whole_use(node) for node in self.sweep.nodes if (self.output_at(node) or node.variable) in self.accumulators
+        ]
+        feeds_back = any(not (use.parent.is_op(Kind.ASSIGN, "=") and use.position == 0) for use in uses)
+        return feeds_back and self._compares_or_folds()
+
+    def _reads_only_its_elements(self) -> bool:
+        sweep, elements = self.sweep, self.elements(*self.sweep.statements)
+        for element in (element for element in elements if not self.is_current(element)):
+            is_kept = (
+                sweep.counter and self.array_at(element) is self.array and element[1].variable in self.accumulators
+            )
+            if not is_kept:
+                return False
+        hidden = [sweep.subject, *(each.variable for each in self.companions)]
+        hidden += sweep.counters if sweep.axes[0].loop is None else []
+        others = [node for node in sweep.nodes if not any(element.contains(node) for element in elements)]
+        has_own = any(self.is_current(element) and self.array_at(element) is self.array for element in elements)
+        return has_own and not any(node.kind is Kind.NAME and node.variable in hidden for node in others)
+
+    def _is_update(self, update: Node) -> bool:
+        target, place = self.target_of(update[0]), update[0]
+        if not update.is_statement or target is None:
+            return False
+        if target not in self.outputs:
+            return self.sweep.frame.changes(target) is not None
+        varying = {*self.sweep.counters, *self.temporaries, *self.accumulators}
+        is_fixed = not any(node.variable in varying or self.array_at(node) for node in place.walk())
+        has_no_loads = not any(
+            self.output_at(node) or type_of(node).is_arithmetic for node in place.walk()[1:] if is_dereference(node)
         )
-        return feeds_back and self._compares_or_adds()
+        is_scalar = target.type.is_arithmetic or target.type.kind is TypeKind.PARAMETER
+        return place.exact and is_fixed and has_no_loads and is_scalar
 
-    def _compares_or_adds(self) -> bool:
-        """Some accumulator takes part in a comparison, or all are sums."""
-        accumulators = self.accumulators
-        for node in self.loop.body.walk():
-            if any(name.variable in accumulators for name in node.find(Kind.NAME)):
-                parts = self._with_callees(node) if node.kind is Kind.CALL else [node]
-                if any(p.is_op(Kind.BINARY, *_ORDERINGS) or p.name in library.MINIMA + library.MAXIMA for p in parts):
-                    return True
-        return all("+" in (update[1].op if update.op == "=" else update.op) for update in self.updates)
+    def _compares_or_folds(self) -> bool:
+        """Some accumulator takes part in a comparison, or all are sums, products or their like."""
+        for node in filter(self.accumulators_in, self.sweep.nodes):
+            parts = self._with_callees([node]) if node.kind is Kind.CALL else [node]
+            if any(p.is_op(Kind.BINARY, *ORDERINGS) or p.name in library.MINIMA + library.MAXIMA for p in parts):
+                return True
+        operators = (update[1].op if update.op == "=" else update.op.removesuffix("=") for update in self.updates)
+        return all(operator in (*_FOLDS, "++", "post++") for operator in operators)
 
-    def _with_callees(self, body: Node) -> list[Node]:
-        callees = self.frame.program.run_by(*body.find(Kind.CALL))
-        return body.walk() + [node for callee in callees for node in callee.nodes]
+    def _with_callees(self, parts: list[Node]) -> list[Node]:
+        callees = self.sweep.frame.program.run_by(*(call for part in parts for call in part.find(Kind.CALL)))
+        return [node for part in parts for node in part.walk()] + [node for callee in callees for node in callee.nodes]
 
     @property
     def may_contract(self) -> bool:
         """Whether the compiler could fuse an addition here with a multiplication in a store."""
-        sums = [
-            node
-            for node in self._with_callees(self.loop.body)
-            if node.kind in (Kind.BINARY, Kind.ASSIGN) and node.op in ("+", "-", "+=", "-=")
-        ]
-        return any(not type_of(node).is_integer for node in sums) and self.array.may_be_floating(self.array.element)
-
-    @property
-    def ignores_order(self) -> bool:
-        statements = self.loop.body.statements
-        targets = [root_variable(update[0]) for update in self.updates]
-        return len(set(targets)) == len(statements) == len(targets) and all(map(self._commutes, statements))
-
-    def _commutes(self, statement: Node) -> bool:
-        if statement.is_op(Kind.ASSIGN, "+=") and statement[0].type.kind is TypeKind.INTEGER:
-            return self._is_key(statement[1]) and type_of(statement[1]).is_integer
-        selection = self.selection(statement)
-        if selection is None or selection.keeps_more:
-            return False
-        return selection.wins not in _ORDERINGS or not self.array.may_be_floating(type_of(selection.key))
-
-    def _is_key(self, node: Node) -> bool:
-        while node.is_op(Kind.MEMBER, "."):
-            node = node[0]
-        return self.is_current(node)
-
-    def selection(self, statement: Node) -> Selection | None:
-        if statement.kind is Kind.IF and len(statement.children) == 3 and statement[2].kind is Kind.EMPTY:
-            return self._selection_by_branch(statement[0], statement[1].statements)
-        if not statement.is_op(Kind.ASSIGN, "=") or statement[0].kind is not Kind.NAME:
-            return None
-        kept, value = statement[0], statement[1]
-        if value.kind is Kind.CONDITIONAL and (found := self._comparison(value[0])) and found[2].names(kept.variable):
-            key, wins, _ = found
-            if _same(value[1], key) and value[2].names(kept.variable):
-                return self._typed(key, wins, kept, False)
-            if _same(value[2], key) and value[1].names(kept.variable) and not self.array.may_be_floating(type_of(key)):
-                return self._typed(key, _ORDERINGS[wins], kept, False)
-        name = library.library_name(value)
-        if name in library.MINIMA + library.MAXIMA and len(value.children) == 2 and value.callee:
-            keys = [child for child in value.children if self._is_key(child)]
-            if len(keys) == 1 and value[1 - keys[0].position].names(kept.variable):
-                is_floating = self.array.may_be_floating(type_of(keys[0]))
-                if is_floating and "::" not in value.text.partition("(")[0]:
-                    return self._typed(keys[0], name, kept, False)
-                if not is_floating or keys[0].position == 1:
-                    return self._typed(keys[0], "<" if name in library.MINIMA else ">", kept, False)
-        return None
-
-    def _comparison(self, condition: Node) -> tuple[Node, str, Node] | None:
-        """As (key, operator, what it is compared with)."""
-        if not condition.is_op(Kind.BINARY, *_ORDERINGS):
-            return None
-        if self._is_key(condition[0]):
-            return condition[0], condition.op, condition[1]
-        return (condition[1], _ORDERINGS[condition.op], condition[0]) if self._is_key(condition[1]) else None
-
-    def _selection_by_branch(self, condition: Node, taken: list[Node]) -> Selection | None:
-        found = self._comparison(condition)
-        if found is None or not all(node.is_op(Kind.ASSIGN, "=") and node[0].kind is Kind.NAME for node in taken):
-            return None
-        key, wins, kept = found
-        if not all(self._is_key(node[1]) or node[1].names(self.loop.variable) for node in taken):
-            return None
-        for node in taken:
-            index = node[0].text
-            keeps_key = kept.names(node[0].variable) and _same(node[1], key)
-            keeps_index = node[1].names(self.loop.variable) and _words(kept) == [
-                index if word == self.loop.variable.name else word for word in _words(key)
-            ]
-            if keeps_key or keeps_index:
-                return self._typed(key, wins, kept, keeps_index or len(taken) > 1)
-        return None
-
-    @staticmethod
-    def _typed(key: Node, wins: str, kept: Node, keeps_more: bool) -> Selection | None:
-        """Only if keeping the key loses nothing of it."""
-        source, target = type_of(key), type_of(kept)
-        holds = bool(
-            source.limits
-            and target.limits
-            and target.limits[0] <= source.limits[0]
-            and source.limits[1] <= target.limits[1]
-        )
-        is_same = source.canonical == target.canonical and source.kind is not TypeKind.UNKNOWN
-        return Selection(key, wins, keeps_more) if is_same or holds else None
+        nodes = self._with_callees(list(self.sweep.statements))
+        sums = [node for node in nodes if node.kind in (Kind.BINARY, Kind.ASSIGN) and node.op in ("+", "-", "+=", "-=")]
+        is_floating = any(array.may_be_floating(array.element) for array in (self.array, *self.companions))
+        return is_floating and any(not type_of(node).is_integer for node in sums)
 
 
-def _words(node: Node) -> list[str]:
-    return [token.text for token in node.tokens]
-
-
-def _same(left: Node, right: Node) -> bool:
-    return left.exact and right.exact and _words(left) == _words(right)
+def is_load(node: Node) -> bool:
+    if is_dereference(node):
+        return True
+    variable = node.variable if node.kind is Kind.NAME and node.value is None else None
+    if variable is None or variable.storage is Storage.TEMPLATE or variable.type.is_indexable:
+        return False
+    return not variable.is_automatic or variable.type.kind is TypeKind.REFERENCE
