@@ -52,7 +52,7 @@ CASES = {
             f"{FILL}\nint m = 0; int at = 0;\n"
             "for (int i = 0; i < 8; i++) { int j = a[i]; if (j > m) { m = j; at = i; } }"
         ),
-        "int j2 = value; if (j2 > m) { m = j2; at = j; }",
+        "int j2 = value;\n        if (j2 > m) { m = j2; at = j; }",
     ),
     "an index of another type": (
         REDUCE.format(
