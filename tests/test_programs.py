@@ -4,6 +4,8 @@ import csv
 
 import pytest
 
+from cuda_refactor.verify.verifier import verify_result
+
 from .support import FIXTURES
 
 with (FIXTURES / "programs" / "expected.tsv").open() as table:
@@ -34,3 +36,14 @@ def test_outcome(project, case):
 def test_digest(project, case):
     name, _ = patched(project, case)
     assert project.run(name, sanitize=True) == (0, case["digest"] + "\n")
+
+
+@pytest.mark.gpu
+@each_case
+def test_verdict(project, case):
+    name = project.add_fixture(FIXTURES / "programs" / f"{case['case']}.cu")
+    result = project.analyse(name, unsafe=case["want"] == "review")
+    judgements = verify_result(result)
+    print([judgement.as_json() for judgement in judgements])
+    wanted = "repaired" if case["want"] in ("repair", "review") else "verified"
+    assert [judgement.verdict for judgement in judgements] == [wanted] * bool(result.changes)

@@ -1,14 +1,68 @@
 """The `apply` command."""
 
-from .options import Request, with_common_options
-from .running import finish, run_analysis
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import Format, FormatOption, Request, with_common_options
+from .running import INCONCLUSIVE, finish, print_findings, run_analysis, say
+from .verify import exit_status
+from .verify_options import ResultsOption, with_verify_options
+
+if TYPE_CHECKING:
+    from cuda_refactor.engine.result import Result
+    from cuda_refactor.verify.judgement import Judgement
 
 
 @with_common_options
-def apply(request: Request) -> None:
+@with_verify_options
+def apply(
+    request: Request,
+    output_format: FormatOption = Format.TEXT,
+    verify: Annotated[bool, typer.Option("--verify", help="Write only the fixes that `verify` proves.")] = False,
+    results: ResultsOption = None,
+) -> None:
     """Make the edits of `diff` in place."""
     from cuda_refactor.patch.write import write_changes
 
-    result = run_analysis(request)
+    result, status = run_analysis(request, writes=True), 0
+    if (verify or results) and result.patches:
+        result, status = _proven(request, result, results)
     write_changes(result.changes)
-    finish(result, "Fixed")
+    print_findings(result, output_format)
+    finish(result, "Fixed", status)
+
+
+def _proven(request: Request, result: "Result", results: Path | None) -> "tuple[Result, int]":
+    """The status is that of `verify` for the whole patch."""
+    from cuda_refactor.engine.analyse import analyse
+    from cuda_refactor.report.verdicts import verdict_lines
+    from cuda_refactor.verify.bundle import read_results
+    from cuda_refactor.verify.proven import only_proven, prove
+    from cuda_refactor.verify.verifier import verify_result
+
+    rounds: list[list[Judgement]] = []
+
+    def shown(judgements: "list[Judgement]") -> "list[Judgement]":
+        rounds.append(judgements)
+        say("\n".join(["Without the fixes that were not proven:"] * (len(rounds) > 1) + [*verdict_lines(judgements)]))
+        return judgements
+
+    if results:
+        proven = only_proven(result, shown(read_results(results, result.working_dir, result.changes)))
+    else:
+        proven = prove(
+            result,
+            lambda each, known: shown(verify_result(each, progress=say if sys.stderr.isatty() else None, known=known)),
+            lambda spans: analyse(request.paths, replace(request.settings, only=spans)),
+        )
+    written = {finding.span for patch in proven.patches for finding in patch.findings}
+    left = {finding.span for patch in result.patches for finding in patch.findings} - written
+    if left:
+        say(f"Left out {len(left)} of {len(left) + len(written)} fixes, for want of proof.")
+    findings = tuple(finding for finding in result.findings if finding.span not in left)
+    status = exit_status(rounds[0]) or (INCONCLUSIVE if left else 0)
+    return replace(proven, findings=findings, settings=result.settings), status

@@ -1,43 +1,101 @@
 """The `verify` command."""
 
-import json
+import os
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cuda_refactor.project.errors import UserError
+
 from .options import Format, FormatOption, Request, with_common_options
-from .running import ERROR, FOUND, INCONCLUSIVE, finish, run_analysis
+from .running import FOUND, INCONCLUSIVE, finish, run_analysis, say
+from .verify_options import ResultsOption, with_verify_options
+
+if TYPE_CHECKING:
+    from cuda_refactor.engine.result import Result
+    from cuda_refactor.verify.judgement import Judgement
 
 
 @with_common_options
+@with_verify_options
 def verify(
     request: Request,
     output_format: FormatOption = Format.TEXT,
-    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds that one run of a program may take.")] = 120,
     patch: Annotated[typer.FileBinaryRead | None, typer.Option(help="Verify this diff instead of the tool's.")] = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a folder to run on a GPU elsewhere.")
+    ] = None,
+    results: ResultsOption = None,
 ) -> None:
     """Build and run before and after. Exits with 0 if proven, 1 if refuted, 3 if inconclusive."""
-    from cuda_refactor.report.text import printable
-    from cuda_refactor.verify import compare
+    from cuda_refactor.verify import verifier
+    from cuda_refactor.verify.bundle import read_results, write_bundle
+    from cuda_refactor.verify.planner import plan_jobs
+    from cuda_refactor.verify.subject import Subject
 
-    result = run_analysis(request)
-    judgements = compare.verify(result, timeout, patch.read() if patch else None)
-    if output_format is Format.JSON:
-        print(json.dumps({"version": 1, "programs": [vars(judgement) for judgement in judgements]}, indent=2))
-    else:
-        for judgement in judgements:
-            print(printable(f"{judgement.program}: {judgement.verdict}: {judgement.cause}"))
-    verdicts = {judgement.verdict for judgement in judgements}
-    status = (
-        FOUND
-        if compare.Verdict.DIFFERENT in verdicts
-        else 0
-        if verdicts == {compare.Verdict.VERIFIED}
-        else INCONCLUSIVE
+    if bundle and results:
+        raise UserError("--bundle writes a bundle and --results reads one that has run: give one of them")
+    is_analysed = not patch and not results
+    result = run_analysis(request) if is_analysed else _without_analysis(request, patch.read() if patch else None)
+    subject = (
+        Subject(result.tree, result.changes, result.settings, result.working_dir)
+        if patch
+        else Subject.of_result(result)
     )
-    if not judgements:
-        print("There is no change to verify.", file=sys.stderr)
-    if patch:
-        raise typer.Exit(ERROR if result.has_failures else status)
+    if bundle and subject.changes:
+        write_bundle(subject, plan_jobs(subject), bundle)
+        say(f"Wrote {bundle}. Run `python3 run.py` in it where there is a GPU, then `verify --results` here.")
+        status = 0
+    else:
+        if results:
+            judgements = read_results(results, result.working_dir, result.changes if patch else None)
+        else:
+            judgements = verifier.verify(subject, say if sys.stderr.isatty() else None)
+        _print(result, judgements, output_format)
+        status = exit_status(judgements)
+    if not is_analysed:
+        raise typer.Exit(status)
     finish(result, "In the patch", status)
+
+
+def _without_analysis(request: Request, diff: bytes | None) -> "Result":
+    from cuda_refactor.engine.result import Result
+    from cuda_refactor.engine.scope import tree_around
+    from cuda_refactor.patch.read import read_diff
+
+    here = Path.cwd().resolve()
+    for path in request.paths:
+        if not os.path.exists(path):  # noqa: PTH110 - never raises
+            raise UserError(f"{path} does not exist")
+    changes = [each for each in ([] if diff is None else read_diff(diff, here)) if each.before != each.after]
+    tree = tree_around([Path(change.path) for change in changes] or [here], here)
+    return Result((), (), tuple(changes), request.settings, here, tree)
+
+
+def _print(result: "Result", judgements: "Sequence[Judgement]", output_format: Format) -> None:
+    from cuda_refactor.report.json_report import as_json
+    from cuda_refactor.report.judgements import judgement_annotations, judgements_log
+    from cuda_refactor.report.verdicts import verdict_lines
+
+    if output_format is Format.JSON:
+        programs = [{**each.as_json(), "files": list(map(result.relative, each.files))} for each in judgements]
+        print(as_json({"version": 1, "programs": programs}))
+    elif output_format is Format.SARIF:
+        print(as_json(judgements_log(result, judgements)))
+    else:
+        lines = (
+            judgement_annotations(result, judgements) if output_format is Format.GITHUB else verdict_lines(judgements)
+        )
+        sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.flush()
+    if not judgements:
+        say("There is no change to verify.")
+
+
+def exit_status(judgements: "Sequence[Judgement]") -> int:
+    from cuda_refactor.verify.judgement import Verdict, overall
+
+    return {Verdict.DIFFERENT: FOUND, Verdict.INCONCLUSIVE: INCONCLUSIVE}.get(overall(judgements), 0)

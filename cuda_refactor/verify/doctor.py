@@ -9,9 +9,9 @@ from cuda_refactor.engine.analyse import analyse
 from cuda_refactor.frontend import libclang
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.toolkit import find_headers, find_nvcc
+from cuda_refactor.runtime.runner.process import run
 
 from .gpu import gpu_name
-from .process import run
 
 _SAMPLE = "#include <vector>\n__global__ void kernel(int *out) { out[threadIdx.x] = 1; }\n"
 

@@ -1,0 +1,46 @@
+"""Options that `verify` and `apply --verify` share. Each overrides its key under `[verify]`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .options import Request
+
+ResultsOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Read the results of a bundle; run nothing.")]
+
+
+def _options(
+    timeout: Annotated[float | None, typer.Option(min=0.001, help="Seconds that one run may take (120).")] = None,
+    build: Annotated[str | None, typer.Option(metavar="CMD", help="Build each copy with this command.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="CMD", help="Run this; {program} is what nvcc built.")] = None,
+    rtol: Annotated[float | None, typer.Option(min=0, help="Relative tolerance for floating point.")] = None,
+    atol: Annotated[float | None, typer.Option(min=0, help="Absolute tolerance for floating point.")] = None,
+    ignore_output: Annotated[
+        list[str] | None, typer.Option(metavar="REGEX", help="Leave out lines of output that match.")
+    ] = None,
+    driver: Annotated[
+        bool | None, typer.Option("--driver", help="Use generated inputs, even if there is a main.")
+    ] = None,
+    sanitize: Annotated[bool | None, typer.Option("--sanitize/--no-sanitize", help="Run compute-sanitizer.")] = None,
+) -> None:
+    """Exists for its signature."""
+
+
+def with_verify_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options to a command, and hands it their values in its `Request`."""
+    shared, own = inspect.signature(_options).parameters, inspect.signature(command).parameters
+
+    def wrapper(request: Request, **values: Any) -> None:
+        given = {name: value for name in shared if (value := values.pop(name)) not in (None, [])}
+        if "ignore_output" in given:
+            given["ignore_output"] = (*request.settings.verify.ignore_output, *given["ignore_output"])
+        settings = replace(request.settings, verify=replace(request.settings.verify, **given))
+        command(replace(request, settings=settings), **values)
+
+    wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
+    wrapper.__dict__["__signature__"] = inspect.Signature([*own.values(), *shared.values()])
+    return wrapper

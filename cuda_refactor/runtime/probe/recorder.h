@@ -1,0 +1,174 @@
+// Decides which launches to record, and records the program's memory on both sides of them.
+#pragma once
+#include "memory.h"
+#include "modules.h"
+#include "scrubber.h"
+
+struct Launch {
+    std::string symbol;   // empty for a graph
+    CUfunction function;  // likewise
+    std::vector<uint64_t> shape;
+    uint64_t shared_bytes;
+    CUstream stream;
+    void **arguments;
+};
+
+class Recorder {
+  public:
+    Memory memory;
+    Symbols symbols;
+    int captures = 0;  // while a graph is captured, launches do not run and waiting for the GPU is an error
+
+    void before(const Launch &launch, CUcontext context) {
+        if (launch.function) note_kernel(launch.function, launch.symbol);
+        is_recording_ = false;
+        kernel_ = launch.function ? &kernels_[names_[launch.symbol]] : &kernels_["a graph"];
+        kernel_->name = launch.function ? names_[launch.symbol] : "a graph";
+        kernel_->shared_bytes = std::max(kernel_->shared_bytes, launch.shared_bytes);
+        if (captures) return;
+        kernel_->launches++;
+        const bool is_changed = !launch.function || changed_.count(kernel_->name) || changed_.count("*");
+        if (!(is_recording_ = should_record(launch, is_changed))) return;
+        earlier_fault_ = DRIVER(cuCtxSynchronize)();
+        meet_kernels(context);
+        contents_.clear();
+        if (only_counts_visits_) return;
+        for (const auto &entry : memory.live) contents_.push_back(memory.read(entry.second));
+        if (is_changed) scrubber_.scrub(context, launch.stream);
+    }
+
+    void after(const Launch &launch, CUresult refusal) {
+        if (!is_recording_ && (!refusal || ++refusals_ > 256)) return;
+        const CUresult fault = is_recording_ ? DRIVER(cuCtxSynchronize)() : CUDA_SUCCESS;
+        if (only_counts_visits_) return is_recording_ ? record_visits() : void();
+        Record record = event("launch").add("kernel", kernel_->name).add("number", kernel_->launches);
+        record.add("signature", demangled(launch.symbol.c_str())).add("status", error_name(refusal ? refusal : fault));
+        record.add("follows_fault", is_recording_ && earlier_fault_).add("shared_bytes", launch.shared_bytes);
+        if (is_recording_ && !fault) {
+            if (launch.function)
+                record.add("arguments", pointer_arguments(as_function(launch.function), launch.arguments));
+            std::vector<Record> buffers;
+            for (auto &entry : memory.live)
+                buffers.push_back(read(entry.second).add("before", contents_[buffers.size()]));
+            record.add("buffers", buffers);
+            record_address_ranges();
+        }
+        write_log(record);
+    }
+
+    void note_kernel(CUfunction handle, const std::string &symbol) {
+        if (!names_.count(symbol)) names_[symbol] = plain_name(demangled(symbol.c_str()));
+        if (seen_.insert(handle).second) unmet_.emplace_back(handle, symbol);
+    }
+
+    // What launches that were not recorded have left in a buffer still shows at the end of its life.
+    void release(CUdeviceptr address) {
+        const auto entry = memory.live.find(address);
+        if (entry == memory.live.end()) return;
+        const bool is_wanted = !only_counts_visits_ && (entry->second.was_read || ++unread_releases_ <= 16);
+        if (is_wanted && !captures && !DRIVER(cuCtxSynchronize)())
+            write_log(event("last").add("buffer", read(entry->second)));
+        memory.live.erase(entry);
+    }
+
+    void end(CUcontext context) {
+        if (DRIVER(cuCtxPushCurrent)(context)) return;
+        if (const CUresult fault = DRIVER(cuCtxSynchronize)())
+            write_log(event("fault").add("status", error_name(fault)));
+        meet_kernels(context);
+        record_visits();
+        std::vector<CUdeviceptr> owned;
+        for (const auto &entry : memory.live)
+            if (entry.second.context == context) owned.push_back(entry.first);
+        for (CUdeviceptr address : owned) release(address);
+        forget(context);
+        DRIVER(cuCtxPopCurrent)(&context);
+    }
+
+    void forget(CUcontext context) {
+        for (auto entry = memory.live.begin(); entry != memory.live.end();)
+            entry = entry->second.context == context ? memory.live.erase(entry) : std::next(entry);
+        for (const auto &entry : kernels_) {
+            Record record = event("total").add("kernel", entry.first).add("launches", entry.second.launches);
+            write_log(record.add("shared_bytes", entry.second.shared_bytes));
+        }
+        scrubber_.forget(context);
+        seen_.clear(), unmet_.clear(), counters_.clear();
+    }
+
+  private:
+    struct Kernel {
+        std::string name;
+        uint64_t launches = 0, shared_bytes = 0;
+        std::set<std::vector<uint64_t>> shapes;
+    };
+
+    // Every launch while the budget lasts, then those with a new shape or a number that is a power of two. Unchanged
+    // kernels have a smaller budget of their own.
+    bool should_record(const Launch &launch, bool is_changed) {
+        const uint64_t number = kernel_->launches, budget = is_changed ? byte_budget_ : byte_budget_ / 8;
+        uint64_t &spent = spent_[is_changed];
+        const bool is_new_shape = kernel_->shapes.size() < 64 && kernel_->shapes.insert(launch.shape).second;
+        const bool is_early = number <= (is_changed ? launch_budget_ : 16) && spent < budget;
+        const bool is_landmark = (is_new_shape || !(number & (number - 1))) && spent < 4 * budget;
+        if (!is_early && !is_landmark && !(is_changed && number == 1)) return false;
+        spent += 2 * memory.cost();
+        return true;
+    }
+
+    void meet_kernels(CUcontext context) {
+        for (const auto &entry : unmet_) {
+            const CUfunction function = as_function(entry.first);
+            Record record = event("kernel").add("kernel", names_[entry.second]).add("symbol", entry.second);
+            record.add("registers", attribute(function, CU_FUNC_ATTRIBUTE_NUM_REGS));
+            record.add("stack_bytes", attribute(function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES));
+            record.add("shared_bytes", attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES));
+            record.add("largest_block", attribute(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK));
+            record.add("shared_limit", device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
+            write_log(record);
+            for (const Variable &variable : symbols.variables_beside(function, entry.second)) {
+                if (variable.name.find("cuda_refactor_visits") != std::string::npos)
+                    counters_.emplace(variable.address, std::make_pair(++counter_count_, variable.size));
+                else if (variable.name.find("cuda_refactor_") == std::string::npos)
+                    memory.add("variable", variable.address, variable.size, context, variable.name);
+            }
+        }
+        unmet_.clear();
+    }
+
+    Record read(Buffer &buffer) {
+        buffer.was_read = true;
+        return memory.describe(buffer).add("after", memory.read(buffer));
+    }
+
+    void record_address_ranges() {
+        const std::vector<uint64_t> ranges = Memory::address_ranges();
+        if (ranges != ranges_) write_log(event("addresses").add("bounds", ranges_ = ranges));
+    }
+
+    void record_visits() {
+        for (const auto &entry : counters_) {
+            std::vector<uint64_t> counts(entry.second.second / sizeof(uint64_t));
+            if (!DRIVER(cuMemcpyDtoH)(counts.data(), entry.first, entry.second.second))
+                write_log(event("visits").add("table", entry.second.first).add("counts", counts));
+        }
+    }
+
+    const std::set<std::string> changed_ = list_setting("KERNELS");
+    const bool only_counts_visits_ = !setting("VISITS").empty();
+    const uint64_t byte_budget_ = number_setting("BYTES"), launch_budget_ = number_setting("LAUNCHES");
+    Scrubber scrubber_;
+    std::map<std::string, Kernel> kernels_;
+    std::map<std::string, std::string> names_;
+    std::set<CUfunction> seen_;
+    std::vector<std::pair<CUfunction, std::string>> unmet_;
+    std::map<CUdeviceptr, std::pair<uint64_t, size_t>> counters_;
+    std::vector<uint64_t> ranges_;
+    uint64_t unread_releases_ = 0, refusals_ = 0, counter_count_ = 0, spent_[2] = {0, 0};
+
+    // Of the launch that is under way.
+    Kernel *kernel_ = nullptr;
+    bool is_recording_ = false;
+    CUresult earlier_fault_ = CUDA_SUCCESS;
+    std::vector<std::vector<std::string>> contents_;
+};

@@ -1,0 +1,114 @@
+"""What a bundle asks for, and what can go wrong with it."""
+
+import json
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+
+FORMAT = 1
+MANIFEST, ARCHIVE, RESULTS = "bundle.json", "files.tar", "results.json"
+ROOT = "{cuda-refactor-root}"
+"""Stands for a copy of the tree, in flags and commands."""
+PROGRAM = "{program}"
+GRAPH = "a graph"
+DIFFERENT, INCONCLUSIVE = "different", "inconclusive"
+
+
+class BundleError(Exception):
+    pass
+
+
+class Options(NamedTuple):
+    timeout: float
+    build_timeout: float
+    rtol: float
+    atol: float
+    ignore_output: List[str]
+    sanitize: bool
+    max_launches: int
+    max_buffer_bytes: int
+
+
+class Source(NamedTuple):
+    path: str
+    flags: List[str]
+
+
+class Kernel(NamedTuple):
+    name: str
+    parameters: List[str]
+    is_repaired: bool
+    prints: bool
+    has_atomics: bool
+
+
+class Site(NamedTuple):
+    """Its position in the job's list is the number of its counter."""
+
+    place: str
+    kernels: List[str]
+    is_fast_path: bool
+    """It counts the visits that did not take the fallback."""
+
+
+class Job(NamedTuple):
+    """Paths are relative to the archive's `tree`. `folder` holds, for each version, the files in which it differs."""
+
+    name: str
+    folder: str
+    files: List[str]
+    changed: List[str]
+    start: str
+    sources: List[Source]
+    companions: List[Source]
+    """Sources that it may need in order to link."""
+    link_flags: List[str]
+    build: Optional[str]
+    run: Optional[str]
+    kernels: List[Kernel]
+    sites: List[Site]
+    records: Dict[str, Any]
+    """The size and the scalar fields of each struct that a kernel is given."""
+    variables: Dict[str, str]
+    """The element type of each `__device__` variable."""
+    has_reference: bool
+    seeds_from_clock: bool
+    driven: List[str]
+    """For a generated driver, the kernel of each case."""
+    obstacle: str
+    """Why it can only be compiled."""
+    doubts: List[str]
+    """Why a difference would not refute the patch."""
+
+
+class Problem(NamedTuple):
+    verdict: str
+    text: str
+    kernels: Tuple[str, ...] = ()
+    """Those at fault; none if it concerns the whole program."""
+
+
+def refutes(problems: List[Problem]) -> bool:
+    return any(problem.verdict == DIFFERENT for problem in problems)
+
+
+def encoded(value: Any) -> Any:
+    """As JSON holds it."""
+    if hasattr(value, "_asdict"):
+        return {key: encoded(item) for key, item in value._asdict().items()}
+    return [encoded(item) for item in value] if isinstance(value, list) else value
+
+
+def read_manifest(bundle: Path) -> Tuple[Dict[str, Any], Options, List[Job]]:
+    path = bundle / MANIFEST
+    parts = {"sources": Source, "companions": Source, "kernels": Kernel, "sites": Site}
+    try:
+        data = json.loads(path.read_text(encoding="utf-8"))
+        if data["version"] != FORMAT:
+            raise BundleError(f"{path} has version {data['version']}, and this runner reads version {FORMAT}")
+        jobs = [
+            Job(**dict(job, **{key: [kind(**item) for item in job[key]] for key, kind in parts.items()}))
+            for job in data["jobs"]
+        ]
+        return data, Options(**data["options"]), jobs
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise BundleError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,45 @@
+"""Writes the files that only verification builds."""
+
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+from cuda_refactor.project.source import SourceFile
+from cuda_refactor.project.tree import Tree
+
+from .sites import Site
+
+_BOM = "\xef\xbb\xbf"
+Replacement = tuple[int, int, str]
+
+
+def prelude(name: str, **constants: int) -> str:
+    """A file of runtime/harness, after the macros that configure it."""
+    macros = "".join(f"#define CUDA_REFACTOR_{key} {value}\n" for key, value in constants.items())
+    return macros + files("cuda_refactor.runtime").joinpath("harness", name).read_text(encoding="utf-8")
+
+
+def replaced(text: str, replacements: Iterable[Replacement], offset: int = 0) -> str:
+    """Insertions at one place keep their order."""
+    parts, position = [], 0
+    for start, end, new in sorted(replacements, key=lambda replacement: replacement[:2]):
+        parts += [text[position : start - offset], new]
+        position = end - offset
+    return "".join(parts) + text[position:]
+
+
+def rewritten(source: SourceFile, replacements: Iterable[Replacement], head: str) -> bytes:
+    """The user's lines keep their numbers."""
+    return f"{head}#line 1\n{replaced(source.text, replacements).removeprefix(_BOM)}".encode("latin-1")
+
+
+def visit(number: int) -> str:
+    return f"CUDA_REFACTOR_VISIT({number})"
+
+
+def counting_files(tree: Tree, sites: Sequence[Site]) -> dict[str, bytes]:
+    by_file: dict[str, list[Replacement]] = {}
+    for number, site in enumerate(sites):
+        for path, offset, text in site.insertions:
+            by_file.setdefault(path, []).append((offset, offset, text.replace("VISIT", visit(number))))
+    head = prelude("visits.cuh", SITES=len(sites))
+    return {path: rewritten(tree.source(path), own, head) for path, own in by_file.items()}

@@ -1,0 +1,104 @@
+"""What the code of one program contributes to its job: the versions to build, and what to look at in them."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.engine.analyser import Analyser
+from cuda_refactor.findings.finding import Finding
+from cuda_refactor.model.code import Function
+from cuda_refactor.patch.diff import FileChange
+from cuda_refactor.project.errors import UserError
+from cuda_refactor.runtime.runner.job import Kernel
+
+from .drivers import generate_driver, kernels_named
+from .element_types import device_variables, layouts, plain_name, records_of
+from .harness import counting_files
+from .outline import Outline
+from .reference import build_reference
+from .sites import Site, find_sites
+from .subject import Subject
+
+
+@dataclass
+class Rig:
+    """Its fields are those of a `Job`, with real paths."""
+
+    sites: list[Site]
+    versions: dict[str, dict[str, bytes]]
+    """The files in which each version differs from the tree on disk."""
+    kernels: list[Kernel] = field(default_factory=list)
+    records: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    has_reference: bool = False
+    drivers: dict[str, str] = field(default_factory=dict)
+    """The generated file that is compiled in place of each of the user's."""
+    driven: list[str] = field(default_factory=list)
+    obstacle: str = ""
+    doubts: list[str] = field(default_factory=list)
+
+
+def build_rig(
+    subject: Subject, roots: list[str], sources: list[str], changes: Sequence[FileChange], needs_driver: bool
+) -> Rig:
+    outline = Outline(subject.patched.source(path) for path in sources if subject.patched.text(path))
+    sites = find_sites(outline, {change.path: subject.originals[change.path] for change in changes})
+    names = list(dict.fromkeys(name for site in sites for name in site.kernels))
+    unsaved = {path: source.to_bytes() for path, source in subject.tree.overlay.items() if path in sources}
+    after = {**unsaved, **{change.path: change.after for change in changes}}
+    counted = {**after, **counting_files(subject.patched, sites)}
+    rig = Rig(sites, {"before": unsaved, "reference": dict(unsaved), "after": after, "counted": counted})
+
+    before, patched = (
+        Analyser(tree, subject.settings, subject.working_dir) for tree in (subject.tree, subject.patched)
+    )
+    kernels = kernels_named(before, [root for root in roots if subject.tree.text(root)], names)
+    variables = device_variables(before.program, kernels)
+    rig.records = layouts(records_of(kernels, variables))
+    rig.variables = {variable.name: plain_name(variable.type.scalar) for variable in variables}
+    rig.kernels = [_kernel(outline, name, [each for each in kernels if each.name == name]) for name in names]
+    repairs = [
+        finding for finding in subject.repairs if any(finding.span.path in subject.tree.closure(r) for r in roots)
+    ]
+    if repairs and (reason := _obstacle(lambda: _add_reference(rig, before, repairs))):
+        rig.doubts.append(f"a repair changes the results, and has no reference, as {reason}")
+    if needs_driver and (reason := _obstacle(lambda: _add_driver(rig, before, patched, roots))):
+        rig.obstacle = f"there is no main() to run them, and no driver could be generated: {reason}"
+    return rig
+
+
+def _obstacle(step: Callable[[], None]) -> str:
+    try:
+        step()
+    except Obstacle as obstacle:
+        return obstacle.reason
+    except Exception as error:  # a fault on one program must not cost the user the others
+        if isinstance(error, UserError) or os.environ.get("CUDA_REFACTOR_DEBUG"):
+            raise
+        return f"there was an internal error: {error!r}"
+    return ""
+
+
+def _add_reference(rig: Rig, analyser: Analyser, repairs: list[Finding]) -> None:
+    reference = build_reference(analyser, repairs)
+    rig.has_reference = True
+    rig.versions["reference"].update(reference.files)
+    rig.kernels = [kernel._replace(is_repaired=kernel.name in reference.kernels) for kernel in rig.kernels]
+    if any("alias on purpose" in finding.reason for finding in repairs):
+        rig.doubts.append("the reference separates arrays that the patch takes to alias on purpose")
+
+
+def _add_driver(rig: Rig, before: Analyser, after: Analyser, roots: list[str]) -> None:
+    driver = generate_driver(before, after, roots, [kernel.name for kernel in rig.kernels], rig.sites)
+    rig.drivers, rig.driven = driver.roots, driver.kernels
+    rig.doubts += driver.doubts
+    for version, files in rig.versions.items():
+        files.update(driver.versions["before" if version == "reference" else version])
+
+
+def _kernel(outline: Outline, name: str, overloads: list[Function]) -> Kernel:
+    words = {word for each in outline.run_by(name) for word in each.words}
+    parameters = [parameter.name for parameter in overloads[0].parameters] if len(overloads) == 1 else []
+    return Kernel(name, parameters, False, "printf" in words, any(word.startswith("atomic") for word in words))
