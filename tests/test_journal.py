@@ -14,6 +14,8 @@ from cuda_refactor.patch.journal import journals_under
 from cuda_refactor.patch.write import undo_killed_writes, write_changes
 from cuda_refactor.project.errors import UserError
 
+from .support import LAUNCHER, SIZED
+
 BEFORE = {"a.cu": b"old a\r\n", "b/b.cu": b"old \xe9\n"}
 AFTER = {"a.cu": b"new a\r\n", "new.cuh": b"new\n", "b/b.cu": b"new \xe9\n"}
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -97,3 +99,16 @@ def test_an_edit_to_a_written_file_stays_and_the_rest_is_offered(project):
         undo_killed_writes([project.folder])
     subprocess.run(re.search("with: (.*)", str(raised.value))[1].split(), check=True, capture_output=True)
     assert contents(project) == {**AFTER, "a.cu": b"mine"}
+
+
+def test_apply_after_a_kill_makes_the_whole_fix(project):
+    project.write("kernel.cu", SIZED)
+    project.write("launch.cu", SIZED.partition(" {")[0] + ";\n" + LAUNCHER)
+    changes = project.analyse().changes
+    assert len(changes) == 3
+    assert is_killed(lambda: write_changes(changes), 3, events=("os.rename",))
+    assert b"may be half made" in project.cli("check").stderr
+    assert b"undid an interrupted" in project.cli("apply").stderr
+    assert {str(project.folder / name): data for name, data in contents(project).items()} == {
+        change.path: change.after for change in changes
+    }

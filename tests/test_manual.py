@@ -57,7 +57,8 @@ def test_commands_use_options_that_exist(page):
 
 def test_every_command_option_and_key_is_documented():
     manual = " ".join(page.read_text() for page in PAGES)
-    options = [each.opts for command in COMMANDS.values() for each in command.params if each.opts[0][0] == "-"]
+    options = [each.opts for command in COMMANDS.values() for each in command.params if not each.hidden]
+    options = [names for names in options if names[0].startswith("-")]
     assert [
         names for names in options if not any(name in manual or f"--no-{name[2:]}" in manual for name in names)
     ] == []

@@ -180,3 +180,15 @@ def test_bad_places_are_refused(project, arguments, cause):
     done = project.cli("migrate", *arguments)
     assert (done.returncode, cause in done.stderr.decode()) == (2, True)
     assert {path.name: path.read_text() for path in project.folder.iterdir()} == {"report.html": "mine"}
+
+
+@pytest.mark.nvcc
+def test_verification_goes_on_from_saved_verdicts(project, tmp_path_factory):
+    folder = OutputFolder(tmp_path_factory.mktemp("out"))
+    path = project.write("a.cu", SMALL + "int main() { pick<<<1, 1>>>(0, 0); }\n")
+    saved = Judgement("a.cu", Verdict.DIFFERENT, "found before the kill", (str(path),))
+    SavedJudgements(folder, project.analyse()).add(saved)
+    done = project.cli("migrate", ".", "-o", str(folder.path), "--verify", "--format", "json")
+    assert done.returncode == 1, done.stderr
+    assert [program["cause"] for program in json.loads(done.stdout)["programs"]] == [saved.cause]
+    assert sorted(path.name for path in folder.path.iterdir()) == ["0001-a-cu.patch.refuted", HTML, JSON, SARIF]

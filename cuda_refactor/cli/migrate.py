@@ -11,6 +11,7 @@ from cuda_refactor.project.errors import UserError
 
 from .options import Format, FormatOption, Request, with_common_options
 from .running import ERROR, FOUND, print_findings, run_analysis, say, show
+from .verify_options import with_verify_options
 
 if TYPE_CHECKING:
     from cuda_refactor.engine.result import Result
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 @with_common_options
+@with_verify_options
 def migrate(
     request: Request,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="For the patches and reports.")],
@@ -64,12 +66,7 @@ def _verify(result: "Result", folder: "OutputFolder") -> "list[Judgement]":
     saved = SavedJudgements(folder, result)
     if saved.judgements:
         say(f"Resuming: {len(saved.judgements)} of the programs already have a verdict.")
-
-    def record(judgement: "Judgement") -> None:
-        saved.add(judgement)
-        say(f"{judgement.program}: {judgement.verdict}: {judgement.cause}")
-
-    return verify_result(result, progress=say, on_judgement=record)
+    return verify_result(result, progress=say, on_judgement=saved.add, known=saved.judgements)
 
 
 def _write(migration: "Migration", folder: "OutputFolder", output_format: Format) -> None:

@@ -188,9 +188,3 @@ def _is_toolkit(folder: str) -> bool:
     """CUDA's own `include`, or the `include/cccl` in it."""
     top = folder.removesuffix(os.sep + "cccl")
     return all(os.path.isfile(f"{top}/{name}") for name in ("cuda_runtime.h", "driver_types.h"))  # noqa: PTH113
-
-
-def read_database(build_dir: str) -> dict[str, ParseFlags]:
-    from . import database
-
-    return database.read_database(build_dir)

@@ -10,7 +10,6 @@ from cuda_refactor.project.source import Span, readable
 
 from .wording import by_rule, counted, one_line, printable
 
-__all__ = ["file_lines", "finding_lines", "printable", "summary_lines"]
 _BOLD, _RED, _GREEN, _YELLOW, _BLUE = 1, 31, 32, 33, 34
 _STYLES = {Status.SAFE: _GREEN, Status.REPAIR: _RED, Status.REVIEW: _YELLOW, Status.DECLINED: _BLUE}
 _FILE_LABELS = {
