@@ -42,16 +42,19 @@ class Editor:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def running(cls, capabilities="visual-studio-code"):
+    async def running(cls, capabilities="visual-studio-code", name="test", ends_politely=True):
         client = make_test_lsp_client()
         client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda params: None)
         await client.start_io(*SERVER)
         capabilities = client_capabilities(capabilities) if isinstance(capabilities, str) else capabilities
-        params = types.InitializeParams(capabilities, initialization_options={"debounceMs": 20})
+        params = types.InitializeParams(
+            capabilities, client_info=types.ClientInfo(name), initialization_options={"debounceMs": 20}
+        )
         answer = await client.initialize_session(params)
         try:
             yield cls(client, types.PositionEncodingKind(answer.capabilities.position_encoding).value)
-            await client.shutdown_session()
+            if ends_politely:
+                await client.shutdown_session()
             assert client._server.returncode == 0
         finally:
             if client._server.returncode is None:

@@ -1,10 +1,12 @@
 """The language server as a client sees it. Most tests share one server, each in a workspace folder of its own."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 import signal
 
+import psutil
 import pytest
 import pytest_asyncio
 from lsprotocol import types
@@ -254,6 +256,37 @@ async def test_a_missing_header_is_reported_until_it_appears(editor, project):
     assert await editor.outcomes(uri) == [LOCAL]
 
 
+async def test_a_misspelt_annotation_is_reported_where_it_stands(editor, project):
+    uri = editor.open(project.write("a.cu", "int x;\nint y; // cuda-refactor: asume\n"))
+    (problem,) = await editor.settled(uri)
+    assert editor.text_at(uri, problem.range) == "// cuda-refactor: asume"
+
+
+async def test_a_closed_buffer_gives_way_to_the_disk(editor, project):
+    uri, main = editor.open(project.write("pick.cu", SIZED)), project.folder / "main.cu"
+    for on_disk, status in [(None, "review"), ("int x;\n", "review"), (PROTOTYPE + LAUNCHER, "safe")]:
+        if on_disk:
+            main.write_text(on_disk)
+        editor.open(main, "\n" + PROTOTYPE + LAUNCHER)
+        assert await editor.outcomes(uri) == [SLICE]
+        editor.close(main.as_uri())
+        assert await editor.outcomes(uri) == [("shared-slice", status)]
+
+
+async def test_a_path_that_cannot_be_looked_at_names_the_cause(editor, project):
+    (problem,) = await editor.settled(editor.open(project.folder / ("y" * 300) / "a.cu", SMALL))
+    assert "too long" in problem.message and "internal" not in problem.message
+
+
+async def test_indexing_a_large_workspace_does_not_hold_up_answers(editor, project):
+    for number in range(1500):
+        project.write(f"many/{number}.h", "int unrelated;\n")
+    uri = editor.open(project.write("a.cu", SMALL))
+    assert await editor.actions(uri, "new") == [] and uri not in editor.client.diagnostics
+    await editor.sees(uri, [LOCAL])
+    assert await editor.actions(uri, "new")
+
+
 async def test_typing_a_kernel_in_bursts(editor, project):
     uri = editor.open(project.folder / "not yet" / "saved.cu", "")
     for length in range(0, len(SMALL), 3):
@@ -283,6 +316,10 @@ async def test_an_unsaved_header_outside_the_workspace_counts(editor, project, t
     project.write("cuda-refactor.toml", f'include-dirs = ["{outside.folder}"]\n')
     editor.open(outside.write("size.h", "#define SIZE 4000\n"), "// unsaved\n#define SIZE 4\n")
     assert await editor.outcomes(editor.open(project.write("a.cu", "#include <size.h>\n" + BY_MACRO))) == [LOCAL]
+    editor.close((outside.folder / "size.h").as_uri())
+    await editor.sees((project.folder / "a.cu").as_uri(), [("shared-slice", "review")])
+    outside.write("size.h", "#define SIZE 8\n")
+    await editor.sees((project.folder / "a.cu").as_uri(), [LOCAL])
 
 
 async def test_edits_keep_the_clients_way_through_a_link(editor, project, tmp_path_factory):
@@ -386,3 +423,24 @@ async def test_other_clients_get_the_same_text(project, applied, client):
         workers = editor.process.children()
     assert contents(project.folder) == expected
     assert workers and not any(worker.is_running() for worker in workers)
+
+
+async def test_eglot_gets_no_carriage_returns_for_a_file_that_it_has_yet_to_load(project):
+    file = two_files(project)
+    main = project.write("main.cu", project.read("main.cu").replace("\n", "\r\n"))
+    async with Editor.running("emacs", name="Eglot") as editor:
+        action = await editor.action(editor.open(file), "new", "Fix")
+    (change,) = [change for change in action.edit.document_changes if change.text_document.uri == main.as_uri()]
+    assert change.edits[0].new_text == '#include "cuda_refactor.cuh"\n\n'
+
+
+async def test_no_process_outlives_an_editor_that_dies(project):
+    async with Editor.running(ends_politely=False) as editor:
+        await editor.settled(editor.open(project.write("a.cu", SMALL)))
+        (worker,) = editor.process.children()
+        editor.client._server.stdin.close()
+        await asyncio.wait_for(editor.client._server.wait(), 30)
+    async with asyncio.timeout(30):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                await asyncio.sleep(0.02)

@@ -29,7 +29,7 @@ LETTERS = st.text("ab\n", max_size=8)
 
 
 class Typing:
-    def __init__(self, path, checkpoint=lambda: None):
+    def __init__(self, path, checkpoint=lambda is_indexing=False: None):
         self.path, self.workspace = str(path), Workspace(checkpoint)
 
     def inspect(self, text, must_settle):
@@ -111,7 +111,7 @@ def test_work_that_is_interrupted_at_every_step_still_ends_as_the_commands_do(pr
     class Interrupted(BaseException):
         pass
 
-    def checkpoint():
+    def checkpoint(is_indexing=False):
         if next(steps) % 2:
             raise Interrupted
 

@@ -1,6 +1,5 @@
 """Code actions and their edits."""
 
-import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -25,16 +24,6 @@ Action = types.CodeAction | types.Command
 _QUICK_FIX = types.CodeActionKind.QuickFix
 _FORESEEN = 20
 """Each costs a parse after every pause in typing."""
-_PATIENCE_SECONDS = 2
-"""Editors ask for actions and hovers by themselves, and are better served by no answer than by a late one."""
-
-
-async def if_ready(scheduler: Scheduler, document: Document) -> Analysis | None:
-    try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            return await scheduler.analysis(document)
-    except TimeoutError:
-        return None
 
 
 def _ticket(document: Document, sites: Sites) -> dict[str, Any]:
@@ -91,12 +80,12 @@ class Actions:
         document, only = self._documents.get(params.text_document.uri), params.context.only
         if not document:
             return []
-        scheduler.check_disk()
+        scheduler.watcher.look_now()
         while True:
             if _is_wanted(FIX_ALL, only) and not _is_wanted(_QUICK_FIX.value, only):
                 analysis: Analysis | None = await scheduler.analysis(document, must_settle=True)
             else:
-                analysis = await if_ready(scheduler, document)
+                analysis = await scheduler.analysis_if_ready(document)
             if not analysis:
                 return []
             actions = await self._completed(scheduler, list(self._drafts(analysis, params.range, only)))

@@ -22,8 +22,9 @@ class _Promise(NamedTuple):
 
 
 class Edits:
-    def __init__(self, documents: Documents, client: types.ClientCapabilities) -> None:
-        self._documents = documents
+    def __init__(self, documents: Documents, params: types.InitializeParams) -> None:
+        self._documents, client = documents, params.capabilities
+        self._is_eglot = bool(params.client_info and params.client_info.name == "Eglot")
         self._has_versions = bool(get_capability(client, "workspace.workspace_edit.document_changes"))
         operations = get_capability(client, "workspace.workspace_edit.resource_operations") or ()
         self._can_create = self._has_versions and types.ResourceOperationKind.Create in operations
@@ -40,9 +41,7 @@ class Edits:
                     self._promise(rewrite, rewrites)
                     continue
                 created.append(types.CreateFile(uri))
-            positions = document.positions if document else self._documents.positions(rewrite.before)
-            edits = [types.TextEdit(positions.range(edit.span), positions.decode(edit.text)) for edit in rewrite.edits]
-            edited.append((uri, document.version if document else None, edits))
+            edited.append((uri, document.version if document else None, self._text_edits(rewrite, document)))
         if not self._has_versions:
             return types.WorkspaceEdit(changes={uri: edits for uri, _, edits in edited})
         changes = [
@@ -50,6 +49,16 @@ class Edits:
             for uri, version, edits in edited
         ]
         return types.WorkspaceEdit(document_changes=[*created, *changes])
+
+    def _text_edits(self, rewrite: Rewrite, document: Document | None) -> list[types.TextEdit]:
+        positions = document.positions if document else self._documents.positions(rewrite.before)
+        texts = [positions.decode(edit.text) for edit in rewrite.edits]
+        if self._is_eglot and not document and rewrite.before.text.count("\n") == rewrite.before.text.count("\r\n"):
+            # Emacs drops the CRs of such a file as it loads it, and Eglot would save ours beside those that it adds.
+            texts = [text.replace("\r\n", "\n") for text in texts]
+        return [
+            types.TextEdit(positions.range(edit.span), text) for edit, text in zip(rewrite.edits, texts, strict=True)
+        ]
 
     def _promise(self, header: Rewrite, rewrites: Sequence[Rewrite]) -> None:
         path = header.before.path

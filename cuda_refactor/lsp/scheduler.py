@@ -17,13 +17,11 @@ from .diagnostics import Converted, Publisher
 from .documents import Document, Documents
 from .messages import Answer, Context, FixRequest, InspectRequest
 from .supervisor import Supervisor
+from .watcher import Watcher
 
 Sites = tuple[Site, ...] | None
 """Names a fix: None is all that `apply` would make."""
-_POLL_SECONDS = 1
-_POLL_SHARE = 0.02
-"""Of one core, at most, goes into looking for changed files."""
-_QUICK_SCAN_SECONDS = 0.005
+_PATIENCE_SECONDS = 2
 
 
 class Outdated(Exception):
@@ -59,16 +57,16 @@ class Scheduler:
         self._worker = Supervisor()
         self.revision = self._disk_revision = 0
         self._quiet_at = 0.0
+        self._is_indexing = asyncio.Event()
         self._analyses: dict[str, Analysis] = {}
-        self._stamps: dict[str, disk.Stamp] = {}
-        self._scan_seconds = 0.0
         self._requests: set[asyncio.Task[Any]] = set()
         self._background: asyncio.Task[Any] = asyncio.create_task(self._worker.started())
-        self._watcher = asyncio.create_task(self._watch())
+        self.watcher = Watcher(self._inputs, lambda: self.changed(on_disk=True))
 
     async def close(self) -> None:
         self._quiet_at = math.inf
-        for task in (self._watcher, self._background, *self._requests):
+        self.watcher.stop()
+        for task in (self._background, *self._requests):
             task.cancel()
         await self._worker.close()
 
@@ -88,11 +86,6 @@ class Scheduler:
             request.cancel()
         self._resume()
 
-    def check_disk(self) -> None:
-        """Does not wait for the next poll, where the workspace is small enough to look at within a request."""
-        if self._scan_seconds < _QUICK_SCAN_SECONDS:
-            self._compare(self._scan(self._inputs(), _QUICK_SCAN_SECONDS))
-
     def current(self, document: Document, must_settle: bool = False) -> Analysis | None:
         analysis = self._analyses.get(document.uri)
         is_current = analysis and analysis.document is document and analysis.revision == self.revision
@@ -101,6 +94,18 @@ class Scheduler:
     async def analysis(self, document: Document, must_settle: bool = False) -> Analysis:
         analysis = self.current(document, must_settle)
         return analysis or await self._urgently(document, lambda: self._inspect(document, must_settle))
+
+    async def analysis_if_ready(self, document: Document) -> Analysis | None:
+        """Editors ask for actions and hovers by themselves, and are better served by no answer than by a late one."""
+        if (analysis := self.current(document)) or self._is_indexing.is_set():
+            return analysis
+        work, indexing = asyncio.create_task(self.analysis(document)), asyncio.create_task(self._is_indexing.wait())
+        try:
+            await asyncio.wait([work, indexing], timeout=_PATIENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            return work.result() if work.done() else None
+        finally:
+            work.cancel()
+            indexing.cancel()
 
     async def fix(self, document: Document, sites: Sites) -> tuple[Rewrite, ...]:
         """For the texts as they are when it returns. Raises `UserError` if the fix cannot be made in them."""
@@ -163,10 +168,12 @@ class Scheduler:
             return analysis
         known = self._analyses.get(document.uri)
         try:
-            inspection = await self._worker.ask(InspectRequest(self.context(document), document.path, must_settle))
+            request = InspectRequest(self.context(document), document.path, must_settle)
+            inspection = await self._worker.ask(request, lambda _: self._is_indexing.set())
         except UserError as error:
             inputs = known.inspection.inputs if known else frozenset()
             inspection = Inspection.failed(document.source, str(error), inputs)
+        self._is_indexing.clear()
         focus = known.focus if known else 0
         if known and known.document is not document:
             focus = Change.between(known.document.source, document.source).span.start
@@ -187,25 +194,5 @@ class Scheduler:
     def _publish(self) -> None:
         self._publisher.show((analysis.document, analysis.converted.by_file) for analysis in self._analyses.values())
 
-    async def _watch(self) -> None:
-        """Not every client watches files, and none watches beyond its workspace."""
-        while True:
-            await asyncio.sleep(max(_POLL_SECONDS, self._scan_seconds / _POLL_SHARE))
-            self._compare(await asyncio.to_thread(self._scan, self._inputs()))
-
     def _inputs(self) -> set[str]:
         return {path for analysis in self._analyses.values() for path in analysis.inspection.inputs}
-
-    def _scan(self, inputs: set[str], seconds: float = math.inf) -> dict[str, disk.Stamp] | None:
-        start, stamps = time.thread_time(), {}
-        for path, stamp in disk.stamps(inputs):
-            stamps[path] = stamp
-            self._scan_seconds = time.thread_time() - start
-            if self._scan_seconds > seconds:
-                return None
-        return stamps
-
-    def _compare(self, stamps: dict[str, disk.Stamp] | None) -> None:
-        if stamps is not None and stamps != self._stamps:
-            self._stamps = stamps
-            self.changed(on_disk=True)

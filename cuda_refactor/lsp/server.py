@@ -18,7 +18,7 @@ from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.folders import CODE_SUFFIXES
 from cuda_refactor.version import VERSION
 
-from .actions import FIX_ALL, VERIFY, Action, Actions, if_ready, redeem
+from .actions import FIX_ALL, VERIFY, Action, Actions, redeem
 from .diagnostics import SOURCE, Publisher, hover_text
 from .documents import Documents
 from .edits import Edits
@@ -79,7 +79,7 @@ def _initialize(params: types.InitializeParams) -> None:
     folders = [folder.uri for folder in params.workspace_folders or ()] or [server.workspace.root_uri or ""]
     encoding = types.PositionEncodingKind(server.workspace.position_encoding).value
     server.documents = Documents(encoding, folders)
-    server.edits = Edits(server.documents, params.capabilities)
+    server.edits = Edits(server.documents, params)
     server.actions = Actions(server.documents, server.edits, params.capabilities)
     publisher = Publisher(server.documents, server.text_document_publish_diagnostics)
     server.scheduler = Scheduler(server.documents, publisher, server.actions.foreseen)
@@ -149,7 +149,7 @@ def _folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
 async def _hover(params: types.HoverParams) -> types.Hover | None:
     document = server.documents.get(params.text_document.uri)
     with contextlib.suppress(Outdated):
-        if document and (analysis := await if_ready(server.scheduler, document)):
+        if document and (analysis := await server.scheduler.analysis_if_ready(document)):
             offset = document.positions.offset(params.position)
             if under := [each for each in analysis.own_findings if each.span.start <= offset <= each.span.end]:
                 finding = min(under, key=lambda finding: finding.span.end - finding.span.start)
@@ -169,7 +169,7 @@ async def _code_actions(params: types.CodeActionParams) -> list[Action]:
 @server.feature(types.CODE_ACTION_RESOLVE)
 async def _resolve(action: types.CodeAction) -> types.CodeAction:
     with _as_protocol_errors():
-        server.scheduler.check_disk()
+        server.scheduler.watcher.look_now()
         return await server.actions.resolve(server.scheduler, action)
 
 

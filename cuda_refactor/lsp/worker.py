@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from typing import BinaryIO
 
 from cuda_refactor.engine.session.workspace import Workspace
@@ -29,7 +28,8 @@ class _Worker:
     def __init__(self, replies: BinaryIO) -> None:
         self._replies = replies
         self._inbox: queue.Queue[tuple[int, Request[object] | None]] = queue.Queue()
-        self._workspace = Workspace(self._yield_to_news)
+        self._workspace = Workspace(self._checkpoint)
+        self._number, self._has_said_so = 0, False
 
     def listen(self, requests: BinaryIO) -> None:
         while len(head := requests.read(LENGTH.size)) == LENGTH.size:
@@ -41,9 +41,12 @@ class _Worker:
         last_resort.start()
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
-    def _yield_to_news(self) -> None:
+    def _checkpoint(self, is_indexing: bool = False) -> None:
         if not self._inbox.empty():
             raise _Interrupted
+        if is_indexing and not self._has_said_so:
+            self._has_said_so = True
+            self._reply(Event.PROGRESS, "indexing")
 
     def serve(self) -> None:
         while True:
@@ -51,25 +54,26 @@ class _Worker:
             if request and self._inbox.empty():
                 self._take(number, request)
 
-    def _take(self, number: int, request: Request[object]) -> None:
-        def reply(event: Event, value: object = None) -> None:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-            self._replies.write(frame(Reply(number, event, value, peak)))
-            self._replies.flush()
+    def _reply(self, event: Event, value: object = None) -> None:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        self._replies.write(frame(Reply(self._number, event, value, peak)))
+        self._replies.flush()
 
-        reply(Event.STARTED)
+    def _take(self, number: int, request: Request[object]) -> None:
+        self._number, self._has_said_so = number, False
+        self._reply(Event.STARTED)
         try:
-            reply(Event.ANSWERED, self._answer(request, lambda text: reply(Event.PROGRESS, text)))
+            self._reply(Event.ANSWERED, self._answer(request))
         except _Interrupted:
             pass
         except UserError as error:
-            reply(Event.FAILED, str(error))
+            self._reply(Event.FAILED, str(error))
         except Exception as error:  # one text must not end the analysis of the next
             traceback.print_exc()
-            self._workspace = Workspace(self._yield_to_news)
-            reply(Event.FAILED, f"internal error: {error!r}")
+            self._workspace = Workspace(self._checkpoint)
+            self._reply(Event.FAILED, f"internal error: {error!r}")
 
-    def _answer(self, request: Request[object], progress: Callable[[str], None]) -> object:
+    def _answer(self, request: Request[object]) -> object:
         context = request.context
         self._workspace.update(context.buffers, context.folders, context.disk_revision)
         if isinstance(request, InspectRequest):
@@ -79,9 +83,9 @@ class _Worker:
         assert isinstance(request, VerifyRequest)
         from cuda_refactor.verify.verifier import verify_result  # most workers never need it
 
-        progress("Making the fix")
+        self._reply(Event.PROGRESS, "making the fix")
         result = self._workspace.session(request.path).result(request.path, request.sites)
-        return verify_result(result, progress=progress)
+        return verify_result(result, progress=lambda stage: self._reply(Event.PROGRESS, stage))
 
 
 def main() -> None:
@@ -92,7 +96,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
-    gc.set_threshold(100_000, 5, 5)
+    gc.set_threshold(100_000, 5, 5)  # as in the workers of a batch
     worker = _Worker(replies)
     threading.Thread(target=worker.listen, args=[requests], daemon=True).start()
     try:

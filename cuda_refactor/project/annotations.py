@@ -55,11 +55,16 @@ def ignores(source: SourceFile, offset: int, rule: str) -> bool:
 
 
 def problems(source: SourceFile) -> list[str]:
+    return [f"line {source.line_number(start)}: {message}" for start, message in unreadable(source)]
+
+
+def unreadable(source: SourceFile) -> list[tuple[int, str]]:
+    """Where each such annotation starts, and what is wrong with it."""
     found = []
     for start, text in _annotations(source, Span(source.path, 0, len(source.text))):
         try:
             if not (_assumptions(text) or _LENGTH.fullmatch(text) or _IGNORE.fullmatch(text)):
                 raise UserError(f"unknown annotation {text!r}: use assume, length(name) = … or ignore[rule]")
         except UserError as error:
-            found.append(f"line {source.line_number(start)}: {error}")
+            found.append((start, str(error)))
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, Status
@@ -11,6 +11,12 @@ from cuda_refactor.project.source import SourceFile, Span
 
 TRUSTED = (Status.SAFE, Status.REPAIR)
 """The fixes that `apply` makes unasked."""
+
+
+class Checkpoint(Protocol):
+    """Called between steps. It may raise a `BaseException`, and the work done so far is kept."""
+
+    def __call__(self, is_indexing: bool = False) -> None: ...
 
 
 class Site(NamedTuple):

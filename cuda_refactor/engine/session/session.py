@@ -11,7 +11,7 @@ from cuda_refactor.model.code import Function
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.source import SourceFile, Span
 
-from .answers import TRUSTED, Inspection, Rewrite, Site, without_edits
+from .answers import TRUSTED, Checkpoint, Inspection, Rewrite, Site, without_edits
 from .carry import Change
 from .ignoring import ignore_comment
 from .project import Project
@@ -24,7 +24,7 @@ _SHORT_BYTES = 2500
 
 
 class Session:
-    def __init__(self, project: Project, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, project: Project, checkpoint: Checkpoint) -> None:
         self.project = project
         self._checkpoint = checkpoint
         self._texts = Texts(project)

@@ -1,6 +1,6 @@
 """The analysis of one state of a tree. It remembers each step, so interrupted work goes on where it stopped."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -17,7 +17,7 @@ from cuda_refactor.rewrite.compose import compose
 from cuda_refactor.rewrite.files import edited_files, file_edits
 from cuda_refactor.rewrite.planner import Recheck, plan
 
-from .answers import Rewrite, without_edits
+from .answers import Checkpoint, Rewrite, without_edits
 from .project import Project
 
 _KEPT_UNITS = 24
@@ -25,7 +25,7 @@ _CUDA_WORDS = ("__global__", "__device__")
 
 
 class Snapshot:
-    def __init__(self, tree: Tree, project: Project, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, tree: Tree, project: Project, checkpoint: Checkpoint) -> None:
         self.tree = tree
         self._project, self._checkpoint = project, checkpoint
         self._analyser = Analyser(tree, project.settings, project.working_dir)
@@ -122,7 +122,9 @@ class Snapshot:
         if (part := self._part(path)) is None:
             return ()
         top = Span(path, 0, 0)
-        found = [Problem(top, text) for text in (*annotations.problems(self.tree.source(path)), *self._analyser.faults)]
+        source = self.tree.source(path)
+        found = [Problem(Span(path, at, source.line_end(at)), text) for at, text in annotations.unreadable(source)]
+        found += [Problem(top, fault) for fault in self._analyser.faults]
         for problem in self._unit(part).problems:
             if "file not found" in problem.message:
                 help_ = "so some code cannot be analysed: add its folder to include-dirs in cuda-refactor.toml"

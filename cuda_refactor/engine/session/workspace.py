@@ -1,20 +1,18 @@
 """Gives each open file the session of its project."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.source import SourceFile
 
-from .answers import Inspection
+from .answers import Checkpoint, Inspection
 from .project import Project, configuration_files
 from .session import Session
 
 
 class Workspace:
-    """`checkpoint` is called between steps. It may raise a `BaseException`, and the work done so far is kept."""
-
-    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._buffers: Mapping[str, SourceFile] = {}
         self._folders: tuple[str, ...] = ()
@@ -44,6 +42,6 @@ class Workspace:
             session = self.session(path)
             inputs |= set(session.project.inputs)
             inspection = session.inspect(path, must_settle)
-        except UserError as error:
+        except (UserError, OSError) as error:
             return Inspection.failed(self._buffers[path], str(error), inputs)
         return replace(inspection, inputs=inspection.inputs | inputs)
