@@ -278,15 +278,6 @@ async def test_a_path_that_cannot_be_looked_at_names_the_cause(editor, project):
     assert "too long" in problem.message and "internal" not in problem.message
 
 
-async def test_indexing_a_large_workspace_does_not_hold_up_answers(editor, project):
-    for number in range(1500):
-        project.write(f"many/{number}.h", "int unrelated;\n")
-    uri = editor.open(project.write("a.cu", SMALL))
-    assert await editor.actions(uri, "new") == [] and uri not in editor.client.diagnostics
-    await editor.sees(uri, [LOCAL])
-    assert await editor.actions(uri, "new")
-
-
 async def test_typing_a_kernel_in_bursts(editor, project):
     uri = editor.open(project.folder / "not yet" / "saved.cu", "")
     for length in range(0, len(SMALL), 3):
@@ -343,11 +334,17 @@ async def test_a_crash_of_the_worker_costs_no_answer(editor, project):
 
 
 async def test_text_that_crashes_libclang_leaves_no_stale_fix(editor, project):
-    uri = editor.open(project.write("a.cu", SMALL))
+    other, uri = editor.open(project.write("b.cu", RACY)), editor.open(project.write("a.cu", SMALL))
+    await editor.settled(other)
     await editor.sees(uri, [LOCAL])
     editor.rewrite(uri, SMALL + "int deep = " + "-(" * 1000 + "!" * 200_000 + "1" + ")" * 1000 + ";\n")
     assert await editor.outcomes(uri) == ["problem"]
     assert await editor.actions(uri, "new") == []
+    await editor.settled(other)
+    workers = editor.process.children()
+    editor.replace(other, "+= 1", "+= 2")
+    assert await editor.outcomes(other) and await editor.outcomes(uri) == ["problem"]
+    assert editor.process.children() == workers
     editor.rewrite(uri, SMALL)
     await editor.sees(uri, [LOCAL])
 

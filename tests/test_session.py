@@ -8,13 +8,16 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lsprotocol import types
 
 from cuda_refactor.engine.session.answers import Site
 from cuda_refactor.engine.session.carry import Change
 from cuda_refactor.engine.session.ignoring import ignore_comment
 from cuda_refactor.engine.session.workspace import Workspace
 from cuda_refactor.findings.edit import apply_within
-from cuda_refactor.lsp import supervisor
+from cuda_refactor.lsp import scheduler, supervisor
+from cuda_refactor.lsp.diagnostics import Publisher
+from cuda_refactor.lsp.documents import Documents
 from cuda_refactor.lsp.messages import Context, InspectRequest
 from cuda_refactor.lsp.positions import Positions, byte_text
 from cuda_refactor.project import annotations
@@ -168,4 +171,22 @@ async def test_a_worker_that_has_grown_is_replaced(request_, monkeypatch):
     first = await worker_of(keeper)
     assert len((await keeper.ask(request_)).findings) == 1
     assert await worker_of(keeper) != first
+    await keeper.close()
+
+
+@pytest.mark.asyncio
+async def test_a_request_does_not_wait_while_a_large_tree_is_read(project, monkeypatch):
+    async def never_done(self, request, progress):
+        await ask(self, request, progress)
+        await asyncio.Event().wait()
+
+    ask = supervisor.Supervisor.ask
+    monkeypatch.setattr(supervisor.Supervisor, "ask", never_done)
+    monkeypatch.setattr(scheduler, "_PATIENCE_SECONDS", None)
+    for number in range(1000):
+        project.write(f"many/{number}.h", "int unrelated;\n")
+    documents, uri = Documents("utf-16", []), project.write("a.cu", SMALL).as_uri()
+    documents.open(types.TextDocumentItem(uri, "cuda", 1, SMALL))
+    keeper = scheduler.Scheduler(documents, Publisher(documents, print), lambda _: ())
+    assert await asyncio.wait_for(keeper.analysis_if_ready(documents.get(uri)), 60) is None
     await keeper.close()

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cuda_refactor.engine.session import disk
@@ -59,6 +60,7 @@ class Scheduler:
         self._quiet_at = 0.0
         self._is_indexing = asyncio.Event()
         self._analyses: dict[str, Analysis] = {}
+        self._fatal: dict[str, tuple[Document, int]] = {}
         self._requests: set[asyncio.Task[Any]] = set()
         self._background: asyncio.Task[Any] = asyncio.create_task(self._worker.started())
         self.watcher = Watcher(self._inputs, lambda: self.changed(on_disk=True))
@@ -167,12 +169,7 @@ class Scheduler:
         if analysis := self.current(document, must_settle):
             return analysis
         known = self._analyses.get(document.uri)
-        try:
-            request = InspectRequest(self.context(document), document.path, must_settle)
-            inspection = await self._worker.ask(request, lambda _: self._is_indexing.set())
-        except UserError as error:
-            inputs = known.inspection.inputs if known else frozenset()
-            inspection = Inspection.failed(document.source, str(error), inputs)
+        inspection = await self._ask_inspection(document, must_settle, known)
         self._is_indexing.clear()
         focus = known.focus if known else 0
         if known and known.document is not document:
@@ -182,6 +179,20 @@ class Scheduler:
         self._analyses[document.uri] = Analysis(document, self.revision, inspection, converted, focus, fixes)
         self._publish()
         return self._analyses[document.uri]
+
+    async def _ask_inspection(self, document: Document, must_settle: bool, known: Analysis | None) -> Inspection:
+        """A text that brought the worker down is not tried again at each keystroke in another file."""
+        attempt = document, self._disk_revision
+        if known and self._fatal.get(document.uri) == attempt:
+            return known.inspection
+        self._fatal.pop(document.uri, None)
+        try:
+            request = InspectRequest(self.context(document), document.path, must_settle)
+            return await self._worker.ask(request, lambda _: self._is_indexing.set())
+        except UserError as error:
+            self._fatal[document.uri] = attempt
+            inputs = known.inspection.inputs if known else frozenset([str(Path(document.path).parent)])
+            return Inspection.failed(document.source, f"{error}; editing it, or saving any file, tries again", inputs)
 
     async def _fix(self, document: Document, sites: Sites) -> tuple[Rewrite, ...] | str:
         fixes = (await self._inspect(document, must_settle=False)).fixes
