@@ -15,6 +15,8 @@ from .values import Frame
 _ROUNDINGS = ("ceil", "floor", "round", "trunc", "rint")
 _ON_HOST_TOO = (*_ROUNDINGS, "pow", "sqrt", "cbrt", "exp", "exp2", "log", "log2", "log10", "fabs", "fmin", "fmax")
 _MAX_DEPTH = 24
+_LONG = Type(TypeKind.INTEGER, "long long", "long long", 8, 8, signed=True)
+"""For a factor of a byte count that is still in floating point."""
 
 
 class _NotPortableError(Exception):
@@ -31,9 +33,10 @@ class Formula:
 def formula_for(atom: Atom, operand: Callable[[Poly], Poly | None]) -> Formula | None:
     """`operand` gives each variable's or integer's value in the terms that are wanted, if it can."""
     node = atom.node
-    if atom.kind is not AtomKind.OPAQUE or atom.operands or node is None or not atom.type.is_integer:
+    if atom.kind is not AtomKind.OPAQUE or atom.operands or node is None or not atom.type.is_arithmetic:
         return None
-    source = node[0] if node.kind is Kind.CAST and node.type.canonical == atom.type.canonical else node
+    is_conversion = node.kind is Kind.CAST and atom.type.is_integer and node.type.canonical == atom.type.canonical
+    source = node[0] if is_conversion else node
     if type_of(source).kind is not TypeKind.FLOAT:
         return None
     writer = _Writer(operand)
@@ -41,7 +44,9 @@ def formula_for(atom: Atom, operand: Callable[[Poly], Poly | None]) -> Formula |
         text = writer.text(atom.frame, source, 0)
     except _NotPortableError:
         return None
-    return Formula(formula(_cast(atom.type, text), writer.operands), not writer.rounds_inside)
+    return Formula(
+        formula(_cast(atom.type if atom.type.is_integer else _LONG, text), writer.operands), not writer.rounds_inside
+    )
 
 
 def _cast(type_: Type, text: str) -> str:

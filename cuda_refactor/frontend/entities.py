@@ -182,7 +182,7 @@ class Entities:
             is_method=is_method,
             is_const=is_method and cursor.is_const_method,
             is_virtual=is_method and cursor.is_virtual_method,
-            is_implicit=cursor.is_defaulted and owner is not None and self.types.copies_bytes(owner.type),
+            is_implicit=cursor.is_defaulted and owner is not None and self.types.copies_bytes(cursor, owner.type),
             template_arguments=self.template_arguments(cursor),
         )
 

@@ -126,12 +126,26 @@ class TypeTable:
         return parts
 
     @staticmethod
-    def copies_bytes(record: ClangType) -> bool:
-        """Whether the members that the compiler writes for a class run none of the user's code."""
+    def copies_bytes(member: Cursor, record: ClangType) -> bool:
+        """Whether a member that the compiler writes for a class runs none of the user's code."""
         if record.is_pod:
             return True
-        members = (*record.canonical.bases, *record.canonical.fields)
-        return bool(members) and all(member.type.is_pod for member in members)
+        parts = [part.type.canonical for part in (*record.canonical.bases, *record.canonical.fields)]
+        return bool(parts) and all(_is_copied_as_bytes(member, part) for part in parts)
+
+
+def _is_copied_as_bytes(member: Cursor, part: ClangType) -> bool:
+    while part.kind == Clang.CONSTANTARRAY:
+        part = part.element
+    if part.is_pod:
+        return True
+    if part.kind != Clang.RECORD or not member.type.parameters:
+        return False
+    for method in (method for method in part.methods if not method.is_defaulted and method.kind == member.kind):
+        taken = [each.pointee.canonical.spelling for each in method.type.parameters[:1]]
+        if method.spelling == "operator=" or (method.kind == CursorKind.CONSTRUCTOR and taken == [part.spelling]):
+            return False
+    return TypeTable.copies_bytes(member, part)
 
 
 def _is_invalid(declaration: Cursor | None) -> bool:

@@ -68,11 +68,15 @@ class _Rewrite:
     def findings(self) -> list[Finding]:
         program, group = self.program, self.group
         is_returned = is_handed_out(group)
+        callers = taken_by_callers(program, group) if is_returned else []
         if not is_returned:
             require_private(group)
         allocations = read_group(program, group)
         for allocation, buffer in zip(allocations, group.buffers, strict=True):
-            (self._lend_from_callers if is_returned else self._declare_here)(allocation, buffer)
+            if is_returned:
+                self._lend_from_callers(allocation, buffer, callers)
+            else:
+                self._declare_here(allocation, buffer)
         _require_local_is_enough(group.flow)
         self.edits += remove_releases(program, group.flow.frees, self.resets)
         fix = Fix(tuple(self.edits), tuple(self.requests))
@@ -122,13 +126,12 @@ class _Rewrite:
             )
         self.edits += surround(statement, before=[f"memset({address}, 0, {size});"])
 
-    def _lend_from_callers(self, allocation: Allocation, buffer: Buffer) -> None:
+    def _lend_from_callers(self, allocation: Allocation, buffer: Buffer, callers: list[Group]) -> None:
         """Each call of the function gets storage of its own, passed as a new last parameter."""
         program, node, function = self.program, allocation.node, allocation.node.function
         is_one_pointer = len(self.group.buffers) == 1 and not row_index(program, buffer)
         if not is_one_pointer or function.template_parameters:
             raise Inapplicable("it goes to the caller with other buffers, or from a template", node)
-        callers = taken_by_callers(program, self.group)
         length = length_of(program, allocation, None)
         self.doubts.append(doubt_about_elements(program, allocation))
         arguments, in_callers = {}, replace(allocation, element_text=portable_element_text(program, allocation))
