@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from cuda_refactor.project.toolkit import find_nvcc
+from cuda_refactor.project.verify_settings import VerifySettings
 from cuda_refactor.runtime.runner import main as runner
 from cuda_refactor.runtime.runner.machine import Gpu, Machine, ProbeError
 from cuda_refactor.runtime.runner.process import run
@@ -128,6 +130,21 @@ def test_a_real_build_is_judged_by_its_output_without_cupti(project, monkeypatch
     assert ended.value.code == status
     assert cause in capsys.readouterr().out
     assert sorted(path.name for path in project.folder.iterdir()) == ["a.cpp", "a.diff", "b"]
+
+
+@pytest.mark.nvcc
+@without_gpu
+def test_with_a_scheduler_a_gpu_worker_runs_the_bundle(project):
+    distributed = pytest.importorskip("distributed")
+    project.write("a.cu", SMALL + "int main() {}\n")
+    result = project.analyse(verify=VerifySettings(build="echo error: on a worker; false", run="true"))
+    cluster = distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, resources={"GPU": 1})
+    with cluster:
+        [judgement] = verify_result(
+            replace(result, settings=replace(result.settings, scheduler=cluster.scheduler_address))
+        )
+    assert judgement.cause == "the original does not build: error: on a worker"
+    assert judgement.files == (str(project.folder / "a.cu"),)
 
 
 def oldest_python():

@@ -1,5 +1,7 @@
 """What verification decides before anything is built."""
 
+from pathlib import Path
+
 import pytest
 
 from cuda_refactor.patch.diff import FileChange
@@ -137,6 +139,13 @@ def test_a_driver_keeps_the_guards_and_constants_that_a_fix_may_rest_on(project)
     text = driver_text(project)
     assert 'if ((((int)(inputs.value< int >("size"))) > 900)) return false;' in text
     assert "pick<<<4, ((int)(96)), cuda_refactor::" in text
+
+
+def test_a_driver_does_not_stand_for_a_launch_that_passes_other_memory(project):
+    project.write("a.cu", SIZED + LAUNCHER)
+    [job] = planned(project, "a.cu", ("(data, data, n)", "(data, data + 1, n)")).jobs
+    assert "the patch changes host code that a generated driver does not run" in job.job.doubts
+    assert not any(b"VISIT(0)" in text for path, text in job.versions["counted"].items() if "driver" in Path(path).name)
 
 
 def test_pins(project):

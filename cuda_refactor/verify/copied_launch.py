@@ -6,7 +6,7 @@ from cuda_refactor.analysis.guards import guards
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind
-from cuda_refactor.program.launches import BLOCK, BYTES, GRID
+from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM
 from cuda_refactor.program.names import words
 
 from .launch_parts import SHAPE, Launcher, Side, axes_of, noted, pin_texts
@@ -20,6 +20,8 @@ def from_launch(before: Side, after: Side) -> Launcher:
     old, new = (LaunchText(side.program, side.calls, inputs, pins) for side in (before, after))
     types = {parameter.name: parameter.type for parameter in before.kernel.parameters}
     nodes, shape = dict(zip(types, before.launch.arguments, strict=False)), _given(before.launch.configuration)
+    if _replaced(old, before) != _replaced(new, after):
+        raise Obstacle("the patch passes other memory, or another stream, which only the host code can make")
     pinned = pin_texts(before)
     for name, node in [*zip(SHAPE, shape, strict=False), *nodes.items()]:
         if name in pinned and not node.type.is_indexable:
@@ -43,8 +45,16 @@ def from_launch(before: Side, after: Side) -> Launcher:
     structs = {old.key(node) for node in nodes.values() if _is_memory(node)}
     guessed = [*old.guesses, *sorted(key for key in new.used - old.used if key.partition(".")[0] not in structs)]
     doubts = [f"the driver guessed `{key}`, which the host code sets (pin the arguments)" for key in guessed[:1]]
-    copied = [after.launch.node.span, *new.copied]
+    copied = [after.launch.node.span, *new.copied, *new.passed_on]
     return Launcher(before.launch.node.function, head + bodies[0], head + bodies[1], copied, doubts)
+
+
+def _replaced(text: LaunchText, side: Side) -> dict[str, str]:
+    assert side.launch
+    named = zip(side.kernel.parameters, _given(side.launch.arguments), strict=False)
+    found = {parameter.name: text.origin(node) for parameter, node in named if _is_memory(node)}
+    streams = [text.origin(node) for node in _given(side.launch.configuration)[STREAM:]]
+    return found | {"the stream": stream for stream in streams if stream != "0"}
 
 
 def _pin(text: LaunchText, node: Node, value: str) -> dict[str, str]:
@@ -88,11 +98,8 @@ def _launch_lines(side: Side, text: LaunchText, buffers: Mapping[str, str]) -> l
         if call.name == "cudaFuncSetAttribute" and call.index < launch.index and side.kernel.name in call[0].text:
             lines.append(f"cudaFuncSetAttribute({call[0].text}, {call[1].text}, {text.of(call[2])});")
             text.copied.append(call.span)
-    arguments = []
-    for parameter, node in zip(side.kernel.parameters, _given(side.launch.arguments), strict=False):
-        if _is_memory(node) and parameter.name not in buffers:
-            raise Obstacle(f"the patched kernel takes memory as `{parameter.name}` that only its host code can make")
-        arguments.append(buffers[parameter.name] if _is_memory(node) else text.of(node))
+    named = zip(side.kernel.parameters, _given(side.launch.arguments), strict=False)
+    arguments = [buffers[parameter.name] if _is_memory(node) else text.of(node) for parameter, node in named]
     shape = _given(side.launch.configuration)
     name = launch.source.text[launch.span.start : shape[GRID].outer.start].rstrip("< \t\r\n")
     for each in launch.function.variables:  # a template argument can be a local constant

@@ -13,7 +13,8 @@ from cuda_refactor.project.source import Span, readable
 from .harness import Replacement, replaced
 
 INPUTS = "cuda_refactor_inputs"
-_PURE_FUNCTIONS = ("min", "max", "abs", "ceil", "ceilf", "floor", "floorf", "sqrt", "sqrtf", "log2", "pow", "dim3")
+_PURE_FUNCTIONS = ("min", "max")
+"""Also where their arguments have a template's types."""
 _OPERATIONS = (Kind.BINARY, Kind.CAST, Kind.CONDITIONAL, Kind.INIT_LIST, Kind.LITERAL, Kind.NULL, Kind.FUNCTION_NAME)
 
 
@@ -37,6 +38,7 @@ class LaunchText:
         self.pins = pins
         self.used: set[str] = set()
         self.copied: list[Span] = []
+        self.passed_on: list[Span] = []
         self.guesses: list[str] = []
         """Inputs whose values the host function restricts in ways that the driver does not know."""
         self._role, self._axes = "", 1
@@ -73,6 +75,8 @@ class LaunchText:
             return self.pins[self.key(node)]
         if "CUstream_st" in node.type.canonical:
             return "0"
+        if node.exact and node.kind is not Kind.BINARY and node.text.startswith("cuda_refactor::read_symbol"):
+            return node.text
         if node.kind is Kind.SIZEOF:
             is_local = any(name.variable and name.variable.is_automatic for name in node.find(Kind.NAME))
             return f"sizeof({type_text(node[0].type)})" if is_local else None
@@ -89,10 +93,8 @@ class LaunchText:
         if node.kind is Kind.MEMBER:
             return bool(node.children) and node[0].type.value.canonical.endswith("dim3")
         if node.kind is Kind.CALL:
-            is_helper = (
-                not node.receiver and bool(node.arguments) and node.callee is not None and not node.callee.library
-            )
-            is_pure = is_helper and all(argument.type.value.is_arithmetic for argument in node.arguments)
+            numbers = [argument.type.value.is_arithmetic for argument in node.arguments]
+            is_pure = not node.receiver and bool(numbers) and all(numbers)
             return is_pure or node.name in _PURE_FUNCTIONS or node.text.startswith("cuda_refactor::")
         return node.kind in (*_OPERATIONS, Kind.CONSTRUCT) or node.text.startswith("cuda_refactor::")
 
@@ -129,6 +131,13 @@ class LaunchText:
             parts = [part for part in value.children if part.span.start < part.span.end]
             return f"dim3({', '.join(map(self.of, parts))})"
         return f"(({type_text(type_)})({self.of(value)}))"
+
+    def origin(self, node: Node) -> str:
+        """The words of an argument that the driver replaces, seen through variables that only pass it on."""
+        while (value := self._definition(node)) or (node.kind is Kind.CONSTRUCT and len(node.children) == 1):
+            node = value or node[0]
+            self.passed_on.append(node.span)
+        return " ".join(token.text for token in node.tokens)
 
     def key(self, node: Node) -> str:
         """The same for a struct and for a copy of it."""
