@@ -52,6 +52,8 @@ __global__ void vote(int *out) {
 }
 void run(int *out) { vote << <1, 32 >> >(out); vote<<<1, 32> > >(out); }
 """,
+    "min on the host": "int blocks(int n, unsigned most) { return min(max(n, 1), most); }\n",
+    "printf on the host": 'void show(float x) { printf("%f", rsqrtf(x) + rsqrt(2.0)); }\n',
     "C++98": "#include <new>\nvoid *grab() throw(std::bad_alloc);\n",
     "C++20": "template <class T> concept Small = sizeof(T) < 8;\ntemplate <Small T> T same(T x) { return x; }\n",
     "Windows spellings of system headers": "#include <Math.h>\n#include <sys\\types.h>\n#include <CUDA_Runtime.h>\n",

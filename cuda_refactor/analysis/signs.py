@@ -22,7 +22,7 @@ _LAUNCH = re.compile(r"<\s*<\s*<|cudaLaunch")
 
 
 def _has_device_code(program: Program, function: Function) -> bool:
-    return function.on_device or program.outline(function).may_spell("__device__")
+    return function.on_device or "__device__" in program.outline(function).words
 
 
 def may_allocate(program: Program, function: Function) -> bool:
@@ -75,7 +75,7 @@ def _adds_to_itself(code: str, assignment: re.Match[str]) -> bool:
 def may_meet_dynamic_shared(program: Program, function: Function) -> bool:
     """Whether it is device code, or launches a kernel, that may use `extern __shared__`."""
     outline = program.outline(function)
-    if not (_has_device_code(program, function) or outline.pastes or _LAUNCH.search(outline.code)):
+    if not (_has_device_code(program, function) or _LAUNCH.search(outline.code)):
         return False
     key = may_meet_dynamic_shared, function.unit
     if key not in program.memo:

@@ -51,8 +51,10 @@ class Cluster:
         self._dask: Any = distributed
         self._address = address
         try:
+            # A client that fails on the address itself takes 20 s to be destroyed.
+            distributed.comm.addressing.get_address_host_port(address)
             self._client = self._dask.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, NotImplementedError) as error:
             raise UserError(f"cannot reach the Dask scheduler at {address}: {error}") from error
 
     def run(

@@ -4,6 +4,7 @@ import faulthandler
 import gc
 import multiprocessing
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ from typing import Any, TypeVar, cast
 
 Task = TypeVar("Task")
 Output = TypeVar("Output")
+_MAX_GROWTH_MEGABYTES = 400
+"""A worker that has grown more is replaced: neither Clang nor Python gives much memory back."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class _InWorker:
 def _turn_to(subject: str | None) -> None:
     _InWorker.subject = subject
     if _InWorker.connection:
-        _InWorker.connection.send(("subject", subject))
+        _InWorker.connection.send(("subject", subject, False))
         _set_alarm(_InWorker.time_limit)
 
 
@@ -66,6 +69,7 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
     gc.set_threshold(100_000, 5, 5)  # by default a third of the time goes to scanning tokens and nodes
     _InWorker.connection = connection
     function: Callable[[object], object] = repr
+    limit = _peak_megabytes() + _MAX_GROWTH_MEGABYTES
     with suppress(EOFError, BrokenPipeError, ConnectionResetError):
         while True:
             new_function, task, _InWorker.time_limit = connection.recv()
@@ -76,7 +80,15 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
             except Exception as error:
                 reply = "error", error
             _set_alarm(0)
-            connection.send(reply)
+            connection.send((*reply, _peak_megabytes() > limit))
+
+
+def _peak_megabytes() -> float:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 
 
 def _leave(*_: object) -> None:
@@ -134,29 +146,32 @@ class ProcessPool:
 
     def _receive(self, worker: _Worker) -> Iterator[tuple[int, Any]]:
         try:
-            kind, value = worker.connection.recv()
+            kind, value, is_spent = worker.connection.recv()
         except (EOFError, OSError):
             worker.process.join()
-            del self._workers[worker.connection]
-            worker.connection.close()
-            kind, value = "result", Lost(-worker.process.exitcode == getattr(signal, "SIGALRM", None), worker.subject)
+            timed_out = -worker.process.exitcode == getattr(signal, "SIGALRM", None)
+            kind, value, is_spent = "result", Lost(timed_out, worker.subject), True
         if kind == "subject":
             worker.subject = value
             return
+        if is_spent:
+            self._end(worker)
         index, worker.task = cast(int, worker.task), None
         if kind == "error":
             raise value
         yield index, value
 
+    def _end(self, worker: _Worker) -> None:
+        worker.process.kill()
+        worker.process.join()
+        worker.connection.close()
+        del self._workers[worker.connection]
+
     def close(self) -> None:
-        for worker in self._workers.values():
-            if worker.task is None:
-                worker.process.kill()
-            else:
-                worker.process.terminate()
-        for worker in self._workers.values():
-            worker.process.join(2)
-            worker.process.kill()
-            worker.process.join()
-            worker.connection.close()
-        self._workers.clear()
+        busy = [self._workers[connection].process for connection in self._busy()]
+        for process in busy:
+            process.terminate()
+        for process in busy:
+            process.join(2)
+        for worker in list(self._workers.values()):
+            self._end(worker)

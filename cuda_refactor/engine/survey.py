@@ -114,6 +114,7 @@ def _report(path: str, unit: Unit | None, analyser: Analyser, root: str) -> File
     if len(unit.problems) > _MAX_PROBLEMS:
         problems.append(f"and {len(unit.problems) - _MAX_PROBLEMS} more")
     is_missing_header = any("file not found" in problem.message for problem in unit.problems)
-    if unit.problems and not unit.functions and not is_missing_header:
+    may_be_fragment = bool(analyser.program.tree.includers(path))
+    if unit.problems and not (unit.functions or is_missing_header or may_be_fragment):
         return FileReport(path, FileState.FAILED, ("no function could be parsed", *problems))
     return FileReport(path, FileState.PARTIAL if problems else FileState.OK, tuple(problems))

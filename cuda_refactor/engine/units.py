@@ -15,8 +15,8 @@ from cuda_refactor.project.tree import Tree
 
 from .processes import working_on
 
-_MAX_OPEN_UNITS = 12
-"""Clang's memory for a unit is tens of megabytes, and is held while any of its functions may yet be lowered."""
+_MAX_HELD_BYTES = 240 << 20
+"""Clang's memory for a unit is held while any of its functions may yet be lowered."""
 
 
 class Units:
@@ -52,8 +52,9 @@ class Units:
 
     def _make_room(self) -> None:
         """The first unit is the one being checked, and stays."""
-        if len(self._open) >= _MAX_OPEN_UNITS:
-            unit = self._open.pop(1)
+        while self._open[1:] and sum(unit.lowering.held_bytes() for unit in self._open) > _MAX_HELD_BYTES:
+            unit = max(self._open[1:], key=lambda unit: unit.lowering.held_bytes())
+            self._open.remove(unit)
             with working_on(unit.path):
                 _ = unit.instances
             unit.lowering.release()

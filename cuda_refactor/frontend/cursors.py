@@ -12,6 +12,7 @@ _CURSOR_KINDS = {kind.value: kind for kind in CursorKind}
 _TYPE_KINDS = {kind.value: kind for kind in TypeKind}
 _NO_CURSOR = range(70, 74)
 _CONTINUE = 1
+_MEMBERS = {CursorKind.FIELD_DECL.value, CursorKind.CXX_METHOD.value, CursorKind.CONSTRUCTOR.value}
 _UNARY = ("", "post++", "post--", "++", "--", "&", "*", "+", "-", "~", "!", "__real", "__imag", "__extension__", "")
 _BINARY = " .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
 _BINARY_OPERATORS = _BINARY.split(" ")
@@ -55,6 +56,13 @@ class Cursor(ctypes.Structure):
             self._children = []
             _api.visitChildren(self, _collect_child, self._children)
         return self._children
+
+    @property
+    def leading_children(self) -> "list[Cursor]":
+        """Up to the first method or field, of which a class template can have thousands."""
+        found: list[Cursor] = []
+        _api.visitChildren(self, _collect_until_member, found)
+        return found
 
     @property
     def extent(self) -> Range:
@@ -249,6 +257,7 @@ def root_cursor(handle: int) -> Cursor:
 _ChildVisitor = CFUNCTYPE(c_int, Cursor, Cursor, py_object)
 _MemberVisitor = CFUNCTYPE(c_int, Cursor, py_object)
 _collect_child = _ChildVisitor(lambda child, _, found: found.append(child) or _CONTINUE)
+_collect_until_member = _ChildVisitor(lambda child, _, found: found.append(child) or child.code not in _MEMBERS)
 _collect_member = _MemberVisitor(lambda member, found: found.append(member) or _CONTINUE)
 
 

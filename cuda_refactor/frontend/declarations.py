@@ -67,7 +67,7 @@ def _is_instantiation(cursor: Cursor) -> bool:
 
 
 def _parameter_names(template: Cursor) -> list[str]:
-    return [child.spelling for child in template.children if child.kind in _TEMPLATE_PARAMETERS]
+    return [child.spelling for child in template.leading_children if child.kind in _TEMPLATE_PARAMETERS]
 
 
 def _enclosing_classes(cursor: Cursor) -> list[Cursor]:

@@ -31,6 +31,14 @@ class UnsavedFile(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("contents", c_char_p), ("length", c_ulong))
 
 
+class UsageEntry(ctypes.Structure):
+    _fields_ = (("kind", c_int), ("amount", c_ulong))
+
+
+class Usage(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("count", c_uint), ("entries", POINTER(UsageEntry)))
+
+
 @cache
 def _library() -> ctypes.CDLL:
     try:

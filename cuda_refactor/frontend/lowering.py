@@ -31,6 +31,9 @@ class UnitLowering:
             _ = function.nodes  # any body can instantiate a template
         return template_instances(unit, self._entities)
 
+    def held_bytes(self) -> int:
+        return self._parsed.size if self._parsed.is_open else 0
+
     def release(self) -> None:
         self._parsed.close()
 

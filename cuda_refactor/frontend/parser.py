@@ -21,6 +21,8 @@ from .lowering import UnitLowering
 from .precompiled import precompiled
 from .translation import CHECKING, READING, Translation
 
+_HOST_FUNCTION = re.compile(r"(?:no matching function for call to|to __device__ function) '(?:min|max|rsqrtf?|printf)'")
+
 
 @dataclass(frozen=True)
 class Precompiling:
@@ -86,6 +88,7 @@ class _Parser:
             file: tree.source(file) for file in tree.closure(path) if tree.text(file)
         }
         self.opening = opening_of(path, flags, tree)
+        self.stand_ins = dialect.removed_features(self.sources.values())
 
     def run(self) -> Translation:
         standard = standards.first_choice(self.flags.standard)
@@ -95,12 +98,18 @@ class _Parser:
             if len(again.errors) < len(parsed.errors):
                 parsed, standard = again, other
         unknown = dialect.unknown_scopes(_messages(parsed), self.sources.values())
-        return self._parse(standard, unknown) if unknown else parsed
+        needs_host_functions = any(map(_HOST_FUNCTION.search, _messages(parsed)))
+        if needs_host_functions:  # only then, as code that is not for nvcc may define its own
+            self.stand_ins.append("host_functions.h")
+        if not unknown and not needs_host_functions:
+            return parsed
+        parsed.close()
+        return self._parse(standard, unknown)
 
     def _parse(self, standard: str, unknown: set[str]) -> Translation:
         arguments = [*base_arguments(standard), *self.flags.macros]
         arguments += search_arguments(self.flags, self.tree.include_dirs(self.path))
-        added = [str(STUBS / name) for name in dialect.removed_features(self.sources.values())]
+        added = [str(STUBS / name) for name in self.stand_ins]
         forced = [word for file in (*added, *self.flags.forced_includes) for word in ("-include", file)]
         texts = {name: dialect.mended(source, self.tree, unknown) for name, source in self._buffers().items()}
 
@@ -114,6 +123,7 @@ class _Parser:
                 layers = precompiled(folder, standard, self.flags, chain, self.opening, rebuild)
                 parsed = attempt(layers.libraries or layers.prelude)
                 if parsed and not self._are_inactive(layers.must_be_inactive, parsed):
+                    parsed.close()
                     parsed = attempt(layers.prelude)
         parsed = parsed or attempt(["-include", CUDA_WRAPPER])
         if parsed is None:

@@ -18,6 +18,7 @@ from .arguments import CUDA_WRAPPER, base_arguments, search_arguments
 from .translation import PRECOMPILING, Translation
 
 _STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
+_DEFINITION = re.compile(r"#\s*define\s+(\w+)")
 _REVERSED_CALL = re.compile(r"\(\s*(\w+)")
 
 
@@ -125,7 +126,10 @@ def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _L
         saved.replace(path)
     files = frozenset(parsed.included_files()) | (below.files if below else frozenset())
     parsed.close()
-    skims = [Skim(Path(file).read_text("latin-1")) for file in files - below.files] if below else []
-    called = (name[::-1] + "(" for skim in skims for name in set(_REVERSED_CALL.findall(skim.code[::-1])))
-    words = frozenset(called).union(*(words_in(skim.code) for skim in skims))
-    return _Layer(checksum, files, words, frozenset(name for skim in skims for name, _ in skim.macros))
+    words: set[str] = set()
+    macros: set[str] = set()
+    for file in files - below.files if below else ():
+        code = Skim(Path(file).read_text("latin-1")).code
+        words.update(words_in(code), (name[::-1] + "(" for name in set(_REVERSED_CALL.findall(code[::-1]))))
+        macros.update(_DEFINITION.findall(code))
+    return _Layer(checksum, files, frozenset(words), frozenset(macros))

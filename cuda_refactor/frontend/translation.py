@@ -1,13 +1,25 @@
 """One run of Clang, and what it knows apart from cursors."""
 
 import os
+import sys
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
+from ctypes import CDLL, CFUNCTYPE, POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
 from functools import cache, cached_property
 
 from .cursors import Cursor, root_cursor
-from .libclang import Functions, Location, RangeList, RawString, UnsavedFile, end_of, file_name, start_of, take_bytes
+from .libclang import (
+    Functions,
+    Location,
+    RangeList,
+    RawString,
+    UnsavedFile,
+    Usage,
+    end_of,
+    file_name,
+    start_of,
+    take_bytes,
+)
 
 _PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SAVING, _SKIP_BODIES, _KEEP_GOING = 0x01, 0x02, 0x10, 0x40, 0x200
 CHECKING = _KEEP_GOING | _PREPROCESSING_RECORD
@@ -16,6 +28,7 @@ READING = CHECKING | _INCOMPLETE
 PRECOMPILING = _INCOMPLETE | _FOR_SAVING | _SKIP_BODIES
 """A library's functions are never lowered. Clang keeps the bodies that constants and `auto` need."""
 _ERROR = 3
+_LARGE_BYTES = 50 << 20
 _FIRST_PRECOMPILED_CODE = 1 << 30
 """Clang numbers the places in precompiled headers downwards from 2 ** 31."""
 _InclusionVisitor = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, py_object)
@@ -27,6 +40,8 @@ _api = Functions(
         "parseTranslationUnit": (c_void_p, c_void_p, c_char_p, c_void_p, c_int, c_void_p, c_uint, c_uint),
         "saveTranslationUnit": (c_int, c_void_p, c_char_p, c_uint),
         "disposeTranslationUnit": (None, c_void_p),
+        "getCXTUResourceUsage": (Usage, c_void_p),
+        "disposeCXTUResourceUsage": (None, Usage),
         "getNumDiagnostics": (c_uint, c_void_p),
         "getDiagnostic": (c_void_p, c_void_p, c_uint),
         "getDiagnosticSeverity": (c_int, c_void_p),
@@ -63,7 +78,10 @@ class Translation:
         return cls(handle) if handle else None
 
     def close(self) -> None:
+        is_large = self.is_open and self.size > _LARGE_BYTES
         self._dispose()
+        if is_large and sys.platform == "linux":  # glibc would keep the memory, mostly in pieces too small to reuse
+            getattr(CDLL(None), "malloc_trim", int)(0)
 
     @property
     def is_open(self) -> bool:
@@ -72,6 +90,14 @@ class Translation:
     @property
     def root(self) -> Cursor:
         return root_cursor(self._handle)
+
+    @property
+    def size(self) -> int:
+        """The bytes that Clang holds for it."""
+        usage = _api.getCXTUResourceUsage(self._handle)
+        total: int = sum(entry.amount for entry in usage.entries[: usage.count])
+        _api.disposeCXTUResourceUsage(usage)
+        return total
 
     def save(self, path: str) -> bool:
         return not _api.saveTranslationUnit(self._handle, os.fsencode(path), 0)

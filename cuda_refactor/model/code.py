@@ -306,6 +306,8 @@ class Lowering(Protocol):
 
     def instances(self, unit: "Unit") -> dict[str, list[TemplateArguments]]: ...
 
+    def held_bytes(self) -> int: ...
+
     def release(self) -> None:
         """Frees Clang's memory. Nothing more can be lowered afterwards."""
 

@@ -22,7 +22,12 @@ class Outline:
     """It may hold words that are not in `words`, made with `##` or included from a file."""
 
     def may_spell(self, *words: str) -> bool:
-        return self.pastes or not self.words.isdisjoint(words)
+        return not self.words.isdisjoint(words) or (self.pastes and any(map(self._may_paste, words)))
+
+    def _may_paste(self, word: str) -> bool:
+        cuts = range(1, len(word))
+        has_ends = any(word[:cut] in self.words for cut in cuts) and any(word[cut:] in self.words for cut in cuts)
+        return has_ends or "include" in self.words
 
 
 class Outlines:
