@@ -59,13 +59,14 @@ def _root(request: Request) -> Path:
 
 def _verify(result: "Result", folder: "OutputFolder") -> "list[Judgement]":
     from cuda_refactor.report.resume import SavedJudgements
+    from cuda_refactor.report.wording import counted
     from cuda_refactor.verify.verifier import verify_result
 
     if not result.patches:
         return []
     saved = SavedJudgements(folder, result)
     if saved.judgements:
-        say(f"Resuming: {len(saved.judgements)} of the programs already have a verdict.")
+        say(f"Resuming with the verdicts on {counted(len(saved.judgements), 'program')}.")
     return verify_result(result, progress=say, on_judgement=saved.add, known=saved.judgements)
 
 

@@ -1,5 +1,6 @@
 """Writes changes to disk: all of them or none, also if the process is killed."""
 
+import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,7 +86,7 @@ def _give_up(journal: Journal, waiting: list[FileChange]) -> UserError:
     return UserError(
         "an `apply` was interrupted, and a file that it had changed was edited since, so it cannot be undone. "
         f"These files lack their part: {', '.join(change.path for change in waiting)}. "
-        f"Unless you have reverted it yourself, finish it with: patch -p1 -d {base} -i {rest}"
+        f"Unless you have reverted it yourself, finish it with: patch -p1 -d {base} -i {shlex.quote(str(rest))}"
     )
 
 
