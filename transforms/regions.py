@@ -88,6 +88,7 @@ def size_sites(program: Program, group: Group, suffix: str, taken: Group | None 
     require_private(user)
     allocations, function = read_group(program, group), user.buffers[0].origin.function
     doubts = [doubt_about_elements(program, allocation, may_construct=True) for allocation in allocations]
+    doubts += group.flow.doubts + user.flow.doubts
     chain = [caller for caller in program.callers(function) if caller.on_device]
     kernels = _kernels_above(program, function, [*chain, allocations[0].node.function])
     sites = []

@@ -54,8 +54,11 @@ class Allocation:
 
     @property
     def is_zeroed(self) -> bool:
-        zeroes = ("()", "{}") if self.element.scalar.kind is TypeKind.RECORD else ("()", "{}", "{0}", "(0)")
-        return "".join(self.initialiser.split()) in zeroes
+        value = "".join(self.initialiser.split())[1:-1]
+        is_zero = value in ("false", "NULL", "nullptr", "'\\0'") or (
+            value.rstrip("fFuUlL").strip("0.") == "" and "0" in value
+        )
+        return bool(self.initialiser) and (not value or (is_zero and self.element.scalar.kind is not TypeKind.RECORD))
 
     def _count_factors(self) -> list[Node] | None:
         """The factors of a byte count other than its `sizeof`."""

@@ -81,5 +81,15 @@ def is_sequential_algorithm(call: Node) -> bool:
     if library_name(call) not in SEQUENTIAL_ALGORITHMS or not call.callee or not call.children:
         return False
     if call.callee.qualified_name.startswith("thrust"):
-        return call[0].tokens[-1].text == "seq" if call[0].tokens else False
+        return _policy(call) in ("seq", "device")
     return "std::" in call.callee.qualified_name
+
+
+def _policy(call: Node) -> str:
+    return call[0].tokens[-1].text if call[0].tokens else ""
+
+
+def doubt_about_algorithm(call: Node) -> str | None:
+    if _policy(call) != "device":
+        return None
+    return f"assumes that `{call.name}` runs in the calling thread, as it does unless an old Thrust is built with -rdc"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .values import Frame
 
 Fields = tuple[str, ...]
+_MAX_BRANCHES = 4
 
 
 class Reaching:
@@ -170,7 +171,7 @@ class Reaching:
                 return self.frame.arithmetic(statement, operator, self.frame.value(inside[0]), amount)
         elif statement.kind is Kind.IF and len(statement.children) == 3 and not _any_in(writes, [statement[0]]):
             arms = [arm.statements for arm in statement.children[1:]]
-            if all(len(arm) <= 1 and not any(part.kind is Kind.IF for part in arm) for arm in arms):
+            if all(len(arm) <= 1 for arm in arms) and len(statement.find(Kind.IF)) <= _MAX_BRANCHES:
                 before = self.frame.variable(variable, fields, statement)
                 results = [self._after(variable, fields, a[0], writes) if _any_in(writes, a) else before for a in arms]
                 return self.frame.choice(statement[0], *results)

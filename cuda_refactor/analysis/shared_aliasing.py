@@ -77,7 +77,7 @@ def _is_offset_by_hand(array: SharedArray, other: SharedArray) -> bool:
     """No access starts near the beginning, or all start beyond the other array. A halo that both have is no offset."""
     starts = [(access, access.offset) for access in array.accesses if access.offset is not None]
     known = _lowest_starts(array.accesses)
-    if {low for _, low in _lowest_starts(array.writes)} & {low for _, low in _lowest_starts(other.writes)}:
+    if _start_together(array, other):
         return False
     near = _HALO_ELEMENTS * (array.element.size or 8)
     if known and all(
@@ -90,6 +90,13 @@ def _is_offset_by_hand(array: SharedArray, other: SharedArray) -> bool:
         bool(starts) and all(access.ranges.proves(start - size) for access, start in starts) for size in extents(other)
     )
     return any(is_beyond)
+
+
+def _start_together(first: SharedArray, second: SharedArray) -> bool:
+    """Whether the stores of both begin at one offset."""
+    stores = [_lowest_starts(array.writes) for array in (first, second)]
+    common = {low for _, low in stores[0]} & {low for _, low in stores[1]}
+    return any(all(store.ranges.proves(low - start) for store, low in stores[0] + stores[1]) for start in common)
 
 
 def _lowest_starts(accesses: list[SharedAccess]) -> list[tuple[SharedAccess, Poly]]:

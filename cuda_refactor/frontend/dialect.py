@@ -19,6 +19,7 @@ _SHARED_SCALAR = re.compile(r"extern\b(?<!\wextern)[^;\[{]*;")
 _REMOVED_FEATURES = {
     "removed_textures.h": re.compile(r"texture(?<![\w:]texture)\s*<\s*[\w:, ]+>|surface(?<!\wsurface)\s*<\s*void\b"),
     "removed_runtime.h": re.compile(r"cudaThread(?:Synchronize|Exit|[GS]et)"),
+    "device_heap.h": re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*(?:malloc|free)\b)"),
 }
 _UNKNOWN_NAME = re.compile(r"(?:use of undeclared identifier|no template named) '(\w+)'")
 
@@ -53,7 +54,7 @@ def _end_of_type(tokens: Tokens, last: Token) -> Token:
 
 
 def removed_features(sources: Collection[SourceFile]) -> list[str]:
-    """The stand-ins that old code needs. Other code does not get them, as it may use their names for its own."""
+    """The stand-ins that the code needs. Other code does not get them, as it may use their names for its own."""
     return [
         name
         for name, feature in _REMOVED_FEATURES.items()

@@ -77,13 +77,18 @@ class _Rewrite:
                 self._lend_from_callers(allocation, buffer, callers)
             else:
                 self._declare_here(allocation, buffer)
-        _require_local_is_enough(group.flow)
+        self._require_local_is_enough(group.flow)
         self.edits += remove_releases(program, group.flow.frees, self.resets)
         fix = Fix(tuple(self.edits), tuple(self.requests))
         return [
             fixable(NAME, allocation.node, _message(allocation, buffer, is_returned), fix, self.doubts)
             for allocation, buffer in zip(allocations, group.buffers, strict=True)
         ]
+
+    def _require_local_is_enough(self, flow: Flow) -> None:
+        for call in flow.atomics + flow.global_only:
+            raise Inapplicable(f"it is passed to `{call.name}`, which does not work on local memory", call)
+        self.doubts += flow.doubts
 
     def _storage_name(self, stem: str, function: Function, owner: Node) -> str:
         return fresh_name(self.program, derived_name(stem, "storage"), [function], owner.span)
@@ -137,7 +142,7 @@ class _Rewrite:
         arguments, in_callers = {}, replace(allocation, element_text=portable_element_text(program, allocation))
         for taken in callers:
             require_temporary(program, taken)
-            _require_local_is_enough(taken.flow)
+            self._require_local_is_enough(taken.flow)
             self.edits += remove_releases(program, taken.flow.frees)
             for result in taken.buffers:
                 caller = result.origin.function
@@ -207,11 +212,6 @@ def _always_runs(node: Node, statement: Node) -> bool:
     return is_first and all(
         above.kind in (Kind.CAST, Kind.ASSIGN, Kind.VARIABLE, Kind.DECLARATION) for above in between
     )
-
-
-def _require_local_is_enough(flow: Flow) -> None:
-    for call in flow.atomics + flow.global_only:
-        raise Inapplicable(f"it is passed to `{call.name}`, which does not work on local memory", call)
 
 
 def _message(allocation: Allocation, buffer: Buffer, is_returned: bool) -> str:

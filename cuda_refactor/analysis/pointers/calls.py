@@ -95,6 +95,7 @@ def _is_release(trail: Trail, call: Node, argument: Node, function: Function, su
 def _apply(trail: Trail, summary: Flow, call: Node, function: Function) -> None:
     trail.touch(call, reads=bool(summary.reads), writes=bool(summary.writes))
     trail.flow.escapes += summary.escapes
+    trail.flow.doubts += summary.doubts
     trail.flow.atomics += summary.atomics
     trail.flow.global_only += summary.global_only
     trail.flow.alignment = max(trail.flow.alignment, summary.alignment)

@@ -38,6 +38,7 @@ class Flow:
     stores: set[tuple[int, Path]] = field(default_factory=set)
     """Parameters, by position, through which the caller is left holding the pointer."""
     escapes: list[Obstacle] = field(default_factory=list)
+    doubts: list[str | None] = field(default_factory=list)
     atomics: list[Node] = field(default_factory=list)
     global_only: list[Node] = field(default_factory=list)
     alignment: int = 1

@@ -60,6 +60,7 @@ def _with_pointer(trail: Trail, call: Node, argument: Node, name: str) -> None:
     elif library.writes_through_pointers(name):
         trail.touch(call, reads=True, writes=True)
     elif library.is_sequential_algorithm(call):
+        trail.flow.doubts.append(library.doubt_about_algorithm(call))
         trail.touch(call, reads=True, writes=not name.endswith(("element", "bound", "reduce", "find", "count")))
         trail.follow(call, POINTER)
     else:

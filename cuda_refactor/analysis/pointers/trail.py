@@ -75,7 +75,7 @@ class Trail:
         variable = closure.parent.variable
         uses = self.function.mentions(variable) if variable else [closure]
         calls = [use.parent.parent if use.parent.kind is Kind.CONSTRUCT else use.parent for use in uses]
-        return all(lambda_called(call) or library.is_sequential_algorithm(call) for call in calls)
+        return all(lambda_called(call) or _runs_it_here(call) for call in calls)
 
     def store(self, target: Node, path: Path) -> None:
         """The lvalue `target` now leads to the memory by `path`."""
@@ -128,6 +128,10 @@ class Trail:
             self.through(value, path, depth + 1)
         else:
             self.escape("it is stored in memory that other threads or later calls can reach", pointer)
+
+
+def _runs_it_here(call: Node) -> bool:
+    return library.is_sequential_algorithm(call) and not library.doubt_about_algorithm(call)
 
 
 def _only_source(program: Program, pointer: Node) -> Node | None:
