@@ -377,7 +377,8 @@ async def test_verify_runs_on_request_with_progress(editor, project):
     action = await editor.action(uri, "new", "Verify")
     assert not editor.client.progress_reports and len(editor.process.children()) == 1
     answer = await editor.execute(action)
-    assert answer["verdict"] == ("verified" if shutil.which("nvidia-smi") else "inconclusive")
+    (program,) = answer["programs"]
+    assert program["verdict"] == "verified" or "both versions build, but there is no GPU" in program["cause"]
     assert f"a.cu: {answer['verdict']}" in editor.client.messages[-1].message
     kinds = [report.kind for report in editor.client.progress_reports.popitem()[1]]
     assert kinds[:2] == ["begin", "report"] and kinds[-1] == "end"
