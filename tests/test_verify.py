@@ -1,6 +1,7 @@
 """The command, its bundles and its runner, as far as they go without a GPU."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,20 @@ def test_the_probe_builds(tmp_path, monkeypatch):
         assert "CUPTI was not found" in str(error)
         pytest.skip("needs CUPTI")
     assert b"InitializeInjection" in (folder / "probe.so").read_bytes()
+
+
+@pytest.mark.nvcc
+def test_being_terminated_ends_the_builds_and_leaves_nothing(project, tmp_path_factory):
+    scratch, started = tmp_path_factory.mktemp("scratch"), tmp_path_factory.mktemp("marks") / "pid"
+    project.write("a.cu", SMALL + "int main() {}\n")
+    build = f"echo $$ > {started}.$$; mv {started}.$$ {started}; exec sleep 600"
+    command = [sys.executable, "-m", "cuda_refactor", "verify", "--build", build, "--run", "true"]
+    with subprocess.Popen(command, cwd=project.folder, env={**os.environ, "TMPDIR": str(scratch)}) as process:
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.terminate()
+    assert not Path("/proc", started.read_text().strip()).exists()
+    assert not list(scratch.glob("cuda-refactor-*"))
 
 
 HOST_PROGRAM = """\

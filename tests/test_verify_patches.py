@@ -96,6 +96,7 @@ WRONG = {
     "beside noise": (PRINTS_NOISE.mistaken(("v[t % 4]", "v[t % 3]")), "`out[3]`"),
     "beyond the tolerance": (RIGHT["float_atomics"].mistaken(("v[t % 4]", "v[0]")), "`sums["),
     "other output": (PRINTS_RESULTS.mistaken(("print_digest(out, 256)", "print_digest(out, 255)")), "line 1 of stdout"),
+    "a lost wait": (programs.PRINTS_AFTER_A_WAIT.mistaken(("    cudaDeviceSynchronize();\n", "")), "without the probe"),
     "a hang": (
         LOCAL.varied(options=("--timeout", "25")).mistaken(
             ("(in, out);", "(in, out);\n    for (volatile int i = 1; i;) {}")
@@ -107,7 +108,7 @@ WRONG = {
     "an atomic that overwrites": (COUNTER.mistaken(("atomicAdd", "atomicExch")), "`count[0]`"),
     "no main, a limit above 48 KB": (LIBRARY.mistaken(("48 * 1024", "96 * 1024")), "it fails"),
     "no main, slices that ignore y": (LIBRARY.mistaken(("pool + me", "pool + threadIdx.x")), "the inputs were"),
-    "no main, NaN lost": (LIBRARY.mistaken(("if (v[i] > best) best = v[i]", "best = fmaxf(best, v[i])")), "the inputs"),
+    "no main, NaN lost": (LIBRARY.mistaken(("v[i] > best", "v[i] > best || best != best")), "edge values"),
 }
 
 UNJUDGEABLE = {

@@ -13,7 +13,7 @@ from cuda_refactor.verify.proven import prove
 from cuda_refactor.verify.subject import Subject
 
 from .support import LAUNCHER, SIZED, SMALL
-from .verify_programs import edited
+from .verify_programs import FIXED_ARRAYS, edited
 
 PROGRAM = """\
 #define SCALE 2
@@ -86,6 +86,24 @@ def test_every_kind_of_site_can_be_counted(project):
     project.write("counted.cu", job.versions["counted"][path])
     project.compile("-c", "-DCUDA_REFACTOR_PRINTS_VISITS=1", "counted.cu")
     assert all(f"VISIT({number})" in project.read("counted.cu") for number in range(len(job.job.sites)))
+
+
+def test_a_new_error_handler_need_not_run(project):
+    project.write("a.cu", PROGRAM)
+    check = "    if (cudaGetLastError() != cudaSuccess) {\n        return 1;\n    }\n    second<<<"
+    [job] = planned(project, "a.cu", ("    second<<<", check)).jobs
+    assert [site.place for site in job.job.sites] == ["a.cu:22"]
+
+
+@pytest.mark.nvcc
+def test_the_build_that_chooses_inputs_checks_fixed_arrays(project):
+    project.write("a.cu", FIXED_ARRAYS)
+    [job] = own_jobs(project)
+    project.write("checked.cu", job.versions["checked"][str(project.folder / "a.cu")])
+    assert "cost[cuda_refactor_index(r, sizeof(cost) / sizeof(cost[0]))][cuda_refactor_index(c" in project.read(
+        "checked.cu"
+    )
+    project.compile("-ptx", "checked.cu")
 
 
 def test_a_main_beside_it_counts_only_if_it_uses_the_file(project):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from .support import FIXTURES, LAUNCHER, SIZED, SMALL
-from .verify_programs import LIBRARY, LOCAL, PRINTS_RESULTS
+from .verify_programs import FIXED_ARRAYS, LIBRARY, LOCAL, PRINTS_RESULTS
 
 pytestmark = pytest.mark.gpu
 
@@ -63,6 +63,7 @@ __global__ void mirror(const int *in, int *out) {
 void run(int *in, int *out, int threads) { mirror<<<1, threads, threads>>>(in, out); }
 """
 WITHOUT_MAIN = {
+    "fixed arrays that large sizes overrun": (FIXED_ARRAYS, [], "verified"),
     "no launch": (SMALL, [], "verified"),
     "no launch, slices": (SIZED, ["--unsafe"], "verified"),
     "a launch": (SIZED + LAUNCHER, [], "verified"),

@@ -254,6 +254,21 @@ int main() {
 }
 """)
 
+PRINTS_AFTER_A_WAIT = around_pick("""
+__global__ void slowly(int *out) {
+    for (long long start = clock64(); clock64() - start < 100000000;) {}
+    *out = pick(1);
+}
+int main() {
+    int *out;
+    cudaMallocHost(&out, sizeof *out);
+    *out = 0;
+    slowly<<<1, 1>>>(out);
+    cudaDeviceSynchronize();
+    printf("%d\\n", *out);
+}
+""")
+
 PRINTS_RESULTS = around_pick("""
 __global__ void fill(int *out) { out[THREAD] = pick(THREAD); }
 int main() {
@@ -338,3 +353,15 @@ void run(const float *in, float *out, Window window, int count, dim3 block) {
         "    peak<<<blocks, block, fits ? bytes : 0>>>(in, out, window, count, fits);",
     ),
 )
+
+FIXED_ARRAYS = """\
+__constant__ float scale[8];
+__global__ void lowest(const float *in, float *out, int rows, int columns) {
+    float cost[8][8], least = 1e30f;
+    for (int r = 0; r < rows; r++)
+        for (int c = 0; c < columns; c++) cost[r][c] = in[threadIdx.x + r * columns + c] * scale[r];
+    for (int r = 0; r < rows; r++)
+        for (int c = 0; c < columns; c++) least = fminf(least, cost[r][c]);
+    out[blockIdx.x * blockDim.x + threadIdx.x] = least;
+}
+"""

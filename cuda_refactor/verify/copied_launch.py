@@ -54,7 +54,7 @@ def _replaced(text: LaunchText, side: Side) -> dict[str, str]:
     named = zip(side.kernel.parameters, _given(side.launch.arguments), strict=False)
     found = {parameter.name: text.origin(node) for parameter, node in named if _is_memory(node)}
     streams = [text.origin(node) for node in _given(side.launch.configuration)[STREAM:]]
-    return found | {"the stream": stream for stream in streams if stream != "0"}
+    return found | {"the stream": streams[0] if streams else "0"}
 
 
 def _pin(text: LaunchText, node: Node, value: str) -> dict[str, str]:

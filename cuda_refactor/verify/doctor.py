@@ -9,6 +9,7 @@ from cuda_refactor.engine.analyse import analyse
 from cuda_refactor.frontend import libclang
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.toolkit import find_headers, find_nvcc
+from cuda_refactor.runtime.runner.machine import Machine, ProbeError
 from cuda_refactor.runtime.runner.process import run
 
 from .gpu import gpu_name
@@ -31,6 +32,8 @@ def diagnose() -> Iterator[Diagnosis]:
         ("headers", _headers, False),
         ("nvcc", _nvcc, True),
         ("GPU", _gpu, True),
+        ("CUPTI", _cupti, True),
+        ("sanitizer", _sanitizer, True),
     ]
     for part, check, is_for_verify_only in checks:
         try:
@@ -59,6 +62,23 @@ def _nvcc() -> str:
         said = compiled.stderr.decode(errors="replace").strip()
         raise UserError(f"{command[0]} cannot compile a sample kernel ({said}): install a g++ that it supports")
     return f"{command[0]} ({next((line for line in version.splitlines() if 'release' in line), 'unknown release')})"
+
+
+def _machine() -> Machine:
+    return Machine(find_nvcc(), None, Path(), Path(tempfile.gettempdir()))
+
+
+def _cupti() -> str:
+    try:
+        return str(_machine().cupti()[1])
+    except ProbeError as error:
+        raise UserError(f"verify compares only output, because {error}") from error
+
+
+def _sanitizer() -> str:
+    if path := _machine().sanitizer:
+        return path
+    raise UserError("verify does without memcheck and racecheck: install the CUDA toolkit's compute-sanitizer")
 
 
 def _gpu() -> str:

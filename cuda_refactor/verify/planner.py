@@ -120,7 +120,7 @@ class _Planner:
             sites=[self._site(site) for site in rig.sites],
             records=rig.records,
             variables=rig.variables,
-            has_reference=rig.has_reference,
+            has_reference=bool(rig.reference.edits),
             seeds_from_clock=any(_CLOCK_SEED.search(text) and "time" in text for text in map(self.tree.text, sources)),
             driven=rig.driven,
             obstacle=rig.obstacle,
@@ -137,7 +137,7 @@ class _Planner:
     def _site(self, site: Site) -> runner.Site:
         line = self.subject.patched.source(site.span.path).line_number(site.span.start)
         place = f"{os.path.relpath(site.span.path, self.subject.working_dir)}:{line}"
-        return runner.Site(place, list(site.kernels), site.is_fast_path)
+        return runner.Site(place, list(site.kernels), site.is_fast_path, site.is_on_host)
 
     def _start(self, roots: list[str], sources: list[str]) -> Path:
         """Commands run where the user is. A program alone runs in its own folder, unless the user is near it."""

@@ -1,7 +1,7 @@
 """Builds what a wrong original was meant to compute, from the original alone and by other means than the rules."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared_memory import is_dynamic_array
@@ -11,7 +11,7 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.project.source import Span
 
-from .harness import Replacement, prelude, rewritten
+from .harness import Replacement, prelude
 
 _SEPARATES, _ENLARGES, _SERIALISES = "carve-shared", "shared-layout", "racy-counter"
 _NAMESPACE = "cuda_refactor_reference::"
@@ -27,8 +27,10 @@ def is_repair(finding: Finding) -> bool:
 
 @dataclass(frozen=True)
 class Reference:
-    files: dict[str, bytes]
-    kernels: frozenset[str]
+    edits: dict[str, list[Replacement]] = field(default_factory=dict)
+    head: str = ""
+    """What goes before each edited file."""
+    kernels: frozenset[str] = frozenset()
 
 
 def build_reference(analyser: Analyser, repairs: Sequence[Finding]) -> Reference:
@@ -129,8 +131,7 @@ class _Builder:
                     self._redirect(mention)
                     self.moved += [each for each in self.program.kernels_reaching(function) if each not in self.moved]
         head = prelude("reference.cuh", REGIONS=len(self.regions) + 1, LAYERS=_LAYERS if self.realigns else 1)
-        files = {path: rewritten(self.program.tree.source(path), own, head) for path, own in self.edits.items()}
-        return Reference(files, frozenset(self.repaired))
+        return Reference(self.edits, head, frozenset(self.repaired))
 
     def _redirect(self, mention: Node) -> None:
         if mention.spelled_at is None:

@@ -13,11 +13,12 @@ from cuda_refactor.patch.diff import FileChange
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.runtime.runner.job import Kernel
 
+from .bounds import checked_files
 from .drivers import generate_driver, kernels_named
 from .element_types import device_variables, layouts, plain_name, records_of
-from .harness import counting_files
+from .harness import counting_files, rewritten
 from .outline import Outline
-from .reference import build_reference
+from .reference import Reference, build_reference
 from .sites import Site, find_sites
 from .subject import Subject
 
@@ -32,7 +33,7 @@ class Rig:
     kernels: list[Kernel] = field(default_factory=list)
     records: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
-    has_reference: bool = False
+    reference: Reference = field(default_factory=Reference)
     drivers: dict[str, str] = field(default_factory=dict)
     """The generated file that is compiled in place of each of the user's."""
     driven: list[str] = field(default_factory=list)
@@ -82,20 +83,23 @@ def _obstacle(step: Callable[[], None]) -> str:
 
 
 def _add_reference(rig: Rig, analyser: Analyser, repairs: list[Finding]) -> None:
-    reference = build_reference(analyser, repairs)
-    rig.has_reference = True
-    rig.versions["reference"].update(reference.files)
+    rig.reference = reference = build_reference(analyser, repairs)
+    for path, edits in reference.edits.items():
+        rig.versions["reference"][path] = rewritten(analyser.program.tree.source(path), edits, reference.head)
     rig.kernels = [kernel._replace(is_repaired=kernel.name in reference.kernels) for kernel in rig.kernels]
     if any("alias on purpose" in finding.reason for finding in repairs):
         rig.doubts.append("the reference separates arrays that the patch takes to alias on purpose")
 
 
 def _add_driver(rig: Rig, before: Analyser, after: Analyser, roots: list[str]) -> None:
-    driver = generate_driver(before, after, roots, [kernel.name for kernel in rig.kernels], rig.sites)
+    names = [kernel.name for kernel in rig.kernels]
+    driver = generate_driver(before, after, roots, names, rig.sites)
     rig.drivers, rig.driven = driver.roots, driver.kernels
     rig.doubts += driver.doubts
     for version, files in rig.versions.items():
         files.update(driver.versions["before" if version == "reference" else version])
+    checked = checked_files(before.program, kernels_named(before, roots, names), rig.reference)
+    rig.versions["checked"] = {**rig.versions["before"], **checked}
 
 
 def _kernel(outline: Outline, name: str, overloads: list[Function]) -> Kernel:

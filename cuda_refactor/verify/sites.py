@@ -56,7 +56,7 @@ def _in_statements(outline: Outline, function: Definition, before: list[Statemen
     matcher = SequenceMatcher(None, [each.texts for each in before], [each.texts for each in after], autojunk=False)
     allocated = any(word in _ALLOCATIONS for each in before for word in each.texts)
     for operation, old_start, old_stop, start, stop in matcher.get_opcodes():
-        added = [each for each in after[start:stop] if not each.is_mark and not each.only_releases]
+        added = [each for each in after[start:stop] if not each.is_mark and not each.is_incidental]
         if operation == "equal":
             continue
         for statement in added:
@@ -73,7 +73,7 @@ def _in_statements(outline: Outline, function: Definition, before: list[Statemen
 
 def _matters(removed: Statement) -> bool:
     clears_a_pointer = removed.texts[-3:] in (("=", "NULL", ";"), ("=", "nullptr", ";"))
-    return not (removed.is_mark or removed.only_releases or clears_a_pointer)
+    return not (removed.is_mark or removed.is_incidental or clears_a_pointer)
 
 
 def _fast_arms(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token]]:

@@ -17,7 +17,8 @@ class Statement:
     """Its own: without the statements in it."""
     is_in_block: bool
     """Another statement can be put before it."""
-    only_releases: bool = False
+    is_incidental: bool = False
+    """It only frees memory, or handles a CUDA error: no run needs to reach it."""
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -55,7 +56,10 @@ class _Reader:
             head = self._add(start, at, is_in_block)
             at = self.statement(at, False)
             inner = [each for each in self.found[count + 1 :] if not each.is_mark]
-            head.only_releases = bool(inner) and all(each.only_releases for each in inner)
+            head.is_incidental = bool(inner) and all(each.is_incidental for each in inner)
+            if head.texts[0] == "if" and {"!=", "cudaSuccess"} <= set(head.texts) and "||" not in head.texts:
+                for handler in inner:
+                    handler.is_incidental = True
             if code.text(start) != "if" or code.text(at) != "else":
                 return at
             at, is_in_block = at + 1, False
@@ -106,7 +110,7 @@ class _Reader:
             at = stop
             if word == ";" and depth <= 0:
                 break
-        statement.only_releases = any(token.text in _RELEASES for token in own)
+        statement.is_incidental = any(token.text in _RELEASES for token in own)
         return at
 
     def _opens_code(self, start: int, at: int) -> bool:

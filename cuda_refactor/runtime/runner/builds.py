@@ -75,6 +75,7 @@ class Version:
         return self._build_with_nvcc() if self.job.sources else Outcome(0, b"", b"")
 
     def _run(self, command: List[str], added: Optional[Dict[str, str]] = None) -> Outcome:
+        added = {"TMPDIR": str(self.root.parent), **(added or {})}  # a killed nvcc leaves its files behind
         outcome = self.machine.run(command, self.start, self.options.build_timeout, added)
         self.log += outcome.text
         return outcome._replace(stdout=self.anonymous(outcome.stdout), stderr=self.anonymous(outcome.stderr))

@@ -9,6 +9,7 @@ from .sanitizer import COMMON_FLAGS, read_reports
 from .trace import LaunchKey
 
 _VARIABLE = "CUDA_REFACTOR_CASES"
+_OVERRUN = "cuda-refactor overran an array"
 _MAX_RESTARTS, _CASE_SECONDS = 64, 4
 
 
@@ -30,7 +31,7 @@ class Cases:
             parts = re.split(r"^cuda-refactor case (\d+)\n", outcome.stdout.decode(errors="replace"), flags=re.M)
             for number, text in zip(parts[1::2], parts[2::2]):
                 ran = re.search(r"^cuda-refactor ran with (.*)$", text, re.MULTILINE)
-                if ran and not read_reports(text, []):
+                if ran and not read_reports(text, []) and _OVERRUN not in text:
                     self.kept[int(number)] = ran.group(1)
             pending = [case for case in pending if len(parts) > 1 and case > int(parts[-2])]
             if not pending:

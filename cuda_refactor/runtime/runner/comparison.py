@@ -44,8 +44,8 @@ class Comparison:
     def problems(self) -> List[Problem]:
         """A driver's cases whose results vary by themselves are dropped, and the rest compared again."""
         if not self.job.driven:
-            return self._compare()
-        self.cases.screen(self.baseline, bool(self.baseline.machine.sanitizer))
+            problems = self._compare()
+            return problems or self._without_waits()
         text = "the original is well defined on none of the generated inputs: pin its arguments"
         problems = [Problem(INCONCLUSIVE, text)]
         for _ in range(_MAX_SCREENINGS):
@@ -93,6 +93,22 @@ class Comparison:
         self.comparer.scrubbed.append(dirty.trace)
         more = self._settle([dirty], self.run(self.patched, _DIRTY), _DIRTY)
         return problems + [each._replace(text=f"with junk in uninitialised memory, {each.text}") for each in more]
+
+    def _without_waits(self) -> List[Problem]:
+        """The probe's waits would hide host code that lost a wait or took the wrong stream. The output can show it."""
+        watched, probe = self.runs[self.patched][0], self.runner.probe
+        is_telling = any(site.is_on_host for site in self.job.sites) and self.output.has_results(watched.streams)
+        if probe is None or not is_telling:
+            return []
+        self.runner.probe = None
+        patched, problems = self.runner.run(self.patched), []
+        if patched.failure or any(
+            not each.may_be_a_time for each in self.output.changes(watched.streams, patched.streams)
+        ):
+            originals = [self.runner.run(self.baseline) for _ in range(2)]
+            problems = [] if originals[0].failure else self._settle(originals, patched, _PLAIN)
+        self.runner.probe = probe
+        return [each._replace(text=f"without the probe, {each.text}") for each in problems if refutes([each])]
 
     def _settle(self, originals: List[Run], patched: Run, conditions: Conditions) -> List[Problem]:
         """Before a difference counts, the original runs three more times, with other junk in scratch memory."""

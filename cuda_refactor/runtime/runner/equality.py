@@ -8,8 +8,6 @@ from .output import Change, Output
 from .runs import Run
 from .trace import LaunchKey
 
-_TOLERATE = "give --rtol or --atol if that is rounding"
-
 
 class Equality:
     def __init__(self, job: Job, comparer: Comparer, output: Output, describe: Callable[[LaunchKey], str]) -> None:
@@ -75,7 +73,7 @@ class Equality:
                 yield Problem(INCONCLUSIVE, text, self._at_fault(key.kernel))
         for (key, _), mismatch in self.noise.items():
             if self._is_changed(key.kernel):
-                text = f"the original's results vary by themselves, or with uninitialised memory ({_TOLERATE})"
+                text = "the original's results vary by themselves, or with uninitialised memory"
                 yield Problem(INCONCLUSIVE, f"{text}: {mismatch.finding.text}", self._at_fault(key.kernel))
             elif key.kernel != THE_END:
                 self.notes.append(
@@ -112,7 +110,7 @@ class Equality:
         if results and (not has_memory or any(kernel.prints for kernel in self.job.kernels)):
             yield Problem(
                 INCONCLUSIVE,
-                f"the original prints something else on each run ({_TOLERATE}, or --ignore-output): {results[0].text}",
+                f"the original prints something else on each run (see --rtol and --ignore-output): {results[0].text}",
             )
         elif noise:
             self.notes.append(

@@ -48,6 +48,7 @@ class Site(NamedTuple):
     kernels: List[str]
     is_fast_path: bool
     """It counts the visits that did not take the fallback."""
+    is_on_host: bool
 
 
 class Job(NamedTuple):

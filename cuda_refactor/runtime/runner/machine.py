@@ -68,7 +68,7 @@ class Machine:
 
     def probe(self, architecture: int) -> Path:
         """The folder with the probe's files, which are built on first use."""
-        headers, library = self._cupti()
+        headers, library = self.cupti()
         identity = hashlib.sha256(repr((self.toolkit, library.resolve(), architecture, os.uname()[1:])).encode())
         for source in sorted((self.bundle / "probe").glob("*.*")):
             identity.update(source.read_bytes())
@@ -91,7 +91,8 @@ class Machine:
                 return folder
         return self.scratch
 
-    def _cupti(self) -> Tuple[Path, Path]:
+    def cupti(self) -> Tuple[Path, Path]:
+        """The folder of its headers, and its library."""
         homes = [self.toolkit / "extras" / "CUPTI", self.toolkit, *sorted(self.toolkit.glob("targets/*"))]
         homes += [Path(entry, "nvidia", name) for entry in sys.path for name in ("cu13", "cuda_cupti")]
         chosen = os.environ.get("CUDA_REFACTOR_CUPTI")

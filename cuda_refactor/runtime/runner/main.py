@@ -1,6 +1,7 @@
 """Runs all the jobs of a bundle."""
 
 import argparse
+import contextlib
 import json
 import os
 import queue
@@ -9,6 +10,7 @@ import signal
 import sys
 import tarfile
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple, Union
@@ -26,7 +28,10 @@ def run_jobs(
 ) -> Iterator[Tuple[int, Judged]]:
     """Each job's position and judgement, as it is ready. `progress` is called on the caller's thread."""
     messages: queue.Queue[Union[str, int]] = queue.Queue()
-    with tempfile.TemporaryDirectory(prefix="cuda-refactor-") as scratch, ThreadPoolExecutor(workers) as pool:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_cleaning_up_when_terminated())
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="cuda-refactor-"))
+        pool = stack.enter_context(ThreadPoolExecutor(workers))
         unpacked = Path(scratch, "bundle").resolve()
         _unpack(bundle / ARCHIVE, unpacked)
         machine = Machine(nvcc, find_gpu(), unpacked, unpacked.parent)
@@ -59,6 +64,21 @@ def run_jobs(
             machine.cancel.set()
             for future in futures:
                 future.cancel()
+
+
+@contextlib.contextmanager
+def _cleaning_up_when_terminated() -> Iterator[None]:
+    """Programs run in sessions of their own, so they would outlive a runner that just died."""
+    is_free = (
+        threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if is_free:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        yield
+    finally:
+        if is_free:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -97,7 +117,6 @@ def main(arguments: Optional[List[str]] = None) -> int:
     parser.add_argument("-o", "--output", type=Path, default=bundle / RESULTS, help="where to write the results")
     parser.add_argument("-j", "--jobs", type=int, default=default_workers(), help="programs to build at once")
     chosen = parser.parse_args(arguments)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         manifest, options, jobs = read_manifest(bundle)
         staged = chosen.output.with_name(chosen.output.name + ".part")

@@ -14,6 +14,7 @@ from .machine import Machine, ProbeError, first_error
 from .runs import Run, Runner
 from .sanitizer import sanitize
 
+_VERSIONS = ("before", "after", "counted", "reference", "checked")
 _PRINTS_VISITS = b"CUDA_REFACTOR_PRINTS_VISITS"
 """In an instrumented file, 1 takes this word's place if no probe can read the counters, and else 0."""
 
@@ -25,8 +26,8 @@ class _Stop(Exception):
 class Trial:
     def __init__(self, job: Job, options: Options, machine: Machine, scratch: Path) -> None:
         self.job, self.options, self.machine = job, options, machine
-        self.before, self.after, self.counted, reference = (
-            Version(name, job, options, machine, scratch) for name in ("before", "after", "counted", "reference")
+        self.before, self.after, self.counted, reference, self.checked = (
+            Version(name, job, options, machine, scratch) for name in _VERSIONS
         )
         self.baseline = reference if job.has_reference else self.before
         self.runner = Runner(Store(scratch / "store"))
@@ -93,6 +94,12 @@ class Trial:
             preloaded = [str(self.runner.probe / "seeds.so"), os.environ.get("LD_PRELOAD", "")]
             self.runner.variables["LD_PRELOAD"] = " ".join(preloaded).strip()
             self.notes.append("any seed for rand() that was the time was replaced by 1")
+        if self.job.driven:
+            self.checked.create()
+            built = self.checked.build()
+            if built.status != 0:
+                raise self._stop(INCONCLUSIVE, f"the build that checks array bounds fails: {first_error(built)}")
+            self.comparison.cases.screen(self.checked, bool(self.machine.sanitizer))
         self._add(self.comparison.problems())
 
     def _count_visits(self) -> None:
