@@ -61,9 +61,10 @@ def test_headers_outside_the_tree_count_when_they_appear_or_change(project, tmp_
     project.write("a.cu", "#include <size.h>\n" + OF_SIZE_N)
     options = {"nvcc_flags": (f"-I{outside}",), "select": ("local-array",)}
     assert project.analyse(**options).files[0].state == "partial"
-    (outside / "size.h").write_text("#define N 4\n")
+    (outside / "size.h").write_text('#include "inner.h"\n')
+    (outside / "inner.h").write_text("#define N 4\n")
     assert project.outcomes(**options) == [("local-array", "safe")]
-    (outside / "size.h").write_text("#define N 4000\n")
+    (outside / "inner.h").write_text("#define N 4000\n")
     assert project.outcomes(**options) == [("local-array", "declined")]
 
 

@@ -78,8 +78,14 @@ class Entities:
             self._recent_codes = range(code - offset, code - offset + len(self.sources[path].text) + 1)
         return path, offset
 
+    def add_headers(self, paths: list[str], folders: tuple[str, ...]) -> None:
+        """Those that the build's flags lead to. `owns` would miss one that has nothing but macros."""
+        for path in (os.path.realpath(path) for path in paths if path.startswith(folders)):
+            if not path.startswith(_SYSTEM_FOLDERS) and self.tree.text(path):
+                self.sources.setdefault(path, self.tree.source(path))
+
     def owns(self, cursor: Cursor) -> bool:
-        """Whether a declaration is the user's. Notes headers that only the build's flags lead to."""
+        """Whether a declaration is the user's. Notes headers that the tree's include lines do not lead to."""
         location = cursor.location
         path = self.place(location)[0]
         if path not in self.sources:

@@ -36,6 +36,10 @@ def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) 
     parser = _Parser(path, flags, tree, precompiling, READING)
     parsed = parser.run()
     entities = Entities(parser.sources, tree)
+    if flags.include_dirs or flags.forced_includes:
+        entities.add_headers(
+            parsed.included_files(), (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes))
+        )
     unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
     unit.inactive.extend(_inactive(parsed, entities))
     unit.problems.extend(_problems(parsed, entities))
@@ -73,7 +77,9 @@ def _note_foreign_headers(sources: Mapping[str, SourceFile], flags: ParseFlags, 
     """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
     for path, source in sources.items():
         for name in (header_name(line.rest) for line in source.skim.includes):
-            others = () if name in tree.includes(path) else (*flags.toolkit_dirs, *system_folders())
+            others = (
+                () if name in tree.includes(path) else (str(Path(path).parent), *flags.toolkit_dirs, *system_folders())
+            )
             for folder in (*flags.include_dirs, *others):
                 tree.stamp(folder + os.sep + name)
     for path in flags.forced_includes:
