@@ -18,7 +18,7 @@ from cuda_refactor.analysis.loops import is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME, parenthesised
 from cuda_refactor.analysis.sizes import block_bytes
-from cuda_refactor.analysis.symbolic import AtomKind, maximum
+from cuda_refactor.analysis.symbolic import BLOCK_THREADS, AtomKind, Poly, maximum, operation
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit
@@ -64,7 +64,8 @@ class Sites:
         """Whether a block's slices provably take more than `limit` at every launch."""
         for position, kernel in enumerate(self.kernels):
             needs = [site.region.needs[position] for site in self.sites]
-            slices = [(need.element_text, need.element, need.count, 0) for need in needs]
+            threads = BLOCK_THREADS if self.group.is_block_wide else Poly(1)
+            slices = [(each.element_text, each.element, operation("/", [each.count, threads]), 0) for each in needs]
             for frame in under_launches(self.program, kernel) or [Frame(self.program, kernel)]:
                 if (block_bytes(frame, slices, in_this_build=True, at_least=True) or 0) <= limit:
                     return False
@@ -107,7 +108,7 @@ def size_sites(program: Program, group: Group, suffix: str, taken: Group | None 
             alignment = _extra_alignment(allocation, max(buffer.flow.alignment, (result or buffer).flow.alignment), row)
             in_place = len(allocations) == 1 and _runs_once_in_kernel(program, allocation, needs[0])
             text = "void" if is_generic else needs[0].element_text
-            region = Region(name, function, text, needs, alignment, False, in_place)
+            region = Region(name, function, text, needs, alignment, False, in_place, group.is_block_wide)
             sites.append(Site(allocation, buffer, region, row, needs_construction(program, allocation)))
     return Sites(program, user, tuple(sites), tuple(kernels), tuple(doubts))
 
@@ -163,7 +164,7 @@ def _runs_once_in_kernel(program: Program, allocation: Allocation, need: Need) -
     function, target = allocation.node.function, allocation.target
     if not function.is_kernel or function.has_goto or target is None or target.kind is not Kind.VARIABLE:
         return False
-    if any(atom.kind is AtomKind.FORMULA for atom in need.count.atoms):
+    if any(atom.kind in (AtomKind.FORMULA, AtomKind.STORED) for atom in (*need.count.atoms, *need.count.leaves())):
         return False  # a second evaluation could differ from the one that is checked
     variables = [atom.variable for atom in need.count.leaves() if atom.variable]
     is_steady = not any(changes(program, variable, function.root) for variable in variables)

@@ -40,6 +40,7 @@ class Group:
 
     buffers: tuple[Buffer, ...]
     flow: Flow
+    is_block_wide: bool = False
 
 
 @memoised

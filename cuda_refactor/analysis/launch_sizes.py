@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import Function, Node
-from cuda_refactor.model.types import Storage
 
-from .access import changes
 from .formulas import formula_for
 from .obstacles import Obstacle
 from .ranges import Ranges, is_launch_wide
+from .stored_values import stored_value
 from .symbolic import Atom, AtomKind, Poly
 from .values import Frame
 
@@ -36,7 +35,7 @@ class LaunchSizes:
         raise Obstacle(reason, culprit.node or node, remedy)
 
     def _is_exact(self, atom: Atom) -> bool:
-        return is_launch_wide(atom) or self._is_symbol(atom)
+        return is_launch_wide(atom) or stored_value(self.kernel, atom) is not None
 
     def _can_be_evaluated(self, atom: Atom) -> bool:
         return self._is_exact(atom) or formula_for(atom, self._operand) is not None
@@ -44,29 +43,13 @@ class LaunchSizes:
     def _operand(self, value: Poly) -> Poly | None:
         return value if value.only(self._is_exact) else None
 
-    def _is_symbol(self, atom: Atom) -> bool:
-        variable = atom.variable
-        if atom.kind is not AtomKind.VARIABLE or variable is None or not atom.type.is_arithmetic:
-            return False
-        if variable.storage is not Storage.STATIC or not variable.at_file_scope or variable.type.volatile:
-            return False
-        program = atom.frame.program
-        return not program.names(self.kernel.unit).is_ambiguous(variable.name) and not any(
-            changes(program, other, function.root) or program.mentions(function).may_change_unseen(other)
-            for function in program.reach(self.kernel).functions
-            for other in function.variables
-            if other.qualified_name == variable.qualified_name
-        )
-
     def _evaluated(self, atom: Atom) -> Poly | None:
-        if atom.variable and self._is_symbol(atom):
-            name = atom.variable.qualified_name
+        if stored := stored_value(self.kernel, atom):
             self.doubts.append(
-                f"assumes that each launch can wait to read `{name}` from the device, "
+                f"assumes that each launch can wait to read `{stored.name}` from the device, "
                 "outside any stream capture, and that nothing changes it while the kernel runs"
             )
-            text = name + atom.name.removeprefix(atom.variable.name)
-            return Atom(AtomKind.SYMBOL, text, text, atom.type).poly
+            return stored.poly
         found = formula_for(atom, self._operand)
         if found and atom.node and not found.is_within_one:
             self.doubts.append(f"assumes that `{atom.node.text}` comes out the same when the kernel starts")

@@ -17,7 +17,12 @@ def at_launch(frame: Frame, value: Poly) -> Poly:
         if atom.kind is AtomKind.CONSTANT and atom.value is None:
             return frame.constant(atom.name, None, atom.type)
         for parameter in frame.function.parameters:
-            if atom.variable and atom.node is None and parameter.span == atom.variable.span:
+            if (
+                atom.kind is AtomKind.VARIABLE
+                and atom.variable
+                and atom.node is None
+                and parameter.span == atom.variable.span
+            ):
                 return frame.on_entry(parameter, tuple(atom.name.split(".")[1:]))
         return None
 

@@ -23,8 +23,8 @@ class AtomKind(IntEnum):
     """A macro, a constant at file scope, a template parameter or a `sizeof`."""
     FORMULA = 6
     """Floating-point code that yields an integer. Its name is its text, with a `{}` for each operand."""
-    SYMBOL = 7
-    """A `__constant__` or `__device__` variable, or a field of one, that a launch does not change."""
+    STORED = 7
+    """In device memory: in a `__constant__` or `__device__` variable, or else behind the parameter in `variable`."""
 
 
 @dataclass(frozen=True, order=True)

@@ -41,6 +41,8 @@ class Region:
     interleaved: bool = False
     is_taken_in_place: bool = False
     """The allocation runs at most once, at the top level of its kernel, and so needs no variable."""
+    is_block_wide: bool = False
+    """The block has one buffer, towards which each thread brings an equal share."""
 
 
 @dataclass(frozen=True)

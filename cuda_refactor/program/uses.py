@@ -229,6 +229,7 @@ class UseFinder:
         else:
             inactive = function.unit.is_inactive(source.path, token.start)
             where = "an inactive #if branch" if inactive else "code that was not understood"
+            where = where if source.path in function.unit.sources else f"{where}, or that is not built with it"
             uses.others.append(OtherUse(span, f"named in {where}"))
 
     def _add_pasted(self, function: Function, uses: Uses) -> None:

@@ -23,9 +23,10 @@ _RESERVE = 1024
 """For shared memory that library code declares."""
 
 
-def _template(name: str, element: str, count: str, alignment: int) -> str:
+def _template(name: str, region: Region, element: str, count: str, block: str = "blockDim") -> str:
     element += " " * element.endswith(">")  # old C++ reads `>>` as a shift
-    return f"{name}<{element}>({count}{f', {alignment}' if alignment else ''})"
+    count = f"{RUNTIME}share_of({count}, {block})" if region.is_block_wide else count
+    return f"{name}<{element}>({count}{f', {region.alignment}' if region.alignment else ''})"
 
 
 @dataclass
@@ -99,9 +100,9 @@ class KernelMemory:
         return self.name("slices" if memory is Memory.SHARED else "workspace")
 
     def take(self, memory: Memory, region: Region, need: Need) -> str:
-        method = "interleaved" if region.interleaved else "take"
+        method = "interleaved" if region.interleaved else "pool" if region.is_block_wide else "take"
         count = render(need.count, wide=True)
-        return _template(f"{self.owner(memory)}.{method}", need.element_text, count, region.alignment)
+        return _template(f"{self.owner(memory)}.{method}", region, need.element_text, count)
 
     def kernel_edits(self, signatures: Signatures) -> list[Edit]:
         lines = []
@@ -132,7 +133,7 @@ class KernelMemory:
     def _kernel_sizes(regions: list[tuple[Region, Need]], helper: str, head: str) -> str:
         """The kernel works out its needs itself, so a launch that reckons otherwise only costs speed."""
         terms = [
-            _template(RUNTIME + helper, need.element_text, render(need.count, wide=True), region.alignment)
+            _template(RUNTIME + helper, region, need.element_text, render(need.count, wide=True))
             for region, need in regions
         ]
         text = " + ".join(terms)
@@ -165,9 +166,10 @@ class KernelMemory:
         return " + ".join(
             _template(
                 RUNTIME + helper,
+                region,
                 editor.in_host_terms(need.element_text, need.element),
                 editor.text_of(need.count),
-                region.alignment,
+                editor.configuration(BLOCK),
             )
             for region, need in regions
         )

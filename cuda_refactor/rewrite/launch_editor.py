@@ -8,7 +8,7 @@ from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.analysis.templates import bind
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.model.types import Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
 from cuda_refactor.program.names import TYPE_WORDS, substitute, words
 from cuda_refactor.program.program import Program
@@ -102,8 +102,9 @@ class LaunchEditor:
             return "0"
         return self._use(self.syntax.configuration[position], *_CONFIGURATION[position])
 
-    def argument(self, position: int) -> str:
+    def argument(self, wanted_by: Variable) -> str:
         """As the kernel receives it, so converted to the parameter's type."""
+        position = [parameter.span for parameter in self.kernel.parameters].index(wanted_by.span)
         parameter, span = self.kernel.parameters[position], self.syntax.arguments[position]
         wanted = parameter.type
         type_text = self.in_host_terms(wanted.spelling) if wanted.kind is TypeKind.PARAMETER else wanted.canonical
@@ -196,17 +197,11 @@ class LaunchEditor:
                 return own_names[atom.name]
             if atom.kind is AtomKind.BUILTIN:
                 return self._dimension(atom.name)
-            if atom.kind is AtomKind.SYMBOL:
-                symbol, dot, fields = atom.name.partition(".")
-                if not self._is_visible(symbol):
-                    raise Obstacle(
-                        f"`{symbol}` cannot be named at the launch", self.launch.span, "pass it as a parameter"
-                    )
-                return f"{RUNTIME}read_symbol({symbol}){dot}{fields}"
+            if atom.kind is AtomKind.STORED:
+                return self._read_back(atom)
             if atom.variable:
                 fields = atom.name.removeprefix(atom.variable.name)
-                position = [parameter.span for parameter in self.kernel.parameters].index(atom.variable.span)
-                return parenthesised(self.argument(position)) + fields if fields else self.argument(position)
+                return parenthesised(self.argument(atom.variable)) + fields if fields else self.argument(atom.variable)
             if self._is_visible(atom.name):
                 return self.in_host_terms(atom.name)
             if atom.value is None or (exact and not atom.is_fixed):
@@ -214,6 +209,16 @@ class LaunchEditor:
             return str(atom.value)
 
         return render(value.replace(self._unit_dimension), spell, wide=not exact)
+
+    def _read_back(self, stored: Atom) -> str:
+        if stored.variable:
+            pointer, rest = self.argument(stored.variable), stored.name.removeprefix(stored.variable.name)
+            return f"{RUNTIME}read_device({pointer if rest == '[0]' else f'&{parenthesised(pointer)}{rest}'})"
+        name, dot, fields = stored.name.partition(".")
+        symbol = next(filter(self._is_visible, (name, f"::{name}")), None)
+        if symbol is None:
+            raise Obstacle(f"`{name}` cannot be named at the launch", self.launch.span, "pass it as a parameter")
+        return f"{RUNTIME}read_symbol({symbol}){dot}{fields}"
 
     def _is_scalar(self, position: int) -> bool:
         span = self.syntax.configuration[position]

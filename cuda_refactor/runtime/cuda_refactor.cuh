@@ -42,6 +42,12 @@ template <typename T> __host__ __device__ inline Bytes slice_bytes(long long cou
     return (Bytes)count < too_many / sizeof(T) ? slice_stride<T>((unsigned)count, alignment) : too_many;
 }
 
+// What each thread brings towards a buffer that the whole block has.
+__host__ __device__ inline long long share_of(long long count, dim3 block) {
+    const long long threads = (long long)block.x * block.y * block.z;
+    return count < 0 ? count : quotient(count + threads - 1, threads);
+}
+
 // A launch's bytes: the kernel's own, then the slices. Counting threads in fours keeps each region 16-byte aligned.
 __host__ __device__ inline Bytes block_bytes(dim3 block, Bytes per_thread, Bytes own = 0) {
     return round_up(own, 16) + ((block.x * block.y * block.z + 3) & ~3u) * per_thread;
@@ -126,14 +132,22 @@ class ThreadSlices {
     template <typename T> __device__ T *take(long long count, unsigned alignment = 0) {
         extern __shared__ __align__(16) unsigned char cuda_refactor_shared[];
         const unsigned stride = slice_stride<T>((unsigned)count, alignment);
-        const unsigned mine = offset_ + (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) * stride;
+        const unsigned mine = offset_ + thread() * stride;
         offset_ += (unsigned)block_bytes(blockDim, stride);
         return fit ? (T *)(cuda_refactor_shared + mine) : 0;
+    }
+
+    // The slices of all threads as one buffer.
+    template <typename T> __device__ T *pool(long long share, unsigned alignment = 0) {
+        const unsigned before = thread() * slice_stride<T>((unsigned)share, alignment);
+        T *mine = take<T>(share, alignment);
+        return fit ? (T *)((char *)mine - before) : 0;
     }
 
     const bool fit;
 
   private:
+    __device__ static unsigned thread() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
     __device__ static unsigned given() {
         unsigned bytes;
         asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
@@ -193,8 +207,16 @@ template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
 // A __constant__ or __device__ variable's value. It waits for the default stream, and gives zero if it fails.
 template <typename T> T read_symbol(const T &symbol) {
     T value = T();
-    if (cudaPeekAtLastError() == cudaSuccess && cudaMemcpyFromSymbol(&value, symbol, sizeof value) != cudaSuccess)
-        cudaGetLastError();
+    if (cudaPeekAtLastError() != cudaSuccess) return value;
+    if (cudaMemcpyFromSymbol(&value, symbol, sizeof value) != cudaSuccess) cudaGetLastError();
+    return value;
+}
+
+// The same for a number in device memory.
+template <typename T> T read_device(const T *address) {
+    T value = T();
+    if (cudaPeekAtLastError() != cudaSuccess) return value;
+    if (cudaMemcpy(&value, address, sizeof value, cudaMemcpyDefault) != cudaSuccess) cudaGetLastError();
     return value;
 }
 

@@ -13,7 +13,7 @@ from .array import Array, base_of, subscripts
 from .sweep import Sweep
 
 ORDERINGS = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_FOLDS = ("+", "*", "|", "&", "^", "||", "&&")
+_FOLDS = {"+", "*", "|", "&", "^", "||", "&&", "++", "post++"}
 _STRUCTURE = (Kind.BLOCK, Kind.IF, Kind.EMPTY, Kind.DECLARATION, Kind.VARIABLE)
 _PLACES = (Kind.NAME, Kind.INDEX, Kind.MEMBER, Kind.UNARY)
 
@@ -124,7 +124,8 @@ class LoopBody:
             whole_use(node) for node in self.sweep.nodes if (self.output_at(node) or node.variable) in self.accumulators
         ]
         feeds_back = any(not (use.parent.is_op(Kind.ASSIGN, "=") and use.position == 0) for use in uses)
-        return feeds_back and self._compares_or_folds()
+        operators = {update[1].op if update.op == "=" else update.op.removesuffix("=") for update in self.updates}
+        return feeds_back and (self.compares or operators <= _FOLDS)
 
     def _reads_only_its_elements(self) -> bool:
         sweep, elements = self.sweep, self.elements(*self.sweep.statements)
@@ -154,14 +155,14 @@ class LoopBody:
         is_scalar = target.type.is_arithmetic or target.type.kind is TypeKind.PARAMETER
         return place.exact and is_fixed and has_no_loads and is_scalar
 
-    def _compares_or_folds(self) -> bool:
-        """Some accumulator takes part in a comparison, or all are sums, products or their like."""
+    @property
+    def compares(self) -> bool:
+        """Whether some accumulator takes part in a comparison."""
         for node in filter(self.accumulators_in, self.sweep.nodes):
             parts = self._with_callees([node]) if node.kind is Kind.CALL else [node]
             if any(p.is_op(Kind.BINARY, *ORDERINGS) or p.name in library.MINIMA + library.MAXIMA for p in parts):
                 return True
-        operators = (update[1].op if update.op == "=" else update.op.removesuffix("=") for update in self.updates)
-        return all(operator in (*_FOLDS, "++", "post++") for operator in operators)
+        return False
 
     def _with_callees(self, parts: list[Node]) -> list[Node]:
         callees = self.sweep.frame.program.run_by(*(call for part in parts for call in part.find(Kind.CALL)))

@@ -4,7 +4,7 @@ from cuda_refactor.analysis.allocations import runs_on_device
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.finding import Finding, declined, fixable
-from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.program.program import Program
 
 from .array import Array, read_array
@@ -51,10 +51,19 @@ def _check_array(array: Array) -> list[Finding]:
     try:
         fix, doubts = collapse(stretch, elements, reducers)
     except Obstacle as obstacle:
+        if not all(_looks_like_a_reduction(reducer, block) for reducer in reducers):
+            return []
         minor = Inapplicable(obstacle.reason, obstacle.span, obstacle.remedy)
         return [declined(NAME, array.site, f"`{array.variable.name}` is only reduced, but stays an array", minor)]
     message = "is only reduced, so each element can go straight into the result"
     return [fixable(NAME, each.site, f"`{each.variable.name}` {message}", fix, doubts) for each in (array, *companions)]
+
+
+def _looks_like_a_reduction(reducer: Reducer, block: Node) -> bool:
+    """An array that is gone through again and again, or weighed against other memory, is there for a reason."""
+    is_repeated = any(above.kind in LOOPS and block.contains(above) for above in reducer.place.ancestors())
+    body = reducer.code.body if isinstance(reducer, LoopReducer) else None
+    return not is_repeated and not (body and (body.loads or body.outputs) and not body.compares)
 
 
 def _uses(arrays: list[Array], reducer: Reducer) -> list[Node]:

@@ -1,5 +1,6 @@
 from collections.abc import Callable, Iterator
 
+from cuda_refactor.analysis.block_buffers import as_block_wide, doubt_about_sharing
 from cuda_refactor.analysis.buffers import Group, defects
 from cuda_refactor.analysis.factories import is_handed_out
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
@@ -23,7 +24,8 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
 
 
 def _rewrite(program: Program, group: Group) -> list[Finding]:
-    if is_handed_out(group):
+    group = as_block_wide(program, group) or group
+    if is_handed_out(group) and not group.is_block_wide:
         lending = lend_slices(program, group, lambda taken: _sites(program, group, taken))
         parts, fix, notes = lending.parts, lending.fix, lending.notes
         requests = [_request(sites, sites.release_edits) for sites in parts]
@@ -32,13 +34,15 @@ def _rewrite(program: Program, group: Group) -> list[Finding]:
         requests = [_request(parts[0], parts[0].edits)]
     fix = Fix(fix.edits, (*fix.requests, *requests))
     doubts = [doubt for sites in parts for doubt in (*sites.doubts, *_launch_doubts(program, sites))]
+    doubts += [doubt_about_sharing(program, group)] if group.is_block_wide else []
     notes += [note for sites in parts for kernel in sites.kernels for note in _unedited_launches(program, kernel)]
+    what = "in the block's shared memory" if group.is_block_wide else "a slice of shared memory"
     ending = f"; it keeps using the heap where {notes[0]}" if notes else ""
     return [
         fixable(
             NAME,
             site.allocation.node,
-            f"`{site.allocation.name}` can be a slice of shared memory{defects(site.allocation, site.buffer)}{ending}",
+            f"`{site.allocation.name}` can be {what}{defects(site.allocation, site.buffer)}{ending}",
             fix,
             doubts,
         )

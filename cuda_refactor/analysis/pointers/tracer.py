@@ -18,10 +18,11 @@ from .trail import Trail
 _DISCARDS = (Kind.BLOCK, Kind.IF, Kind.CASE, Kind.LABEL, Kind.SWITCH, Kind.LAMBDA, *LOOPS)
 
 
-def trace(program: Program, origins: Iterable[Node], exits: Sequence[Exit] = ()) -> Flow:
+def trace(program: Program, origins: Iterable[Node], exits: Sequence[Exit] = (), may_share: bool = False) -> Flow:
     """Follows what allocations of one function yield, or with `exits` what calls of a function that allocates do."""
     origins = list(origins)
     tracer = _Tracer(program, origins[0].function)
+    tracer.may_share = may_share
     tracer.receivers = [origin.arguments[position] for origin in origins for position, _ in exits if position >= 0]
     for origin in origins:
         tracer.flow.carriers.add(origin)
@@ -85,6 +86,7 @@ class _Tracer(Trail):
     def check_frees(self) -> None:
         """A release can only be removed if it never sees a pointer from elsewhere."""
         others = _Tracer(self.program, self.function)
+        others.may_share = self.may_share
         for source, follow in self.merges:
             if source is None or not (source in self.flow.carriers or is_null(source)):
                 follow(others)

@@ -10,7 +10,7 @@ from cuda_refactor.program.program import Program, lambda_called
 from .. import library
 from ..access import Access, access, changes, only_value, strip_casts, type_of
 from ..obstacles import Obstacle
-from .flow import THIS, Flow, Path
+from .flow import POINTER, THIS, Flow, Path
 
 _MAX_PATH = 6
 
@@ -20,6 +20,8 @@ class Trail:
         self.program = program
         self.function = function
         self.flow = Flow()
+        self.may_share = False
+        """Whether to go on through a `__shared__` pointer of the function's own."""
         self.receivers: list[Node] = []
         """The arguments through which the calls being traced hand over the memory."""
         self.pending: list[tuple[Node, Path]] = []
@@ -81,7 +83,9 @@ class Trail:
         """The lvalue `target` now leads to the memory by `path`."""
         variable = target.variable
         if target.kind is Kind.NAME and variable:
-            if not variable.is_automatic:
+            if self.may_share and path == POINTER and is_block_pointer(variable):
+                self.hold(variable, path)
+            elif not variable.is_automatic:
                 self.escape(f"it is kept in `{variable.name}`, where other threads or later calls can reach it", target)
             elif variable.type.kind is TypeKind.REFERENCE:
                 self._store_in_parameter(target, variable, path)
@@ -128,6 +132,10 @@ class Trail:
             self.through(value, path, depth + 1)
         else:
             self.escape("it is stored in memory that other threads or later calls can reach", pointer)
+
+
+def is_block_pointer(variable: Variable) -> bool:
+    return variable.storage is Storage.SHARED and not variable.at_file_scope and variable.type.kind is TypeKind.POINTER
 
 
 def _runs_it_here(call: Node) -> bool:

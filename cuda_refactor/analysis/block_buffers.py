@@ -1,0 +1,31 @@
+"""Buffers that one thread allocates for its whole block, and publishes in a `__shared__` pointer."""
+
+from cuda_refactor.model.code import Kind
+from cuda_refactor.program.program import Program
+
+from .buffers import Buffer, Group
+from .flow import can_repeat
+from .pointers import is_block_pointer, trace
+from .ranges import Ranges
+from .symbolic import builtin
+from .values import Frame
+
+
+def as_block_wide(program: Program, group: Group) -> Group | None:
+    """The group, followed on through the `__shared__` pointer that gets it straight from the allocation."""
+    origin, target = group.buffers[0].origin, group.buffers[0].target
+    if len(group.buffers) > 1 or target is None or target.kind is not Kind.NAME or target.variable is None:
+        return None
+    if not is_block_pointer(target.variable) or not target.parent.is_statement:
+        return None
+    flow = trace(program, [origin], may_share=True)
+    return Group((Buffer(origin, flow, target),), flow, is_block_wide=True)
+
+
+def doubt_about_sharing(program: Program, group: Group) -> str | None:
+    """One region serves the block only if the block never has two of these buffers in use."""
+    origin = group.buffers[0].origin
+    is_first_thread = Ranges(Frame(program, origin.function), origin).proves(-builtin("threadIdx.x"))
+    if is_first_thread and origin.function.is_kernel and not can_repeat(origin):
+        return None
+    return "assumes that all threads of the block are done with one such buffer before the next is allocated"
