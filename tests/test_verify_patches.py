@@ -36,6 +36,7 @@ RIGHT["float_atomics"] = FLOAT_ATOMICS.varied(options=("--rtol", "1e-4"))
 
 _ZEROING = "    for (int i = 0; i < 4; i++) sums[i] = 0;\n"
 _TEST = "if (value < best)"
+_NO_BARRIER = ("    __syncthreads();\n", "")
 _JUNK = "junk in uninitialised memory"
 WRONG = {
     "overlapping slices": (SLICES.mistaken(("+ me * n;", "+ me * (n - 1);")), "launch 1"),
@@ -66,16 +67,22 @@ WRONG = {
     "a changed macro": (LOCAL.mistaken(("BINS 12", "BINS 16")), "`out["),
     "a lost launch": (LOCAL.mistaken(("    tally<<<2, 256>>>(in, out);\n", "")), "at the end"),
     "a smaller grid": (LOCAL.mistaken(("<<<2,", "<<<1,")), "`out[256]`"),
-    "a wrong seed": (ARGMIN.mistaken(("best = in[THREAD]", "best = 0")), "`least["),
+    "a wrong seed": (ARGMIN.mistaken(("best = in[THREAD]", "best = 0")), "`where[0]`"),
     "the last of a tie": (ARGMIN.mistaken((_TEST, "if (value <= best)")), "`where["),
-    "a seed that skips NaN": (ARGMIN.mistaken(("best = in[THREAD]", "best = INFINITY")), "was nan"),
+    "a seed that skips NaN": (ARGMIN.mistaken(("best = in[THREAD]", "best = INFINITY")), "`where[200]`"),
     "the last element left out": (ARGMIN.mistaken(("i < n;", "i < n - 1;")), "nearest"),
     "a sum in another order": (ARGMIN.mistaken(("sum += value", "sum += in[THREAD + n - 1 - i]")), "`total["),
     "blocks that share a workspace": (WORKSPACE.mistaken(("THREAD * n", "threadIdx.x * n")), "`out["),
     "lost zeroing of a workspace": (WORKSPACE.mistaken(("    memset(marks, 0, n * sizeof(int));\n", "")), _JUNK),
     "a workspace too small": (WORKSPACE.mistaken(("256 * 256 *", "255 * 256 *")), "memcheck"),
     "a shared array made private": (STAGED.mistaken(("ours[threadIdx.x ^ 1]", "in[THREAD + 1]")), "`out[0]`"),
-    "a lost barrier": (STAGED.mistaken(("    __syncthreads();\n", "")), ""),
+    "a lost barrier": (STAGED.varied(("x ^ 1", "x ^ 32")).mistaken(_NO_BARRIER), ""),
+    "a race that changes no result": (
+        STAGED.mistaken(
+            ("    int mine =", "    __shared__ volatile int spare;\n    spare = threadIdx.x;\n    int mine =")
+        ),
+        "racecheck",
+    ),
     "pitched memory": (EVERY_MEMORY.mistaken(("t % 8] = value", "t % 8] = value + (t == 63)")), "(pitched, "),
     "async memory": (EVERY_MEMORY.mistaken(("pooled[t] = value", "pooled[t] = value + (t == 63)")), "(async, "),
     "managed memory": (EVERY_MEMORY.mistaken(("managed[t] = value", "managed[t] = value + (t == 63)")), "(managed, "),
@@ -128,6 +135,7 @@ UNJUDGEABLE = {
         ),
         "only took its fallback",
     ),
+    "a barrier lost within a warp": (STAGED.mistaken(_NO_BARRIER), "takes a barrier"),
     "noise with no tolerance": (FLOAT_ATOMICS, "vary by themselves"),
     "the original faults": (LOCAL.varied(("(in, out);", "(in, nullptr);")), "the original fails in kernel `tally`"),
     "nothing is stored": (

@@ -88,6 +88,13 @@ def test_every_kind_of_site_can_be_counted(project):
     assert all(f"VISIT({number})" in project.read("counted.cu") for number in range(len(job.job.sites)))
 
 
+@pytest.mark.parametrize(("kept", "is_lost"), [("__shared__ int s[4];", True), ("int s[4];", False)])
+def test_a_barrier_may_only_go_with_its_shared_memory(project, kept, is_lost):
+    project.write("a.cu", "__global__ void k() { __shared__ int s[4]; __syncthreads(); }\nint main() {}\n")
+    [job] = planned(project, "a.cu", ("__shared__ int s[4]; __syncthreads();", kept)).jobs
+    assert job.job.kernels[0].loses_barrier is is_lost
+
+
 def test_a_new_error_handler_need_not_run(project):
     project.write("a.cu", PROGRAM)
     check = "    if (cudaGetLastError() != cudaSuccess) {\n        return 1;\n    }\n    second<<<"

@@ -1,6 +1,8 @@
 """What the code of one program contributes to its job: the versions to build, and what to look at in them."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +23,8 @@ from .outline import Outline
 from .reference import Reference, build_reference
 from .sites import Site, find_sites
 from .subject import Subject
+
+_BARRIER = re.compile(r"__syncthreads|__syncwarp|__threadfence|sync$")
 
 
 @dataclass
@@ -44,7 +48,8 @@ class Rig:
 def build_rig(
     subject: Subject, roots: list[str], sources: list[str], changes: Sequence[FileChange], needs_driver: bool
 ) -> Rig:
-    outline = Outline(subject.patched.source(path) for path in sources if subject.patched.text(path))
+    trees = subject.tree, subject.patched
+    original, outline = (Outline(tree.source(path) for path in sources if tree.text(path)) for tree in trees)
     sites = find_sites(outline, {change.path: subject.originals[change.path] for change in changes})
     names = list(dict.fromkeys(name for site in sites for name in site.kernels))
     unsaved = {path: source.to_bytes() for path, source in subject.tree.overlay.items() if path in sources}
@@ -59,7 +64,7 @@ def build_rig(
     variables = device_variables(before.program, kernels)
     rig.records = layouts(records_of(kernels, variables))
     rig.variables = {variable.name: plain_name(variable.type.scalar) for variable in variables}
-    rig.kernels = [_kernel(outline, name, [each for each in kernels if each.name == name]) for name in names]
+    rig.kernels = [_kernel(original, outline, name, [each for each in kernels if each.name == name]) for name in names]
     repairs = [
         finding for finding in subject.repairs if any(finding.span.path in subject.tree.closure(r) for r in roots)
     ]
@@ -102,7 +107,11 @@ def _add_driver(rig: Rig, before: Analyser, after: Analyser, roots: list[str]) -
     rig.versions["checked"] = {**rig.versions["before"], **checked}
 
 
-def _kernel(outline: Outline, name: str, overloads: list[Function]) -> Kernel:
-    words = {word for each in outline.run_by(name) for word in each.words}
+def _kernel(before: Outline, after: Outline, name: str, overloads: list[Function]) -> Kernel:
+    old, new = (Counter(word for each in outline.run_by(name) for word in each.texts) for outline in (before, after))
     parameters = [parameter.name for parameter in overloads[0].parameters] if len(overloads) == 1 else []
-    return Kernel(name, parameters, False, "printf" in words, any(word.startswith("atomic") for word in words))
+    has_atomics = any(word.startswith("atomic") for word in new)
+    barriers = [sum(count for word, count in words.items() if _BARRIER.match(word)) for words in (old, new)]
+    goes_with_its_memory = "__shared__" in old and "__shared__" not in new
+    loses_barrier = barriers[1] < barriers[0] and not goes_with_its_memory
+    return Kernel(name, parameters, False, "printf" in new, has_atomics, loses_barrier)

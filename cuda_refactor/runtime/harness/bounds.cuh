@@ -6,6 +6,9 @@ extern "C++" {
 static __host__ __device__ __attribute__((unused)) long long cuda_refactor_index(long long index, long long count) {
     if (index >= 0 && index < count) return index;
     printf("cuda-refactor overran an array\n");
+#ifdef __CUDA_ARCH__
+    asm volatile("exit;");
+#endif
     return 0;
 }
 }

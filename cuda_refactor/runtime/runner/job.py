@@ -39,6 +39,8 @@ class Kernel(NamedTuple):
     is_repaired: bool
     prints: bool
     has_atomics: bool
+    loses_barrier: bool = False
+    """And still has memory that the barrier may have ordered."""
 
 
 class Site(NamedTuple):

@@ -17,7 +17,10 @@ def judge(trial: Trial) -> Dict[str, Any]:
     trace = ran[0].trace if ran else Trace()
     problems = list(trial.problems)
     if ran and not refutes(problems):
-        problems += [*_unvisited(trial), *_without_evidence(trial, trace)]
+        gaps = [*_unvisited(trial)], [*_without_evidence(trial, trace)]
+        # Without the probe visits are printed, and a program that reads no result may not wait for them.
+        problems += gaps[0] + gaps[1] if trace.is_attached else gaps[1] + gaps[0]
+        problems += _lost_barriers(trial)
     problems.sort(key=lambda problem: problem.verdict != DIFFERENT)
     blamed = {name for problem in problems for name in problem.kernels}
     idle = [
@@ -60,6 +63,14 @@ def _unvisited(trial: Trial) -> Iterator[Problem]:
                 else f"no run reached the change at {site.place}"
             )
             yield Problem(INCONCLUSIVE, text, tuple(site.kernels))
+
+
+def _lost_barriers(trial: Trial) -> Iterator[Problem]:
+    """racecheck sees neither global memory nor the threads of a warp that happen to run in step."""
+    for kernel in trial.job.kernels:
+        if kernel.loses_barrier:
+            text = f"the patch takes a barrier from `{kernel.name}`, and no run can show that nothing needs it"
+            yield Problem(INCONCLUSIVE, text, (kernel.name,))
 
 
 def _without_evidence(trial: Trial, trace: Trace) -> Iterator[Problem]:
