@@ -4,6 +4,7 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.program.program import Program
 
 from .access import is_null
+from .allocations import runs_on_device
 from .buffers import Group, group_origins, require_one_at_a_time, require_private, row_index
 from .flow import can_repeat
 from .obstacles import Obstacle
@@ -33,6 +34,8 @@ def taken_by_callers(program: Program, group: Group) -> list[Group]:
     calls = [call for call in uses.calls if len(call.arguments) > flow.exits[0][0]]
     if not calls or len(calls) < len(uses.calls):
         raise Obstacle("it goes to callers that are out of sight", function.name_span, "add their folder to the paths")
+    if not any(runs_on_device(call) for call in calls):
+        raise Obstacle(f"only host code calls `{function.name}`", function.name_span, "drop its __device__")
     return [
         taken
         for caller in dict.fromkeys(call.function for call in calls)

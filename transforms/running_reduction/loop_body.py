@@ -125,7 +125,8 @@ class LoopBody:
         ]
         feeds_back = any(not (use.parent.is_op(Kind.ASSIGN, "=") and use.position == 0) for use in uses)
         operators = {update[1].op if update.op == "=" else update.op.removesuffix("=") for update in self.updates}
-        return feeds_back and (self.compares or operators <= _FOLDS)
+        is_lookup = any(self.elements(load) for load in self.loads)  # the array is a table of places, not of values
+        return feeds_back and not is_lookup and (self.compares or operators <= _FOLDS)
 
     def _reads_only_its_elements(self) -> bool:
         sweep, elements = self.sweep, self.elements(*self.sweep.statements)

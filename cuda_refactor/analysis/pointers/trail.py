@@ -9,7 +9,7 @@ from cuda_refactor.program.program import Program, lambda_called
 
 from .. import library
 from ..access import Access, access, changes, only_value, strip_casts, type_of
-from ..obstacles import Obstacle
+from ..obstacles import Inapplicable, Obstacle
 from .flow import POINTER, THIS, Flow, Path
 
 _MAX_PATH = 6
@@ -83,8 +83,8 @@ class Trail:
         """The lvalue `target` now leads to the memory by `path`."""
         variable = target.variable
         if target.kind is Kind.NAME and variable:
-            if self.may_share and path == POINTER and is_block_pointer(variable):
-                self.hold(variable, path)
+            if path == POINTER and is_block_pointer(variable):
+                self._share(target, variable)
             elif not variable.is_automatic:
                 self.escape(f"it is kept in `{variable.name}`, where other threads or later calls can reach it", target)
             elif variable.type.kind is TypeKind.REFERENCE:
@@ -99,6 +99,14 @@ class Trail:
             self.through(target[0], ("*", *path))
         else:
             self.escape("it is stored in a place that is not understood", target)
+
+    def _share(self, target: Node, variable: Variable) -> None:
+        if self.may_share:
+            self.hold(variable, POINTER)
+        else:
+            reason = f"it is kept in `{variable.name}`, where the block's other threads can reach it"
+            remedy = f"allocate it straight into `{variable.name}`, in one thread"
+            self.flow.escapes.append(Inapplicable(reason, target, remedy))
 
     def _store_in_parameter(self, target: Node, variable: Variable, path: Path) -> None:
         if variable in self.function.parameters and not self.function.is_kernel:
