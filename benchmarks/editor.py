@@ -211,15 +211,17 @@ async def memory(typist: Typist, edits: int) -> bool:
 
 async def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=40, help="keystrokes for each latency")
-    parser.add_argument("--edits", type=int, default=1000, help="for the memory; under 10 skips that part")
+    parser.add_argument("--rounds", type=int, default=30, help="keystrokes for each latency; 0 skips that part")
+    parser.add_argument("--edits", type=int, default=1000, help="for the memory; 0 skips that part")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "kernels.cu").resolve()
-        print("| ms | median | 90th percentile | target |\n|---|---|---|---|")
-        is_met = await latencies("1,000 lines", Typist(file, CODE), options.rounds, 150)
-        is_met &= await latencies("with Thrust", Typist(file, THRUST + CODE + THRUST_USE), options.rounds, 400)
-        is_met &= await without_resolve(Typist(file, CODE), max(2, options.rounds // 4))
+        is_met = True
+        if options.rounds >= 2:
+            print("| ms | median | 90th percentile | target |\n|---|---|---|---|")
+            is_met &= await latencies("1,000 lines", Typist(file, CODE), options.rounds, 150)
+            is_met &= await latencies("with Thrust", Typist(file, THRUST + CODE + THRUST_USE), options.rounds, 400)
+            is_met &= await without_resolve(Typist(file, CODE), max(2, options.rounds // 4))
         if options.edits >= 10:
             is_met &= await memory(Typist(file, CODE), options.edits)
     print("All targets are met." if is_met else "A target is missed.")

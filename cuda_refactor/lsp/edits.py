@@ -83,7 +83,7 @@ class Edits:
 
     def _is_due(self, path: str, promise: _Promise) -> bool:
         buffers = self._documents.buffers()
-        return any(_names(buffers[f].text if f in buffers else disk.text(f), path) for f in promise.includers)
+        return any(_names(disk.text(includer, buffers), path) for includer in promise.includers)
 
 
 def _names(text: str, header: str) -> bool:

@@ -113,17 +113,19 @@ class Scheduler:
         """For the texts as they are when it returns. Raises `UserError` if the fix cannot be made in them."""
         analysis = self.current(document)
         known = analysis.fixes.get(sites) if analysis else None
-        if known is None or not self._still_apply(known):
+        if known is None or self._is_outdated(known, document):
             self._disk_revision += 1
             known = await self._urgently(document, lambda: self._fix(document, sites))
         if isinstance(known, str):
             raise UserError(known)
+        if self._is_outdated(known, document):
+            raise UserError("a file that this fix edits changed while it was being worked out; try again")
         return known
 
-    def _still_apply(self, rewrites: tuple[Rewrite, ...] | str) -> bool:
-        return isinstance(rewrites, str) or all(
-            self._documents.at(rewrite.before.path) or disk.holds(rewrite.before) for rewrite in rewrites
-        )
+    def _is_outdated(self, rewrites: tuple[Rewrite, ...] | str, origin: Document) -> bool:
+        buffers = self.context(origin).buffers
+        sources = [] if isinstance(rewrites, str) else [rewrite.before for rewrite in rewrites]
+        return any(source.text != disk.text(source.path, buffers) for source in sources)
 
     async def _urgently(self, document: Document, work: Callable[[], Coroutine[Any, Any, Answer]]) -> Answer:
         """Ahead of the background work and of the debounce. Starts again if another file changes meanwhile."""

@@ -1,7 +1,7 @@
 """Tells what has changed on disk."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from cuda_refactor.project.errors import UserError
@@ -28,13 +28,9 @@ def stamps(inputs: Iterable[str]) -> Iterator[tuple[str, Stamp]]:
             yield file, stamp(file)
 
 
-def text(path: str) -> str:
-    """Empty for a file that cannot be read, as in a `Tree`."""
+def text(path: str, buffers: Mapping[str, SourceFile] | None = None) -> str:
+    """From its buffer, if it has one. Empty for a file that cannot be read, as in a `Tree`."""
     try:
-        return SourceFile.read(path).text
+        return (buffers[path] if buffers and path in buffers else SourceFile.read(path)).text
     except UserError:
         return ""
-
-
-def holds(source: SourceFile) -> bool:
-    return text(source.path) == source.text

@@ -98,8 +98,8 @@ def _look(now: Snapshot, path: str, last: Inspection | None) -> Inspection:
         return _inspection(now, path, now.planned(path), now.rivals(functions), is_settled=True)
     changes = {file: Change.between(old, now.text_of(file)) for file, old in last.sources.items()}
     touched = [function for function in functions if changes[path].touches(function.span)]
-    findings = [*_carried(last.findings, changes, touched), *now.unproven(touched)]
-    findings.sort(key=lambda finding: (finding.span, finding.rule))
+    sites = {each.span: each for each in (*_carried(last.findings, changes, touched), *now.unproven(touched))}
+    findings = [sites[span] for span in sorted(sites)]
     rivals = {moved: rules for span, rules in last.rivals.items() if (moved := changes[span.path].carry(span))}
     return _inspection(now, path, findings, rivals | now.rivals(touched), is_settled=False)
 

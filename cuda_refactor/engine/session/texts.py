@@ -88,7 +88,7 @@ class Texts:
             if not self._is_own(path):
                 self.outside.add(path)
                 # It may have changed since it was read.
-                self._stamps[path] = disk.stamp(path) if disk.holds(self.tree.source(path)) else None
+                self._stamps[path] = disk.stamp(path) if disk.text(path) == self.tree.text(path) else None
             for name in (header_name(line.rest) for line in self.tree.source(path).skim.includes):
                 if (path, name, flags.include_dirs) not in self._followed:
                     self._followed.add((path, name, flags.include_dirs))
