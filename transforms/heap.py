@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Iterator
 
 from cuda_refactor.analysis.access import is_null, strip_casts
 from cuda_refactor.analysis.allocations import Allocation, Form, name_of, read_allocation
-from cuda_refactor.analysis.buffers import Group, groups, require_no_overrun, require_one_at_a_time
+from cuda_refactor.analysis.buffers import Group, groups, require_one_at_a_time
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.loops import counted_loop
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.overruns import require_no_overrun
 from cuda_refactor.analysis.templates import without_local_aliases
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span

@@ -7,11 +7,11 @@ from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
-from .access import only_value, root_variable
+from .access import root_variable
 from .allocations import Allocation, Form, allocation_nodes, pointed_to, target_of
 from .flow import can_repeat
 from .liveness import next_read
-from .loops import counted_loop, largest_reached
+from .loops import counted_loop
 from .memo import memoised
 from .obstacles import Obstacle
 from .pointers import THIS, Exit, Flow, trace
@@ -155,30 +155,6 @@ def needs_construction(program: Program, allocation: Allocation) -> bool:
         if type_.has_destructor:
             raise Obstacle(f"`{type_.spelling}` has a destructor that would no longer run", allocation.node)
     return not all(type_.plain for type_ in types)
-
-
-def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer) -> None:
-    """The heap's padding hides small overruns; other storage would not."""
-    function, target = allocation.node.function, buffer.target
-    if target is None or target.variable is None or allocation.size is None:
-        return
-    value = only_value(program, function, target.variable)
-    if (
-        value is None
-        or not value.contains(allocation.node)
-        or target.variable.type.pointee.size != allocation.element.size
-    ):
-        return
-    frame = Frame(program, function)
-    for use in buffer.flow.reads + buffer.flow.writes:
-        if use.kind is Kind.INDEX and use[0].names(target.variable):
-            for beyond in (frame.value(use[1]) - allocation.count(frame), -frame.value(use[1]) - 1):
-                is_inside = (beyond.in_this_build().constant or 0) < 0
-                reached = None if is_inside else largest_reached(frame, use, beyond, allocation.node)
-                excess = None if reached is None else reached.in_this_build().constant
-                if excess is not None and excess >= 0:
-                    reason = f"`{use.text}` runs outside the {allocation.count_text} elements that are allocated"
-                    raise Obstacle(reason, use, "correct the size or the index first")
 
 
 def defects(allocation: Allocation, buffer: Buffer) -> str:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from cuda_refactor.analysis.access import Access, access, only_value
 from cuda_refactor.analysis.allocations import Allocation, Form, read_allocation
-from cuda_refactor.analysis.buffers import doubt_about_elements, groups, require_no_overrun, require_private
+from cuda_refactor.analysis.buffers import doubt_about_elements, groups, require_private
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.overruns import require_no_overrun
 from cuda_refactor.analysis.symbolic import Poly
 from cuda_refactor.analysis.templates import concrete_types
 from cuda_refactor.analysis.values import Frame
