@@ -17,8 +17,8 @@ from cuda_refactor.analysis.launch_sizes import LaunchSizes
 from cuda_refactor.analysis.loops import is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME, parenthesised
-from cuda_refactor.analysis.sizes import block_bytes
-from cuda_refactor.analysis.symbolic import BLOCK_THREADS, AtomKind, Poly, maximum, operation
+from cuda_refactor.analysis.sizes import least_block_bytes
+from cuda_refactor.analysis.symbolic import AtomKind, maximum
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.declarations import pointer_to
 from cuda_refactor.findings.edit import Edit
@@ -61,13 +61,12 @@ class Sites:
         return guard_releases(frees, fit) if fit else remove_releases(self.program, frees)
 
     def always_exceed(self, limit: int) -> bool:
-        """Whether a block's slices provably take more than `limit` at every launch."""
+        """Whether a block's slices and the kernel's own bytes take more than `limit` at every launch."""
         for position, kernel in enumerate(self.kernels):
             needs = [site.region.needs[position] for site in self.sites]
-            threads = BLOCK_THREADS if self.group.is_block_wide else Poly(1)
-            slices = [(each.element_text, each.element, operation("/", [each.count, threads]), 0) for each in needs]
+            slices = [(need.element_text, need.element, need.count, 0) for need in needs]
             for frame in under_launches(self.program, kernel) or [Frame(self.program, kernel)]:
-                if (block_bytes(frame, slices, in_this_build=True, at_least=True) or 0) <= limit:
+                if least_block_bytes(frame, slices, self.group.is_block_wide) <= limit:
                     return False
         return True
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cuda_refactor.model.code import Function, Kind
-from cuda_refactor.program.launches import BYTES, STREAM, Launch
+from cuda_refactor.program.launches import Launch
 from cuda_refactor.program.program import Program
 
 from .contexts import under_callers
@@ -11,7 +11,7 @@ from .guards import guards
 from .ranges import Ranges, is_constant, is_launch_wide
 from .shared_accesses import SharedAccess, SharedArray
 from .shared_memory import room_without_opt_in
-from .sizes import at_launch
+from .sizes import at_launch, given_bytes
 from .symbolic import AtomKind, Poly, maximum
 from .uniformity import Varies, variation
 from .values import Frame
@@ -70,13 +70,6 @@ def launch_frames(program: Program, kernel: Function, launch: Launch) -> list[Fr
         for instance in launch.instances
         for host in under_callers(program, instance.node.function, depth=2)
     ]
-
-
-def given_bytes(frame: Frame) -> Poly:
-    """What the launch of a kernel's frame passes, in the host's terms."""
-    assert frame.launch and frame.caller
-    given = frame.launch.configuration[BYTES:STREAM]
-    return frame.caller.value(given[0]) if given else Poly(0)
 
 
 def surplus_is_at_least(frames: Sequence[Frame], size: Poly, amount: int = 0, sign: int = 1) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.launches import BYTES, STREAM
 
 from .symbolic import BLOCK_THREADS, Atom, AtomKind, Poly
 from .values import Frame
@@ -29,25 +30,42 @@ def at_launch(frame: Frame, value: Poly) -> Poly:
     return value.replace(translated)
 
 
-def block_bytes(
-    frame: Frame, slices: Iterable[tuple[str, Type, Poly, int]], in_this_build: bool = False, at_least: bool = False
-) -> int | None:
-    """The shared memory that one launch needs for (element text, element, count, alignment) slices, if it is constant.
+def given_bytes(frame: Frame) -> Poly:
+    """What the launch of a kernel's frame passes, in the host's terms."""
+    assert frame.launch and frame.caller
+    given = frame.launch.configuration[BYTES:STREAM]
+    return frame.caller.value(given[0]) if given else Poly(0)
 
-    The result is no less than `slice_bytes` in the support header gives; with `at_least`, it is no more.
-    """
 
-    def constant(value: Poly) -> int | None:
-        value = at_launch(frame, value)
-        return (value.in_this_build() if in_this_build else value.folded()).constant
+Slice = tuple[str, Type, Poly, int]
+"""The text and type of its elements, their count, and its alignment."""
 
-    threads, total = constant(BLOCK_THREADS), 0
-    if threads is None and at_least:
-        threads = 1
+
+def block_bytes(frame: Frame, slices: Iterable[Slice]) -> int | None:
+    """No less than the support header asks for these slices at one launch, if that is the same in every build."""
+    threads, total = at_launch(frame, BLOCK_THREADS).folded().constant, 0
     for text, element, count, alignment in slices:
-        known = None if element.kind is TypeKind.PARAMETER else element.size
-        size, length = constant(frame.constant(f"sizeof({text})", known, element)), constant(count)
+        size, length = (at_launch(frame, each).folded().constant for each in (_size(frame, text, element), count))
         if threads is None or size is None or length is None or length < 0:
             return None
-        total += size * length * threads if at_least else (size * length + 2 * max(alignment, size, 4)) * (threads + 3)
+        total += (size * length + 2 * max(alignment, size, 4)) * (threads + 3)
     return total
+
+
+def least_block_bytes(frame: Frame, slices: Iterable[Slice], is_block_wide: bool) -> int:
+    """What one launch needs in this build, its own bytes included, if the sizes that the host chooses are positive."""
+    threads = 1 if is_block_wide else _least(at_launch(frame, BLOCK_THREADS)) or 1
+    own = _least(given_bytes(frame)) if frame.launch else 0
+    sizes = (_size(frame, text, element) * count for text, element, count, _ in slices)
+    return own + threads * sum(_least(at_launch(frame, size)) for size in sizes)
+
+
+def _size(frame: Frame, text: str, element: Type) -> Poly:
+    return frame.constant(f"sizeof({text})", None if element.kind is TypeKind.PARAMETER else element.size, element)
+
+
+def _least(value: Poly) -> int:
+    terms = value.in_this_build().terms
+    if any(factor < 0 for atoms, factor in terms.items() if atoms):
+        return 0
+    return max(0, sum(factor for atoms, factor in terms.items() if not any(atom.operands for atom in atoms)))

@@ -9,9 +9,9 @@ from cuda_refactor.analysis.expressing import expressed
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.analysis.shared_accesses import SharedArray
-from cuda_refactor.analysis.shared_extents import extents, given_bytes, surplus_is_at_least
+from cuda_refactor.analysis.shared_extents import extents, surplus_is_at_least
 from cuda_refactor.analysis.shared_memory import is_dynamic_array, shared_variables
-from cuda_refactor.analysis.sizes import at_launch
+from cuda_refactor.analysis.sizes import at_launch, given_bytes
 from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly, builtin, operation, total
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.naming import derived_name, fresh_name

@@ -10,12 +10,11 @@ from cuda_refactor.analysis.shared_accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared_extents import (
     ends_of,
     extents,
-    given_bytes,
     is_never_negative,
     launch_frames,
     runs_in_every_launch,
 )
-from cuda_refactor.analysis.sizes import at_launch
+from cuda_refactor.analysis.sizes import at_launch, given_bytes
 from cuda_refactor.analysis.symbolic import AtomKind, Poly, builtin, maximum
 from cuda_refactor.analysis.values import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
