@@ -13,6 +13,7 @@ from lsprotocol import types
 from cuda_refactor.engine.session.answers import Site
 from cuda_refactor.engine.session.carry import Change
 from cuda_refactor.engine.session.ignoring import ignore_comment
+from cuda_refactor.engine.session.sketch import Extent, sketch
 from cuda_refactor.engine.session.workspace import Workspace
 from cuda_refactor.findings.edit import apply_within
 from cuda_refactor.lsp import scheduler, supervisor
@@ -87,7 +88,39 @@ def test_a_first_look_checks_the_edited_function_and_moves_the_other_findings(pr
     first, settled = typing.inspect(text, must_settle=False), typing.inspect(text, must_settle=True)
     assert not first.is_settled and settled.is_settled
     assert [finding.function for finding in first.findings if not finding.fix] == ["pick7"]
-    assert plain(first.findings) == plain(settled.findings) and first.rivals == settled.rivals
+    assert plain(first.findings) == plain(settled.findings) and first.silencers == settled.silencers
+
+
+@pytest.mark.parametrize("name", ["shared-slice/forms.cu", "carve-shared/repairs.cu"])
+def test_a_first_look_at_a_harmless_edit_finds_what_was_there(project, name):
+    name = project.add_fixture(FIXTURES / name)
+    typing, text = Typing(project.folder / name), project.read(name)
+    settled = typing.inspect(text, must_settle=True).findings
+    for number, finding in enumerate(settled):
+        end = text.index("\n", finding.span.start + number)
+        text = f"{text[:end]} {text[end:]}"
+        first = typing.inspect(text, must_settle=False)
+        assert not first.is_settled
+        assert [(each.rule, each.status) for each in first.findings] == [(each.rule, each.status) for each in settled]
+
+
+def test_a_sketch_keeps_callers_and_callees_and_every_offset():
+    functions = {
+        "helper": "int helper() { return 1; }",
+        "edited": "__global__ void edited() { helper(); }",
+        "other": "__global__ void other() {\r\n GONE; }",
+        "size": "constexpr int size() { return 2; }",
+        "run": "void run() { LAUNCH; other<<<blocks(), 1>>>(); }",
+        "blocks": "int blocks() { return 3; }",
+        "apart": "void apart() { GONE; }",
+    }
+    old = "#define LAUNCH edited<<<1, 1>>>()\n" + "\n".join(functions.values())
+    extents = [
+        Extent(name, Span("a", old.index(code), old.index(code) + len(code)), "__global__" in code, False)
+        for name, code in functions.items()
+    ]
+    new = SourceFile("a", old.replace("helper();", "helper(); 0;"))
+    assert sketch(new, Change.between(SourceFile("a", old), new), extents).text == new.text.replace("GONE;", "     ")
 
 
 def test_a_fix_made_before_settling_is_the_one_that_the_commands_make(project):

@@ -101,7 +101,7 @@ class Actions:
                 solved = [diagnostics[finding] for finding in offer.findings if finding.span.path == document.path]
                 ticket = _ticket(document, offer.sites)
                 yield types.CodeAction(offer.title, _QUICK_FIX, solved, offer.is_preferred, data=ticket)
-            yield from (self._ignore(analysis, finding) for finding in here)
+            yield from (self._ignore(analysis, finding) for finding in here if finding.span in inspection.silencers)
         for offer in single_offers(inspection, here) if not only else ():
             title = f"Verify this fix on the GPU [{offer.findings[0].rule}]"
             yield types.Command(title, VERIFY, arguments=[_ticket(document, offer.sites)])

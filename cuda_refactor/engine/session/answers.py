@@ -37,8 +37,6 @@ class Inspection:
 
     findings: tuple[Finding, ...] = ()
     """Their fixes are empty: they only say that there is one, and which findings share it."""
-    rivals: Mapping[Span, tuple[str, ...]] = field(default_factory=dict)
-    """Every rule with something to say about a site. Silencing one would only bring out the next."""
     silencers: Mapping[Span, Edit] = field(default_factory=dict)
     """For each site in the file itself, what adds its `ignore` comment."""
     problems: tuple[Problem, ...] = ()

@@ -6,6 +6,7 @@ from pathlib import Path
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.engine.scope import Part, Scope
+from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding
 from cuda_refactor.model.code import Function, Problem, Unit
 from cuda_refactor.project import annotations
@@ -18,6 +19,7 @@ from cuda_refactor.rewrite.files import edited_files, file_edits
 from cuda_refactor.rewrite.planner import Recheck, plan
 
 from .answers import Checkpoint, Rewrite, without_edits
+from .ignoring import ignore_comment
 from .project import Project
 
 _KEPT_UNITS = 24
@@ -45,9 +47,6 @@ class Snapshot:
     def parsed(self) -> Iterator[tuple[Unit, ParseFlags]]:
         units = self._analyser.units
         return ((unit, units.flags.of(path)) for path, unit in units.loaded.items())
-
-    def text_of(self, path: str) -> SourceFile:
-        return SourceFile(path, self.tree.text(path))
 
     def _part(self, path: str) -> Part | None:
         """None for a file that is excluded, or is plain C++: editors send those too."""
@@ -103,11 +102,12 @@ class Snapshot:
         whole = dict(zip(stand_ins, findings, strict=True))
         return tuple(whole.get(finding, finding) for finding in self._plan(stand_ins, lambda _: None))
 
-    def rivals(self, functions: Sequence[Function]) -> dict[Span, tuple[str, ...]]:
-        rules: dict[Span, tuple[str, ...]] = {}
+    def silencers(self, path: str, findings: Sequence[Finding], functions: Sequence[Function]) -> dict[Span, Edit]:
+        """Each names every rule that has a finding at its site: silencing one would only bring out the next."""
+        rules = {finding.span: {finding.rule: None} for finding in findings if finding.span.path == path}
         for finding in self._check(functions):
-            rules[finding.span] = (*rules.get(finding.span, ()), finding.rule)
-        return rules
+            rules.get(finding.span, {}).setdefault(finding.rule)
+        return {span: ignore_comment(self.tree.source(path), span.start, names) for span, names in rules.items()}
 
     def rewrites(self, findings: Sequence[Finding]) -> tuple[Rewrite, ...]:
         try:
@@ -115,7 +115,8 @@ class Snapshot:
             self._recheck(edited_files(self.tree, edits))
         except Obstacle as obstacle:
             raise UserError(f"this fix cannot be made on its own: {obstacle.reason}") from obstacle
-        return tuple(Rewrite(self.text_of(path), tuple(own)) for path, own in file_edits(self.tree, edits).items())
+        by_file = file_edits(self.tree, edits)
+        return tuple(Rewrite(SourceFile(path, self.tree.text(path)), tuple(own)) for path, own in by_file.items())
 
     def problems(self, path: str) -> tuple[Problem, ...]:
         """Compiler errors are left to clangd, but for a missing header: that may be missing only for us."""
