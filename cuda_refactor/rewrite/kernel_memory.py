@@ -144,7 +144,9 @@ class KernelMemory:
         changed = own_bytes is not None
         if own_bytes is not None:
             opts_in = self.own is not None and self.own.may_pass_default_limit
-            editor.bytes = f"{RUNTIME}allow_shared({editor.kernel_address()}, {own_bytes})" if opts_in else own_bytes
+            editor.bytes = (
+                f"{RUNTIME}allow_shared({editor.names.kernel_address()}, {own_bytes})" if opts_in else own_bytes
+            )
         if self.slices:
             before = editor.bytes or editor.configuration(BYTES)
             sizes = self._sizes(editor, self.slices, "slice_bytes")
@@ -154,7 +156,7 @@ class KernelMemory:
             else:
                 uses = self.program.uses(self.kernel)
                 helper = "shared_for" if uses.is_closed and not uses.sets_attributes else "checked_shared_for"
-                editor.bytes = f"{RUNTIME}{helper}({editor.kernel_address()}, {', '.join(parts)})"
+                editor.bytes = f"{RUNTIME}{helper}({editor.names.kernel_address()}, {', '.join(parts)})"
             if self.passes_offset:
                 editor.extra_arguments.append(own_bytes if changed and own_bytes else editor.configuration(BYTES))
         if self.workspace:
@@ -167,7 +169,7 @@ class KernelMemory:
             _template(
                 RUNTIME + helper,
                 region,
-                editor.in_host_terms(need.element_text, need.element),
+                editor.names.in_host_terms(need.element_text, need.element),
                 editor.text_of(need.count),
                 editor.configuration(BLOCK),
             )

@@ -5,16 +5,15 @@ from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.symbolic import Atom, AtomKind, Poly
-from cuda_refactor.analysis.templates import bind
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
-from cuda_refactor.program.names import TYPE_WORDS, substitute, words
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, TokenKind
 
+from .launch_names import LaunchNames
 from .signatures import LINE_LIMIT, append_items
 
 _CONFIGURATION = (("dim3", "grid"), ("dim3", "block"), ("size_t", "bytes"), ("cudaStream_t", "stream"))
@@ -44,6 +43,7 @@ class LaunchEditor:
         self.kernel = kernel
         self.syntax = editable(launch, kernel)
         self.source = self.syntax.source
+        self.names = LaunchNames(program, launch, self.syntax, kernel)
         self.hoist = hoist
         self.bytes: str | None = None
         self.extra_arguments: list[str] = []
@@ -107,7 +107,7 @@ class LaunchEditor:
         position = [parameter.span for parameter in self.kernel.parameters].index(wanted_by.span)
         parameter, span = self.kernel.parameters[position], self.syntax.arguments[position]
         wanted = parameter.type
-        type_text = self.in_host_terms(wanted.spelling) if wanted.kind is TypeKind.PARAMETER else wanted.canonical
+        type_text = self.names.in_host_terms(wanted.spelling) if wanted.kind is TypeKind.PARAMETER else wanted.canonical
         text = self._use(span, type_text, parameter.name)
         given = [type_of(node) for node in self._nodes(span)]
         narrows = any(
@@ -117,77 +117,6 @@ class LaunchEditor:
         widens = wanted.kind is TypeKind.FLOAT and any(type_.is_integer for type_ in given)
         is_converted = widens or (narrows and wanted.is_integer)
         return f"({type_text}){parenthesised(text)}" if is_converted and not self.hoist else text
-
-    def _template_arguments(self) -> dict[str, str]:
-        explicit = [self.source.slice(span) for span in self.syntax.template_arguments or ()]
-        template = self.kernel.unit.definitions.get(self.kernel.specializes or "", self.kernel)
-        options = [bind(template, i.node, i.arguments, explicit) for i in self.launch.instances]
-        found = [{name: binding.text for name, binding in option.items()} for option in options]
-        found = found or [{name: binding.text for name, binding in bind(template, None, (), explicit).items()}]
-        if any(option != found[0] for option in found) or len(found[0]) < len(template.template_parameters):
-            remedy = "write the template arguments at the launch"
-            raise Obstacle(
-                f"the template arguments of `{self.kernel.name}` cannot be deduced", self.launch.span, remedy
-            )
-        return found[0]
-
-    def in_host_terms(self, text: str, type_: Type | None = None) -> str:
-        if type_ and type_.is_arithmetic and not self._is_visible(text):
-            return type_.canonical
-        uses_templates = not set(words(text)).isdisjoint(self.kernel.template_parameters)
-        return substitute(text, self._template_arguments()) if uses_templates else text
-
-    def _is_visible(self, text: str) -> bool:
-        """Whether the kernel's macros and constants in `text` mean the same at the launch."""
-        kernels = self.program.names(self.kernel.unit)
-        units = {instance.node.function.unit for instance in self.launch.instances}
-        if not units and self.source.path not in self.kernel.unit.sources:
-            return False
-        own = " ".join(word for word in words(text) if word not in self.kernel.template_parameters)
-        local_types = [node for node in self.kernel.root.find(Kind.DECLARATION) if not node.children]
-        if any(word not in TYPE_WORDS and word in words(node.text) for word in words(own) for node in local_types):
-            return False
-        is_in_a_class = any(instance.node.function.is_method for instance in self.launch.instances)
-        if is_in_a_class and not text.startswith("::") and any(word in kernels.qualified for word in words(own)):
-            return False  # a member may have the name
-        own = "::" * text.startswith("::") + own
-        is_late = any(kernels.knows(word) and self._is_defined_later(word) for word in words(own))
-        return not is_late and all(
-            kernels.means_the_same_in(self.program.names(unit), own) for unit in units or [self.kernel.unit]
-        )
-
-    def _is_defined_later(self, word: str) -> bool:
-        names = self.program.names(self.kernel.unit)
-        places = [span for name, span in self.kernel.unit.named_values if name.rpartition("::")[2] == word]
-        places += [source.span(macro.name) for source, macro in names.macros.get(word, [])]
-        return any(span.path == self.source.path and span.start > self.launch.span.start for span in places)
-
-    def kernel_address(self) -> str:
-        """An expression for the very overload and instantiation that is launched."""
-        text = self.source.slice(self.syntax.kernel)
-        arguments = self._template_arguments()
-        if len(self.syntax.template_arguments or ()) < len(arguments):
-            name = self.source.text[self.syntax.kernel.start : self.launch.span.end]
-            text = f"{name}<{', '.join(arguments.values())}>"
-        units = {self.kernel.unit, *(instance.node.function.unit for instance in self.launch.instances)}
-        own = {self.kernel.symbol, self.kernel.specializes}
-        others = [
-            declaration
-            for unit in units
-            for declaration in unit.declarations
-            if unit.sources[declaration.name_span.path].slice(declaration.name_span) == self.kernel.name
-            and declaration.symbol not in own
-            and not (
-                declaration.symbol in unit.definitions
-                and unit.definitions[declaration.symbol].specializes in own - {None}
-            )
-        ]
-        if not others:
-            return text
-        spellings = [
-            p.type.spelling if self.kernel.template_parameters else p.type.canonical for p in self.kernel.parameters
-        ]
-        return f"static_cast<void (*)({self.in_host_terms(', '.join(spellings))})>({text})"
 
     def text_of(self, value: Poly, own_names: dict[str, str] | None = None, exact: bool = False) -> str:
         """A value in the kernel's terms, as the host computes it. Without `exact`, this build's constants will do."""
@@ -202,8 +131,8 @@ class LaunchEditor:
             if atom.variable:
                 fields = atom.name.removeprefix(atom.variable.name)
                 return parenthesised(self.argument(atom.variable)) + fields if fields else self.argument(atom.variable)
-            if self._is_visible(atom.name):
-                return self.in_host_terms(atom.name)
+            if self.names.is_visible(atom.name):
+                return self.names.in_host_terms(atom.name)
             if atom.value is None or (exact and not atom.is_fixed):
                 raise Obstacle(f"`{atom.name}` cannot be named at the launch", self.launch.span, "move it to a header")
             return str(atom.value)
@@ -215,7 +144,7 @@ class LaunchEditor:
             pointer, rest = self.argument(stored.variable), stored.name.removeprefix(stored.variable.name)
             return f"{RUNTIME}read_device({pointer if rest == '[0]' else f'&{parenthesised(pointer)}{rest}'})"
         name, dot, fields = stored.name.partition(".")
-        symbol = next(filter(self._is_visible, (name, f"::{name}")), None)
+        symbol = next(filter(self.names.is_visible, (name, f"::{name}")), None)
         if symbol is None:
             raise Obstacle(f"`{name}` cannot be named at the launch", self.launch.span, "pass it as a parameter")
         return f"{RUNTIME}read_symbol({symbol}){dot}{fields}"

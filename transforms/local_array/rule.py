@@ -33,7 +33,7 @@ from ..heap import (
     remove_releases,
     use_pointer,
 )
-from .length import Length, bound_of, length_of
+from .length import Length, bound_of, element_bytes, length_of
 from .storage import anchor_of, as_array, can_become_array, storage_declaration
 
 NAME = "local-array"
@@ -161,9 +161,7 @@ class _Rewrite:
     def _account(self, allocation: Allocation, owner: Function, lengths: list[Length]) -> None:
         """Checks what the array adds to `owner`'s stack frame and registers."""
         program, node, budget = self.program, allocation.node, self.program.settings.max_local_bytes
-        size = max(
-            (type_.size or 0 for type_ in concrete_types(program, node.function, allocation.element) or []), default=8
-        )
+        size = element_bytes(program, allocation)
         for length in lengths:
             size *= length.largest if length.largest is not None else 1
             self.edits += length.edits

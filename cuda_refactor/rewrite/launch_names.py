@@ -1,0 +1,89 @@
+"""How a launch names its kernel, and the kernel's types and constants."""
+
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.templates import bind
+from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.model.types import Type
+from cuda_refactor.program.launches import Launch, LaunchSyntax
+from cuda_refactor.program.names import TYPE_WORDS, substitute, words
+from cuda_refactor.program.program import Program
+
+
+class LaunchNames:
+    def __init__(self, program: Program, launch: Launch, syntax: LaunchSyntax, kernel: Function) -> None:
+        self.program = program
+        self.launch = launch
+        self.syntax = syntax
+        self.source = syntax.source
+        self.kernel = kernel
+
+    def _template_arguments(self) -> dict[str, str]:
+        explicit = [self.source.slice(span) for span in self.syntax.template_arguments or ()]
+        template = self.kernel.unit.definitions.get(self.kernel.specializes or "", self.kernel)
+        options = [bind(template, i.node, i.arguments, explicit) for i in self.launch.instances]
+        found = [{name: binding.text for name, binding in option.items()} for option in options]
+        found = found or [{name: binding.text for name, binding in bind(template, None, (), explicit).items()}]
+        if any(option != found[0] for option in found) or len(found[0]) < len(template.template_parameters):
+            remedy = "write the template arguments at the launch"
+            raise Obstacle(
+                f"the template arguments of `{self.kernel.name}` cannot be deduced", self.launch.span, remedy
+            )
+        return found[0]
+
+    def in_host_terms(self, text: str, type_: Type | None = None) -> str:
+        if type_ and type_.is_arithmetic and not self.is_visible(text):
+            return type_.canonical
+        uses_templates = not set(words(text)).isdisjoint(self.kernel.template_parameters)
+        return substitute(text, self._template_arguments()) if uses_templates else text
+
+    def is_visible(self, text: str) -> bool:
+        """Whether the kernel's macros and constants in `text` mean the same at the launch."""
+        kernels = self.program.names(self.kernel.unit)
+        units = {instance.node.function.unit for instance in self.launch.instances}
+        if not units and self.source.path not in self.kernel.unit.sources:
+            return False
+        own = " ".join(word for word in words(text) if word not in self.kernel.template_parameters)
+        local_types = [node for node in self.kernel.root.find(Kind.DECLARATION) if not node.children]
+        if any(word not in TYPE_WORDS and word in words(node.text) for word in words(own) for node in local_types):
+            return False
+        is_in_a_class = any(instance.node.function.is_method for instance in self.launch.instances)
+        if is_in_a_class and not text.startswith("::") and any(word in kernels.qualified for word in words(own)):
+            return False  # a member may have the name
+        own = "::" * text.startswith("::") + own
+        is_late = any(kernels.knows(word) and self._is_defined_later(word) for word in words(own))
+        return not is_late and all(
+            kernels.means_the_same_in(self.program.names(unit), own) for unit in units or [self.kernel.unit]
+        )
+
+    def _is_defined_later(self, word: str) -> bool:
+        names = self.program.names(self.kernel.unit)
+        places = [span for name, span in self.kernel.unit.named_values if name.rpartition("::")[2] == word]
+        places += [source.span(macro.name) for source, macro in names.macros.get(word, [])]
+        return any(span.path == self.source.path and span.start > self.launch.span.start for span in places)
+
+    def kernel_address(self) -> str:
+        """An expression for the very overload and instantiation that is launched."""
+        text = self.source.slice(self.syntax.kernel)
+        arguments = self._template_arguments()
+        if len(self.syntax.template_arguments or ()) < len(arguments):
+            name = self.source.text[self.syntax.kernel.start : self.launch.span.end]
+            text = f"{name}<{', '.join(arguments.values())}>"
+        units = {self.kernel.unit, *(instance.node.function.unit for instance in self.launch.instances)}
+        own = {self.kernel.symbol, self.kernel.specializes}
+        others = [
+            declaration
+            for unit in units
+            for declaration in unit.declarations
+            if unit.sources[declaration.name_span.path].slice(declaration.name_span) == self.kernel.name
+            and declaration.symbol not in own
+            and not (
+                declaration.symbol in unit.definitions
+                and unit.definitions[declaration.symbol].specializes in own - {None}
+            )
+        ]
+        if not others:
+            return text
+        spellings = [
+            p.type.spelling if self.kernel.template_parameters else p.type.canonical for p in self.kernel.parameters
+        ]
+        return f"static_cast<void (*)({self.in_host_terms(', '.join(spellings))})>({text})"
