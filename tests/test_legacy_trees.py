@@ -54,6 +54,7 @@ void run(int *out) { vote << <1, 32 >> >(out); vote<<<1, 32> > >(out); }
 """,
     "min on the host": "int blocks(int n, unsigned most) { return min(max(n, 1), most); }\n",
     "printf on the host": 'void show(float x) { printf("%f", rsqrtf(x) + rsqrt(2.0)); }\n',
+    "OpenMP": "#include <omp.h>\nint me() { return omp_get_thread_num(); }\n",
     "C++98": "#include <new>\nvoid *grab() throw(std::bad_alloc);\n",
     "C++20": "template <class T> concept Small = sizeof(T) < 8;\ntemplate <Small T> T same(T x) { return x; }\n",
     "Windows spellings of system headers": "#include <Math.h>\n#include <sys\\types.h>\n#include <CUDA_Runtime.h>\n",

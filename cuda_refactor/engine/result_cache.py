@@ -20,7 +20,7 @@ from cuda_refactor.version import VERSION
 
 from .rules import rule_modules
 
-_ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBCLANG_LIBRARY_FILE", "LIBCLANG_LIBRARY_PATH")
+_ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBCLANG_LIBRARY_FILE", "LIBCLANG_RESOURCE_DIR_PATH")
 
 
 @dataclass(frozen=True)
