@@ -68,6 +68,17 @@ def test_headers_outside_the_tree_count_when_they_appear_or_change(project, tmp_
     assert project.outcomes(**options) == [("local-array", "declined")]
 
 
+@pytest.mark.parametrize("line", ['#include "size.h"\n', '#define SIZES "size.h"\n#include SIZES\n'])
+def test_a_header_behind_a_link_or_a_macro_counts(project, line):
+    project.write("a.cu", line + OF_SIZE_N)
+    project.write("small.h", "#define N 4\n")
+    project.write("large.h", "#define N 4000\n")
+    for target, status in (("small.h", "safe"), ("large.h", "declined")):
+        (project.folder / "size.h").unlink(missing_ok=True)
+        (project.folder / "size.h").symlink_to(target)
+        assert project.outcomes(select=("local-array",)) == [("local-array", status)]
+
+
 def test_flags_count_from_the_command_line_and_from_the_database(project):
     project.write("a.cu", OF_SIZE_N)
     for size, status in ((4, "safe"), (4000, "declined")):

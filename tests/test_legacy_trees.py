@@ -20,7 +20,8 @@ OLD_CODE = {
     "textures": """
 texture<float, 2, cudaReadModeElementType> image;
 texture<uchar4, 1, cudaReadModeNormalizedFloat> colours;
-texture<int> table;
+texture<\tint,
+    1> table;
 __global__ void look(float *out) {
     *out = tex2D(image, 1.f, 2.f) + tex1Dfetch(table, 3) + tex1D(colours, 0.5f).x;
 }
@@ -80,7 +81,16 @@ def test_a_projects_own_cutil_wins_over_the_stand_in(project):
     assert project.analyse().files[0].problems == ()
 
 
-@pytest.mark.parametrize("written", ["..\\Include\\Kernels.cuh", "../include/KERNELS.CUH", "kernels.cuh"])
+@pytest.mark.parametrize(
+    "written",
+    [
+        "..\\Include\\Kernels.cuh",
+        "../include/KERNELS.CUH",
+        "kernels.cuh",
+        "./Kernels.cuh",
+        "..\\\\include\\\\kernels.cuh",
+    ],
+)
 def test_windows_includes_find_their_file_and_are_left_as_they_are(project, written):
     project.write("include/Kernels.cuh", SIZED)
     project.write("src/main.cu", f'#include "{written}"\n' + LAUNCHER)

@@ -184,6 +184,7 @@ def _is_fallback(node: Node) -> bool:
 
 
 def read_allocation(node: Node) -> Allocation:
+    _require_no_error(node)
     tokens = node.tokens
     if not node.exact or not tokens or tokens[0].text not in ("new", "::", "malloc", "std", "cudaMalloc"):
         raise Obstacle("the allocation is written in a macro's body", node, "write it out in the function")
@@ -206,6 +207,16 @@ def read_allocation(node: Node) -> Allocation:
     if not cast.exact or cast.type.kind is not TypeKind.POINTER:
         raise Obstacle("the cast of the allocation is not understood", cast)
     return Allocation(node, Form.MALLOC, cast.type.pointee, _pointee_text(cast), node[0])
+
+
+def _require_no_error(node: Node) -> None:
+    """Clang drops what it cannot read, so that `new float[N]` with no `N` in sight looks like `new float`."""
+    end = node.source.skim.code.find(";", node.span.end)
+    statement = node.span._replace(start=node.statement.span.start, end=max(end, node.span.end))
+    for problem in node.function.unit.problems:
+        if statement.covers(problem.span):
+            remedy = "give the flags that the file needs, with -I, -D or -p"
+            raise Obstacle(f"the allocation has an error: {problem.message}", problem.span, remedy)
 
 
 def _pointee_text(cast: Node) -> str:

@@ -13,7 +13,7 @@ _TYPE_AND_ARRAY = re.compile(r"\[\s*\w+(?:\s+(?!nruter\b|esle\b|od\b)\w|\s*>[\w\
 """Matches reversed text, so that the search can start from the rare `[`."""
 _FURTHER_ARRAY = re.compile(r",\s*\w+\s*\[")
 _PARENTHESES = re.compile(r"\([^()]*\)")
-_ASSIGNMENT = re.compile(r"=(?<![-+*/%&|^<>=!]=)[\s(]*([^;=]*[-+])")
+_ASSIGNMENT = re.compile(r"=(?<![-+*/%&|^<>=!]=)([^;=]*)")
 _UPDATE = re.compile(r"\+\+|--|[-+]=")
 _OPERAND_AFTER = re.compile(r"\s*(?:([\w:]+)\s*([\[.(]|->)?|([(*]))")
 _OPERAND_BEFORE = re.compile(r"\s*(?:(\w+)\s*([*.]|>-)?|([\])]))")
@@ -67,7 +67,7 @@ def may_update_memory(program: Program, function: Function) -> bool:
 
 def _adds_to_itself(code: str, assignment: re.Match[str]) -> bool:
     target = "".join(code[max(0, assignment.start() - 400) : assignment.start()].split())
-    value = "".join(assignment[1][:400].split())
+    value = "".join(assignment[1][:400].split()).lstrip("(")
     terms = (value[:end].rstrip(")") for end, sign in enumerate(value) if end and sign in "+-")
     return any(target.rstrip(")").endswith(term) for term in terms)
 

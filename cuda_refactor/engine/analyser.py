@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
-from cuda_refactor.findings.finding import Finding
+from cuda_refactor.findings.finding import Finding, Rule
 from cuda_refactor.model.code import Function, Unit
 from cuda_refactor.program.program import Program
 from cuda_refactor.project import annotations
@@ -13,6 +14,7 @@ from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tree import Tree
 from cuda_refactor.rewrite.planner import Plan, plan
 
+from .includers import agreed
 from .recheck import Recheck
 from .rules import selected_rules
 from .scope import exclusions
@@ -25,7 +27,7 @@ class Analyser:
     def __init__(self, tree: Tree, settings: Settings, working_dir: Path) -> None:
         self.rules = selected_rules(settings)
         self.units = Units(tree, settings, working_dir)
-        self.program = Program(tree, self.units.load, settings)
+        self.program = Program(tree, self.units.load, settings, self.units.flags_of)
         self.faults: list[str] = []
         """Internal errors in rules."""
         self.recheck: Callable[[dict[str, SourceFile]], None] = Recheck(self.units, exclusions(settings, working_dir))
@@ -46,7 +48,7 @@ class Analyser:
         findings = []
         for rule in self.rules:
             try:
-                found = list(rule.check(self.program, function)) if rule.concerns(self.program, function) else []
+                found = agreed(self.program, function, partial(self._run, rule))
             except Exception as error:  # a fault in one rule must not cost the user the other findings
                 if os.environ.get("CUDA_REFACTOR_DEBUG"):
                     raise
@@ -56,6 +58,9 @@ class Analyser:
             dropped = {finding.fix for finding in ignored if finding.fix}
             findings += [finding for finding in found if finding not in ignored and finding.fix not in dropped]
         return findings
+
+    def _run(self, rule: Rule, function: Function) -> list[Finding]:
+        return list(rule.check(self.program, function)) if rule.concerns(self.program, function) else []
 
     def _is_ignored(self, finding: Finding) -> bool:
         return annotations.ignores(self.program.tree.source(finding.span.path), finding.span.start, finding.rule)

@@ -68,9 +68,12 @@ class Units:
         if path in self.failures:
             raise UserError(self.failures[path])
         self._require_within_limit(path)
-        self._consulted.add(path)
         with working_on(path):
-            return parse_errors(path, self.flags.of(path), self.tree.with_overlay(overlay), self.precompiling)
+            return parse_errors(path, self.flags_of(path), self.tree.with_overlay(overlay), self.precompiling)
+
+    def flags_of(self, path: str) -> ParseFlags:
+        self._consulted.add(path)
+        return self.flags.of(path)
 
     def flags_used(self) -> dict[str, ParseFlags]:
         return {path: self.flags.of(path) for path in sorted({*self.loaded, *self._consulted})}

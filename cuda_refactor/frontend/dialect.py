@@ -17,7 +17,7 @@ _QUALIFIER_DEFINITION = re.compile(r"define\s+(__(?:global|device|host|shared|co
 _SPACED_BRACKETS = re.compile(r"<(?:[\s\\]+<[\s\\]*<|<[\s\\]+<|<<(?=[^;]*?>(?:[\s\\]+>[\s\\]*>|>[\s\\]+>)))")
 _SHARED_SCALAR = re.compile(r"extern\b(?<!\wextern)[^;\[{]*;")
 _REMOVED_FEATURES = {
-    "removed_textures.h": re.compile(r"texture(?<![\w:]texture)\s*<\s*[\w:, ]+>|surface(?<!\wsurface)\s*<\s*void\b"),
+    "removed_textures.h": re.compile(r"texture(?<![\w:]texture)\s*<\s*[\w:,\s]+>|surface(?<!\wsurface)\s*<\s*void\b"),
     "removed_runtime.h": re.compile(r"cudaThread(?:Synchronize|Exit|[GS]et)"),
     "device_heap.h": re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*(?:malloc|free)\b)"),
 }
@@ -89,9 +89,12 @@ def _header_names(source: SourceFile, tree: Tree) -> Iterator[tuple[int, str]]:
         name = line.rest.replace("\\", "/")
         if target := tree.includes(source.path).get(header_name(name)):
             wanted = name.split("/")
-            for position, part in enumerate(reversed(os.fsencode(target).decode("latin-1").split("/")), 1):
-                if position <= len(wanted) and wanted[-position].lower() == part.lower():
-                    wanted[-position] = part
+            named = [position for position, part in enumerate(wanted) if part not in ("", ".")]
+            for position, part in zip(
+                named[::-1], os.fsencode(target).decode("latin-1").split("/")[::-1], strict=False
+            ):
+                if wanted[position].lower() == part.lower():
+                    wanted[position] = part
             name = "/".join(wanted)
         elif not _is_system_header(name, tree) and _is_system_header(name.lower(), tree):
             name = name.lower()

@@ -1,6 +1,7 @@
 """Lowers what expressions refer to: files, types, variables and callees."""
 
 import os
+import sys
 from dataclasses import replace
 
 from clang.cindex import CursorKind, TypeKind
@@ -79,9 +80,9 @@ class Entities:
         return path, offset
 
     def add_headers(self, paths: list[str], folders: tuple[str, ...]) -> None:
-        """Those that the build's flags lead to. `owns` would miss one that has nothing but macros."""
+        """Those that flags or macros lead to. `owns` would miss one that has nothing but macros."""
         for path in (os.path.realpath(path) for path in paths if path.startswith(folders)):
-            if not path.startswith(_SYSTEM_FOLDERS) and self.tree.text(path):
+            if not path.startswith((*_SYSTEM_FOLDERS, sys.prefix + os.sep + "lib")) and self.tree.text(path):
                 self.sources.setdefault(path, self.tree.source(path))
 
     def owns(self, cursor: Cursor) -> bool:

@@ -36,10 +36,14 @@ def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) 
     parser = _Parser(path, flags, tree, precompiling, READING)
     parsed = parser.run()
     entities = Entities(parser.sources, tree)
-    if flags.include_dirs or flags.forced_includes:
-        entities.add_headers(
-            parsed.included_files(), (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes))
-        )
+    lines = (line for source in parser.sources.values() for line in source.skim.lines)
+    if (
+        flags.include_dirs
+        or flags.forced_includes
+        or any(line.keyword == "include" and not line.rest for line in lines)
+    ):
+        folders = (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes), *map(str, tree.roots))
+        entities.add_headers(parsed.included_files(), folders)
     unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
     unit.inactive.extend(_inactive(parsed, entities))
     unit.problems.extend(_problems(parsed, entities))
@@ -77,9 +81,10 @@ def _note_foreign_headers(sources: Mapping[str, SourceFile], flags: ParseFlags, 
     """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
     for path, source in sources.items():
         for name in (header_name(line.rest) for line in source.skim.includes):
-            others = (
-                () if name in tree.includes(path) else (str(Path(path).parent), *flags.toolkit_dirs, *system_folders())
-            )
+            beside, target = os.path.normpath(Path(path).parent / name), tree.includes(path).get(name)
+            if target != beside:
+                tree.stamp(beside)  # it may appear, or be a link that comes to lead elsewhere
+            others = () if target else (*flags.toolkit_dirs, *system_folders())
             for folder in (*flags.include_dirs, *others):
                 tree.stamp(folder + os.sep + name)
     for path in flags.forced_includes:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import Callee
+from cuda_refactor.project.folders import CODE_SUFFIXES, distance
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import Token, TokenKind
-from cuda_refactor.project.tree import CODE_SUFFIXES, Tree, distance
+from cuda_refactor.project.tree import Tree
 
 Loader = Callable[[str], Unit | None]
 _NOT_TYPES = ("return", "else", "do", "new", "case", "throw")
@@ -37,16 +37,6 @@ def opens_a_body(source: SourceFile, name: Token) -> bool:
     opener = source.tokens.after(name)
     after = source.tokens.after(source.tokens.partner(opener)) if opener.text == "(" else opener
     return opener.text == "(" and after.text in ("{", "const") and follows_a_type(source, name)
-
-
-def parameter_count(source: SourceFile, name: Token) -> int | None:
-    """In `name(…)` taken as a declaration. None where a macro or a template could change it."""
-    tokens = source.tokens
-    opener = tokens.after(name)
-    inside = tokens.between(opener.end, tokens.partner(opener).start) if opener.text == "(" else None
-    if inside is None or any(each.text in ("<", "(", "#", "{") or each.text[1:].isupper() for each in inside):
-        return None
-    return 1 + sum(token.text == "," for token in inside)
 
 
 class Linker:
@@ -111,21 +101,8 @@ class Linker:
         nearer = [other for other in self.tree.containing(function.name) if distance(path, other) < own]
         return any(other.lower().endswith(CODE_SUFFIXES) and self._defines(other, function.name) for other in nearer)
 
-    def has_nearer_twin(self, function: Function, root: str) -> bool:
-        """Whether a copy of the program lies nearer to `root`: it defines the function in the very same words."""
-        own = distance(root, function.source.path)
-        header = function.source.skim.code[function.span.start : function.span.end].partition("{")[0]
-        name = Path(function.source.path).name
-        return any(
-            Path(path).name == name
-            and distance(root, path) < own
-            and header + "{" in self.tree.source(path).skim.code
-            and not any(self.are_separate_programs(root, other) for other in self.tree.units_of(path))
-            for path in (self.tree.containing(function.name) if own else ())
-        )
-
     def are_separate_programs(self, first: str, second: str) -> bool:
-        return first != second and self.tree.defines_main(first) and self.tree.defines_main(second)
+        return first != second and all(map(self.tree.always_defines_main, (first, second)))
 
     @staticmethod
     def _has_inactive_twin(function: Function) -> bool:

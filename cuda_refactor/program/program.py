@@ -7,6 +7,7 @@ from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tree import Tree
 
+from .audience import Audience, FlagsOf
 from .linker import Linker, Loader, Targets
 from .mentions import Mentions
 from .names import Names
@@ -26,11 +27,12 @@ class Reach:
 class Program:
     """Answers depend on the tree alone, never on what was asked before: other files are parsed as they are needed."""
 
-    def __init__(self, tree: Tree, load: Loader, settings: Settings) -> None:
+    def __init__(self, tree: Tree, load: Loader, settings: Settings, flags_of: FlagsOf) -> None:
         self.tree = tree
         self.settings = settings
         self._linker = Linker(tree, load)
-        self._finder = UseFinder(self._linker, self.names)
+        self._audience = Audience(self._linker, flags_of)
+        self._finder = UseFinder(self._linker, self._audience, self.names)
         self._names: dict[Unit, Names] = {}
         self._mentions: dict[Function, Mentions] = {}
         self._uses: dict[Function, Uses] = {}
@@ -60,6 +62,12 @@ class Program:
         if function not in self._uses:
             self._uses[function] = self._finder.find(function)
         return self._uses[function]
+
+    def twins(self, function: Function) -> list[Function]:
+        """The same definition as the other files that include it compile it."""
+        roots = self._audience.compilers(function.source.path)
+        units = (self._linker.load(root) for root in roots if root != function.unit.path)
+        return [twin for unit in units if unit for twin in unit.functions if twin.name_span == function.name_span]
 
     def callees(self, function: Function) -> list[Function]:
         found = (target for call in function.calls for target in self.targets(call).functions)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.project.disk import mentions
+from cuda_refactor.project.folders import SCRIPT_SUFFIXES
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token, TokenKind
-from cuda_refactor.project.tree import CODE_SUFFIXES
 
+from .audience import Audience
 from .launches import Launch, instance_of, macro_around, read_api_launch, read_launch
-from .linker import Linker, follows_a_type, opens_a_body, parameter_count
+from .linker import Linker
 from .names import Names
 
 _HARMLESS_API = (
@@ -46,7 +47,8 @@ class Uses:
 
 
 class UseFinder:
-    def __init__(self, linker: Linker, names: Callable[[Unit], Names]) -> None:
+    def __init__(self, linker: Linker, audience: Audience, names: Callable[[Unit], Names]) -> None:
+        self.audience = audience
         self.names = names
         self.linker = linker
         self.tree = linker.tree
@@ -59,11 +61,12 @@ class UseFinder:
                 uses.others.append(OtherUse(function.name_span, "called without being named"))
             uses.calls = [call for f in function.unit.functions for call in f.calls if self._means(call, function)]
             return uses
+        seen = {function.unit: None}
         for path in sorted({*function.unit.sources, *self.tree.containing(function.name)}):
             source = self.tree.source(path)
             if function.name not in source.text:
                 continue
-            is_code = path.lower().endswith(CODE_SUFFIXES) or path in function.unit.sources
+            is_code = not path.lower().endswith(SCRIPT_SUFFIXES)
             if function.is_kernel and not function.is_internal:
                 lookups = (
                     _lookups_in_code(function.name, source) if is_code else _lookups_in_script(function.name, source)
@@ -71,17 +74,20 @@ class UseFinder:
                 if lookups and not self.linker.has_nearer_definition(function, path):
                     uses.others += [OtherUse(span, "looked up by name") for span in lookups]
             if is_code and mentions(source.skim.code, function.name):
-                self._add_mentions(function, source, uses)
-        self._add_pasted(function, uses)
+                seen.update(dict.fromkeys(self._add_mentions(function, source, uses)))
+        seen.update(dict.fromkeys(filter(None, map(self.linker.load, self.audience.pasting(function)))))
+        for unit in seen:
+            self._add_pasted(function, unit, uses)
         return uses
 
-    def _add_mentions(self, function: Function, source: SourceFile, uses: Uses) -> None:
-        others = [self.linker.load(root) for root in self._roots_seeing(function, source.path)]
+    def _add_mentions(self, function: Function, source: SourceFile, uses: Uses) -> list[Unit]:
+        others = [self.linker.load(root) for root in self.audience.roots(function, source.path)]
         units = [function.unit] * (source.path in function.unit.sources) + [unit for unit in others if unit]
         for token in source.tokens.spelling(function.name) if units or others else ():
             if None in others:
                 uses.others.append(OtherUse(source.span(token), "named in a file that could not be parsed"))
             self._classify(function, source, token, units, uses)
+        return units
 
     def _is_only_called_in_sight(self, function: Function) -> bool:
         """A functor of one file, where no library gets it, no call has an unknown target and no code is inactive."""
@@ -102,30 +108,6 @@ class UseFinder:
             and not any(call.op == "()" for call in calls if call.function.on_device)
             and not any(_lends_to_a_library(call, owner) for call in calls)
         )
-
-    def _roots_seeing(self, function: Function, path: str) -> list[str]:
-        """The other files that compile `path` and in which its mentions can mean `function`."""
-        home = function.source.path
-        return [
-            root
-            for root in self.tree.units_of(path)
-            if root != function.unit.path and (home in self.tree.closure(root) or self._may_link(function, root))
-        ]
-
-    def _may_link(self, function: Function, root: str) -> bool:
-        """Whether a file that does not include the definition can refer to it. This spares parsing most files."""
-        if function.is_internal or self.linker.are_separate_programs(function.unit.path, root):
-            return False
-        if self.linker.has_nearer_twin(function, root):
-            return False
-        sources = [self.tree.source(path) for path in self.tree.closure(root) if function.name in self.tree.text(path)]
-        found = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
-        own = parameter_count(function.source, function.source.tokens.at(function.name_span.start))
-        heads = [(source, name) for source, name in found if source.tokens.after(name).text in ("(", "<", ")")]
-        alike = [head for head in heads if own is None or parameter_count(*head) in (own, None)]
-        defined = sum(opens_a_body(*head) for head in alike)
-        declared = sum(follows_a_type(*head) for head in alike)
-        return declared > defined or (not defined and any(read_launch(*mention) for mention in found))
 
     def _nodes_at(self, unit: Unit, source: SourceFile, token: Token) -> list[Node]:
         place = source.path, token.start
@@ -232,11 +214,11 @@ class UseFinder:
             where = where if source.path in function.unit.sources else f"{where}, or that is not built with it"
             uses.others.append(OtherUse(span, f"named in {where}"))
 
-    def _add_pasted(self, function: Function, uses: Uses) -> None:
+    def _add_pasted(self, function: Function, unit: Unit, uses: Uses) -> None:
         """A name made with `##` has no token of its own."""
-        for other in self.names(function.unit).outlines.making_names():
+        for other in self.names(unit).outlines.making_names():
             for node in other.nodes:
-                if node.spelled_at and node.spelled_at[0] not in function.unit.sources and self._means(node, function):
+                if node.spelled_at and node.spelled_at[0] not in unit.sources and self._means(node, function):
                     uses.others.append(OtherUse(node.span, "named by pasting tokens in a macro"))
 
 

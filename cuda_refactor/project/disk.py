@@ -11,7 +11,8 @@ from .folders import CODE_SUFFIXES, SCRIPT_SUFFIXES, distance, entries
 from .skim import words_in
 from .source import SourceFile
 
-_INCLUDE = re.compile(r"""#[ \t]*include[ \t]*["<]([^">\r\n]+)""")
+_INCLUDE = re.compile(r"""#[ \t]*include(?:[ \t]*["<]([^">\r\n]+)|[ \t]+[A-Za-z_])""")
+_IDLE_PARTS = re.compile(r"(?:^|(?<=/))(?:\./+)+|(?<=/)/+")
 _MANGLED = re.compile(r"_Z[NL0-9]")
 _TOOLKIT_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "math.h", "string.h", "time.h", "stdint.h")
 _SCANS_BEFORE_INDEXING = 40
@@ -20,13 +21,14 @@ _MAX_LEXED_BYTES = 3_000_000
 
 
 def header_name(written: str) -> str:
-    return os.fsdecode(written.encode("latin-1")).replace("\\", "/")
+    name = os.fsdecode(written.encode("latin-1")).replace("\\", "/")
+    return _IDLE_PARTS.sub("", name) if "./" in name or "//" in name else name
 
 
 def mentions(text: str, word: str) -> bool:
     """As a whole word, or as a part of a mangled name."""
-    if word not in text:
-        return False
+    if word not in text or not word.isidentifier():
+        return word in text
     escaped = re.escape(word)
     return bool(re.search(rf"{escaped}(?<![A-Za-z0-9_$]{escaped})(?![A-Za-z0-9_$])", text)) or _mangles(text, word)
 
@@ -40,6 +42,7 @@ class Disk:
         self.roots = roots
         self._sources: dict[str, SourceFile | str] = {}
         self._includes: dict[str, dict[str, str]] = {}
+        self._file_names: dict[str, set[str]] = {}
         self._includers: dict[str, dict[str, list[str]]] = {}
         self._containing: dict[str, list[str]] = {}
 
@@ -72,9 +75,31 @@ class Disk:
 
     @cached_property
     def _entries(self) -> dict[str, str]:
-        """Each name of a file with its real path. They differ for symbolic links."""
-        found = (entry for root in self.roots for entry in entries(root, CODE_SUFFIXES + SCRIPT_SUFFIXES))
-        return dict(sorted(found))
+        """Each name with its real path: those of code, and of whatever code includes."""
+        listed = dict(sorted(entry for root in self.roots for entry in entries(root, ("",))))
+        found = {name: real for name, real in listed.items() if name.lower().endswith(CODE_SUFFIXES + SCRIPT_SUFFIXES)}
+        included = {name for path in set(found.values()) for name in self._included_names(path)}
+        return found | {name: real for name, real in listed.items() if name.rpartition(os.sep)[2].lower() in included}
+
+    def _included_names(self, path: str) -> set[str]:
+        if path not in self._file_names:
+            written = _INCLUDE.findall(self.text(path))
+            self._file_names[path] = {header_name(name).rpartition("/")[2].lower() for name in written}
+        return self._file_names[path]
+
+    def naming(self, name: str) -> list[str]:
+        return self._by_included_name.get(name, [])
+
+    def links_to(self, path: str) -> list[str]:
+        return self._links.get(path, [])
+
+    @cached_property
+    def _links(self) -> dict[str, list[str]]:
+        links: dict[str, list[str]] = {}
+        for name, real in self._entries.items():
+            if name != real:
+                links.setdefault(real, []).append(name)
+        return links
 
     def containing(self, word: str) -> list[str]:
         if word not in self._containing:
@@ -132,22 +157,14 @@ class Disk:
         return self._entries[min(matches, key=lambda file: distance(path, file))] if matches else None
 
     def includers(self, path: str) -> list[str]:
-        names = self._names.get(path) or [path.rpartition(os.sep)[2].lower()]
+        names = {name.rpartition(os.sep)[2].lower() for name in (path, *self.links_to(path))}
         return sorted({file for name in names for file in self._includers_by_name(name).get(path, ())})
-
-    @cached_property
-    def _names(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name, links in self._by_name.items():
-            for link in links:
-                names.setdefault(self._entries[link], []).append(name)
-        return names
 
     @cached_property
     def _by_included_name(self) -> dict[str, list[str]]:
         index: dict[str, list[str]] = {}
         for path in self.files:
-            for name in {header_name(name).rpartition("/")[2].lower() for name in _INCLUDE.findall(self.text(path))}:
+            for name in self._included_names(path):
                 index.setdefault(name, []).append(path)
         return index
 

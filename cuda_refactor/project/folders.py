@@ -6,8 +6,8 @@ from itertools import takewhile
 from pathlib import Path
 
 CUDA_SUFFIXES = (".cu",)
-HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".tcc", ".ipp")
-HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".tcc", ".ipp", ".cui", ".h++", ".tpp")
+HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++")
 CODE_SUFFIXES = CUDA_SUFFIXES + HEADER_SUFFIXES + HOST_SUFFIXES
 SCRIPT_SUFFIXES = (".py", ".pyx", ".jl", ".m", ".java", ".cs", ".rs", ".go", ".f90", ".cuf")
 """Languages that launch kernels by name."""
@@ -38,13 +38,20 @@ def entries(folder: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[str, str]
         except OSError:
             continue
         for entry in found:
-            if entry.name.lower().endswith(suffixes) and os.path.isfile(entry.path):  # noqa: PTH113 - never raises
+            if entry.name.lower().endswith(suffixes) and _is_file(entry):
                 yield entry.path, os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         pending += [
             entry.path
             for entry in reversed(found)
             if entry.is_dir(follow_symlinks=False) and entry.name[0] != "." and entry.name not in _FOREIGN_FOLDERS
         ]
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:  # a link that leads to itself
+        return False
 
 
 def distance(first: str, second: str) -> int:

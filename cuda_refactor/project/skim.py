@@ -1,6 +1,7 @@
 """A first look at a file with regular expressions, many times quicker than making its tokens."""
 
 import re
+from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,7 +67,8 @@ class Skim:
         return [(name[0], rest[name.end() :]) for name, rest in named if name]
 
     def is_conditional(self, offset: int) -> bool:
-        return next((line.is_conditional for line in self.lines if line.start > offset), False)
+        following = bisect_right(self.lines, offset, key=lambda line: line.start)
+        return following < len(self.lines) and self.lines[following].is_conditional
 
 
 def _has_guard(matches: list[re.Match[str]]) -> bool:

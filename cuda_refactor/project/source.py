@@ -70,7 +70,7 @@ class SourceFile:
                 data = data.decode(encoding).encode("utf-8")
             except UnicodeError as error:
                 raise UserError("the file starts as UTF-16 but is not valid UTF-16") from error
-        if b"\0" in data:
+        if b"\0" in data and "\0" in Skim(data.decode("latin-1")).code:  # compilers allow it in a comment
             raise UserError("this is a binary file, not source code")
         return cls(path, data.decode("latin-1"), encoding)
 

@@ -102,7 +102,7 @@ class Tree:
         return sorted({*self._disk.files, *self.overlay})
 
     def whole_digest(self, _: str) -> str:
-        return cache.digest([(path, self.digest(path)) for path in self.files])
+        return cache.digest([(path, self.digest(path), self._disk.links_to(path)) for path in self.files])
 
     @_question
     def is_ignored(self, path: str) -> bool:
@@ -121,7 +121,16 @@ class Tree:
 
     @_question
     def defines_main(self, path: str) -> bool:
-        return "main" in self.text(path) and bool(_MAIN.search(self.source(path).skim.code))
+        return bool(self._mains(path))
+
+    @_question
+    def always_defines_main(self, path: str) -> bool:
+        """A file whose `main` stands under `#if` can be part of another program."""
+        return not all(map(self.source(path).skim.is_conditional, self._mains(path))) if self.text(path) else False
+
+    def _mains(self, path: str) -> list[int]:
+        code = self.source(path).skim.code if "main" in self.text(path) else ""
+        return [match.start() for match in _MAIN.finditer(code)]
 
     @_question
     def includes(self, path: str) -> dict[str, str]:
@@ -156,9 +165,23 @@ class Tree:
         return sorted(saved + [file for file in self.overlay if path in self.includes(file).values()])
 
     @_question
+    def includers_at_any_depth(self, path: str) -> list[str]:
+        """`path` comes first."""
+        return _reachable(path, self.includers)
+
+    @_question
+    def naming_in_includes(self, name: str) -> list[str]:
+        """The files with an include line that ends in this file name; for "", those in which a macro gives it."""
+        return sorted({*self._disk.naming(name.lower()), *self.overlay})
+
+    @_question
+    def links_to(self, path: str) -> list[str]:
+        return self._disk.links_to(path)
+
+    @_question
     def units_of(self, path: str) -> list[str]:
         """The files to parse in order to see `path` as the compiler does."""
-        outermost = [file for file in _reachable(path, self.includers) if not self.includers(file)]
+        outermost = [file for file in self.includers_at_any_depth(path) if not self.includers(file)]
         return sorted(file for file in outermost if file.lower().endswith(CUDA_SUFFIXES + HOST_SUFFIXES)) or [path]
 
 

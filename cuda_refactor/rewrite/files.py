@@ -3,16 +3,32 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.project.skim import Skim, words_in
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
 SUPPORT_HEADER = "cuda_refactor.cuh"
+_NOT_OURS = (
+    "bool",
+    "const",
+    "dim3",
+    "false",
+    "inline",
+    "size_t",
+    "true",
+    "threadIdx",
+    "blockIdx",
+    "blockDim",
+    "gridDim",
+)
+"""Portable code defines these for compilers that lack them."""
 
 
 def ordered(edits: Iterable[Edit]) -> list[Edit]:
@@ -45,11 +61,15 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
     users = [path for path, own in by_file.items() if any(RUNTIME in edit.text for edit in own)]
     users = [path for path in users if not _includes_support(tree.source(path))]
     if users:
-        header = _support_path(tree, users)
-        if not tree.text(header):
-            by_file[header] = [insert(header, 0, files("cuda_refactor.runtime").joinpath(SUPPORT_HEADER).read_text())]
+        shared = _support_path(tree, users)
         for path in users:
-            by_file[path].insert(0, _include(tree.source(path), header, by_file[path][0].span.start))
+            # An include is looked up beside the name that the build uses, so each name needs the header beside it.
+            beside = [str(Path(name).with_name(SUPPORT_HEADER)) for name in (path, *tree.links_to(path))]
+            headers = beside if len(set(beside)) > 1 else [shared]
+            by_file.update(
+                {header: [insert(header, 0, _support_text())] for header in headers if not tree.text(header)}
+            )
+            by_file[path].insert(0, _include(tree, path, headers[0], by_file[path][0].span.start))
     return {path: [_in_own_line_ends(_source(tree, path), edit) for edit in by_file[path]] for path in sorted(by_file)}
 
 
@@ -87,6 +107,21 @@ def _apply(source: SourceFile, edits: list[Edit]) -> SourceFile:
     return source.with_text("".join(parts) + source.text[position:])
 
 
+@cache
+def _support_text() -> str:
+    return files("cuda_refactor.runtime").joinpath(SUPPORT_HEADER).read_text()
+
+
+def _clashing_macros(tree: Tree, path: str, offset: int) -> list[str]:
+    """The user's macros that may be set where `path` includes the support header, and that would change its text."""
+    code = Skim(_support_text()).code
+    own = {word for word in words_in(code) if word not in _NOT_OURS and not word.startswith(("_", "cuda", "CUDA"))}
+    others = {file for root in tree.units_of(path) for file in tree.closure(root) if file != path and tree.text(file)}
+    macros = [macro for file in others for macro in tree.source(file).skim.macros]
+    macros += Skim(tree.source(path).lexable[:offset]).macros
+    return sorted({name for name, rest in macros if name in own and (rest[:1] != "(" or f"{name}(" in code)})
+
+
 def _includes_support(source: SourceFile) -> bool:
     return any(include.name.endswith(SUPPORT_HEADER) for include in source.directives.includes)
 
@@ -100,14 +135,17 @@ def _support_path(tree: Tree, users: list[str]) -> str:
     return str(common / SUPPORT_HEADER)
 
 
-def _include(source: SourceFile, header: str, first_edit: int) -> Edit:
+def _include(tree: Tree, path: str, header: str, first_edit: int) -> Edit:
     """After the includes that open the file, or else before its first code."""
+    source = tree.source(path)
     name = os.fsencode(Path(os.path.relpath(header, Path(source.path).parent)).as_posix()).decode("latin-1")
     line, directives = f'#include "{name}"', source.directives
     first_code = min(next((token.start for token in source.tokens.all if token.directive < 0), first_edit), first_edit)
     ends = [item.end for item in directives.includes if item.end < first_code and directives.branch_at(item.start) < 0]
     if directives.guard_end and directives.guard_end < first_code:
         ends.append(directives.guard_end)
+    for macro in _clashing_macros(tree, path, max(ends, default=0)):
+        line = f'#pragma push_macro("{macro}")\n#undef {macro}\n{line}\n#pragma pop_macro("{macro}")'
     if ends:
         offset = source.next_line_start(max(ends))
         if not any(start < offset < end for start, end in source.tokens.comments):

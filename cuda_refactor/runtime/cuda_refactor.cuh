@@ -30,16 +30,16 @@ __host__ __device__ inline long long modulo(long long a, long long b) { return b
 __host__ __device__ inline Bytes round_up(Bytes bytes, Bytes unit) { return (bytes + unit - 1) / unit * unit; }
 
 // The distance between two threads' slices. An odd number of words puts neighbouring threads in different banks.
-template <typename T> __host__ __device__ inline unsigned slice_stride(unsigned count, unsigned alignment) {
-    unsigned word = __alignof(T) > 4 ? __alignof(T) : 4;
+template <typename Item> __host__ __device__ inline unsigned slice_stride(unsigned count, unsigned alignment) {
+    unsigned word = __alignof(Item) > 4 ? __alignof(Item) : 4;
     if (alignment > word) word = alignment;
-    return ((count * (unsigned)sizeof(T) + word - 1) / word | 1) * word;
+    return ((count * (unsigned)sizeof(Item) + word - 1) / word | 1) * word;
 }
 
 // One thread's bytes. A negative or huge count gives more than any device has, but too few to overflow a sum.
-template <typename T> __host__ __device__ inline Bytes slice_bytes(long long count, unsigned alignment = 0) {
+template <typename Item> __host__ __device__ inline Bytes slice_bytes(long long count, unsigned alignment = 0) {
     const Bytes too_many = 1 << 24;
-    return (Bytes)count < too_many / sizeof(T) ? slice_stride<T>((unsigned)count, alignment) : too_many;
+    return (Bytes)count < too_many / sizeof(Item) ? slice_stride<Item>((unsigned)count, alignment) : too_many;
 }
 
 // What each thread brings towards a buffer that the whole block has.
@@ -53,36 +53,37 @@ __host__ __device__ inline Bytes block_bytes(dim3 block, Bytes per_thread, Bytes
     return round_up(own, 16) + ((block.x * block.y * block.z + 3) & ~3u) * per_thread;
 }
 
-template <typename T> __host__ __device__ inline Bytes workspace_bytes(long long count, unsigned = 0) {
+template <typename Item> __host__ __device__ inline Bytes workspace_bytes(long long count, unsigned = 0) {
     const Bytes too_many = 1ull << 40;
-    return (Bytes)count < too_many / sizeof(T) ? round_up(count * sizeof(T), 16) : too_many;
+    return (Bytes)count < too_many / sizeof(Item) ? round_up(count * sizeof(Item), 16) : too_many;
 }
 
 // If interleaved, elements lie 32 apart, so that a warp's accesses to one index are neighbours in memory.
-template <typename T> struct Strided {
-    T *data;
+template <typename Item> struct Strided {
+    Item *data;
     int stride;
-    __host__ __device__ Strided(T *first, bool interleaved) : data(first), stride(interleaved ? 32 : 1) {}
-    __host__ __device__ T &operator[](long long index) const { return data[index * stride]; }
+    __host__ __device__ Strided(Item *first, bool interleaved) : data(first), stride(interleaved ? 32 : 1) {}
+    __host__ __device__ Item &operator[](long long index) const { return data[index * stride]; }
 };
 
-template <typename T> __host__ __device__ inline T *zeroed(T *first, long long count) {
-    for (long long i = 0; i < count; i++) first[i] = T();
+template <typename Item> __host__ __device__ inline Item *zeroed(Item *first, long long count) {
+    for (long long i = 0; i < count; i++) first[i] = Item();
     return first;
 }
 
-template <typename T, size_t N> __host__ __device__ inline T (*zeroed(T (*first)[N], long long count))[N] {
-    for (long long i = 0; i < count; i++) zeroed(first[i], N);
+template <typename Item, size_t Length>
+__host__ __device__ inline Item (*zeroed(Item (*first)[Length], long long count))[Length] {
+    for (long long i = 0; i < count; i++) zeroed(first[i], Length);
     return first;
 }
 
-template <typename T> __host__ __device__ inline Strided<T> zeroed(Strided<T> first, long long count) {
-    for (long long i = 0; i < count; i++) first[i] = T();
+template <typename Item> __host__ __device__ inline Strided<Item> zeroed(Strided<Item> first, long long count) {
+    for (long long i = 0; i < count; i++) first[i] = Item();
     return first;
 }
 
-template <typename T> __host__ __device__ inline T *aligned(const volatile void *address) {
-    return (T *)((const char *)address + (0 - (Bytes)address) % __alignof(T));
+template <typename Item> __host__ __device__ inline Item *aligned(const volatile void *address) {
+    return (Item *)((const char *)address + (0 - (Bytes)address) % __alignof(Item));
 }
 
 // A launch's global scratch memory, as its kernel sees it. Without `fit`, the kernel uses the heap.
@@ -92,13 +93,13 @@ struct Workspace {
     bool fit;
 #ifdef __CUDACC__
     __device__ void require(Bytes needed) { fit = fit && needed <= per_thread; }
-    template <typename T> __device__ T *take(long long count, unsigned = 0) {
-        return (T *)advance(workspace_bytes<T>(count), thread() * workspace_bytes<T>(count));
+    template <typename Item> __device__ Item *take(long long count, unsigned = 0) {
+        return (Item *)advance(workspace_bytes<Item>(count), thread() * workspace_bytes<Item>(count));
     }
     // For a Strided.
-    template <typename T> __device__ T *interleaved(long long count) {
-        const Bytes bytes = workspace_bytes<T>(count);
-        return (T *)advance(bytes, thread() / 32 * 32 * bytes + thread() % 32 * sizeof(T));
+    template <typename Item> __device__ Item *interleaved(long long count) {
+        const Bytes bytes = workspace_bytes<Item>(count);
+        return (Item *)advance(bytes, thread() / 32 * 32 * bytes + thread() % 32 * sizeof(Item));
     }
 
   private:
@@ -115,8 +116,8 @@ struct Workspace {
 };
 
 #ifdef __CUDACC__
-template <typename T> __host__ __device__ inline T *constructed(T *first, long long count) {
-    for (long long i = 0; i < count; i++) ::new ((void *)(first + i)) T();
+template <typename Item> __host__ __device__ inline Item *constructed(Item *first, long long count) {
+    for (long long i = 0; i < count; i++) ::new ((void *)(first + i)) Item();
     return first;
 }
 
@@ -129,19 +130,19 @@ class ThreadSlices {
         : fit(block_bytes(blockDim, per_thread, own) <= given()), offset_((unsigned)round_up(own, 16)) {}
     __device__ explicit ThreadSlices(KnownToFit, Bytes own = 0) : fit(true), offset_((unsigned)round_up(own, 16)) {}
 
-    template <typename T> __device__ T *take(long long count, unsigned alignment = 0) {
+    template <typename Item> __device__ Item *take(long long count, unsigned alignment = 0) {
         extern __shared__ __align__(16) unsigned char cuda_refactor_shared[];
-        const unsigned stride = slice_stride<T>((unsigned)count, alignment);
+        const unsigned stride = slice_stride<Item>((unsigned)count, alignment);
         const unsigned mine = offset_ + thread() * stride;
         offset_ += (unsigned)block_bytes(blockDim, stride);
-        return fit ? (T *)(cuda_refactor_shared + mine) : 0;
+        return fit ? (Item *)(cuda_refactor_shared + mine) : 0;
     }
 
     // The slices of all threads as one buffer.
-    template <typename T> __device__ T *pool(long long share, unsigned alignment = 0) {
-        const unsigned before = thread() * slice_stride<T>((unsigned)share, alignment);
-        T *mine = take<T>(share, alignment);
-        return fit ? (T *)((char *)mine - before) : 0;
+    template <typename Item> __device__ Item *pool(long long share, unsigned alignment = 0) {
+        const unsigned before = thread() * slice_stride<Item>((unsigned)share, alignment);
+        Item *mine = take<Item>(share, alignment);
+        return fit ? (Item *)((char *)mine - before) : 0;
     }
 
     const bool fit;
@@ -205,16 +206,16 @@ template <typename Kernel> size_t allow_shared(Kernel *kernel, Bytes bytes) {
 }
 
 // A __constant__ or __device__ variable's value. It waits for the default stream, and gives zero if it fails.
-template <typename T> T read_symbol(const T &symbol) {
-    T value = T();
+template <typename Item> Item read_symbol(const Item &symbol) {
+    Item value = Item();
     if (cudaPeekAtLastError() != cudaSuccess) return value;
     if (cudaMemcpyFromSymbol(&value, symbol, sizeof value) != cudaSuccess) cudaGetLastError();
     return value;
 }
 
 // The same for a number in device memory.
-template <typename T> T read_device(const T *address) {
-    T value = T();
+template <typename Item> Item read_device(const Item *address) {
+    Item value = Item();
     if (cudaPeekAtLastError() != cudaSuccess) return value;
     if (cudaMemcpy(&value, address, sizeof value, cudaMemcpyDefault) != cudaSuccess) cudaGetLastError();
     return value;

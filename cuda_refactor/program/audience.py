@@ -1,0 +1,129 @@
+"""The files in which a function's name can mean that function. Parsing all that spell it would be too slow."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from cuda_refactor.model.code import Function
+from cuda_refactor.project.disk import header_name
+from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, distance
+from cuda_refactor.project.source import SourceFile
+from cuda_refactor.project.tokens import Token, TokenKind
+
+from .launches import read_launch
+from .linker import Linker, follows_a_type, opens_a_body
+from .names import TYPE_WORDS
+
+FlagsOf = Callable[[str], ParseFlags]
+
+
+class Audience:
+    def __init__(self, linker: Linker, flags_of: FlagsOf) -> None:
+        self._linker, self._flags_of = linker, flags_of
+        self._tree = linker.tree
+
+    def roots(self, function: Function, path: str) -> list[str]:
+        """The files to parse, besides the function's own, to see what its name means in `path`."""
+        compilers = self.compilers(path) if path in function.unit.sources else self._tree.units_of(path)
+        roots = [root for root in compilers if root != function.unit.path]
+        found = [
+            root for root in roots if self.may_include(root, function.source.path) or self._may_link(function, root)
+        ]
+        if roots and not found and path not in function.unit.sources:
+            # A source file that a test or a unity build includes may be compiled alone too.
+            inner = [file for file in self._tree.includers_at_any_depth(path) if file not in roots]
+            compiled = [file for file in inner if file.lower().endswith(CUDA_SUFFIXES + HOST_SUFFIXES)]
+            found = [file for file in compiled if self._may_link(function, file, needs_prototype=True)]
+        return found
+
+    def pasting(self, function: Function) -> list[str]:
+        """The roots that may declare the function under a name made with `##`, and so never spell it."""
+        paths = [] if function.is_internal else self._tree.containing("##")
+        found = (
+            root
+            for path in paths
+            if any(_may_declare(function.name, body) for _, body in self._tree.source(path).skim.macros)
+            for root in self._tree.units_of(path)
+        )
+        own = function.unit.path
+        return [
+            root for root in dict.fromkeys(found) if root != own and not self._linker.are_separate_programs(own, root)
+        ]
+
+    def compilers(self, path: str) -> list[str]:
+        """The roots that may compile `path`."""
+        tree, names = self._tree, [Path(file).name for file in self._tree.includers_at_any_depth(path)]
+        naming = [file for name in names for file in tree.naming_in_includes(name)] + tree.naming_in_includes("")
+        candidates = {root for file in (path, *naming) for root in tree.units_of(file)}
+        return [root for root in sorted(candidates) if self.may_include(root, path)]
+
+    def may_include(self, root: str, path: str) -> bool:
+        """Also where a flag or a macro decides which file an include line means."""
+        closure, flags = self._tree.closure(root), self._flags_of(root)
+        if path in closure or any(path in self._tree.closure(forced) for forced in flags.forced_includes):
+            return True
+        names = {Path(file).name.lower() for file in self._tree.includers_at_any_depth(path)}
+        for file in filter(self._tree.text, closure):
+            for line in (line for line in self._tree.source(file).skim.lines if line.keyword == "include"):
+                name = header_name(line.rest)
+                is_open = bool(flags.include_dirs) or name not in self._tree.includes(file)
+                if is_open and name.rpartition("/")[2].lower() in names:
+                    return True
+                if not name and self._names_any(closure, flags, names):
+                    return True
+        return False
+
+    def _names_any(self, files: list[str], flags: ParseFlags, names: set[str]) -> bool:
+        """Whether a macro could hold one of these files' names."""
+        texts = [text.lower() for text in (*flags.macros, *map(self._tree.text, files))]
+        return any(name in text for name in names for text in texts)
+
+    def _may_link(self, function: Function, root: str, needs_prototype: bool = False) -> bool:
+        if function.is_internal or self._linker.are_separate_programs(function.unit.path, root):
+            return False
+        if self._has_nearer_twin(function, root):
+            return False
+        tree = self._tree
+        sources = [tree.source(path) for path in tree.closure(root) if function.name in tree.text(path)]
+        found = [(source, token) for source in sources for token in source.tokens.spelling(function.name)]
+        own = _parameter_count(function.source, function.source.tokens.at(function.name_span.start))
+        heads = [(source, name) for source, name in found if source.tokens.after(name).text in ("(", "<", ")")]
+        alike = [head for head in heads if own is None or _parameter_count(*head) in (own, None)]
+        defined = sum(opens_a_body(*head) for head in alike)
+        if sum(follows_a_type(*head) for head in alike) > defined:
+            return True
+        return not defined and not needs_prototype and any(read_launch(*mention) for mention in found)
+
+    def _has_nearer_twin(self, function: Function, root: str) -> bool:
+        """Whether a copy of the program lies nearer to `root`: it defines the function in the very same words."""
+        tree, own = self._tree, distance(root, function.source.path)
+        head = function.source.skim.code[function.span.start : function.span.end].partition("{")[0] + "{"
+        name = Path(function.source.path).name
+        return any(
+            Path(path).name == name
+            and distance(root, path) < own
+            and head in tree.source(path).skim.code
+            and not any(self._linker.are_separate_programs(root, other) for other in tree.units_of(path))
+            for path in (tree.containing(function.name) if own else ())
+        )
+
+
+def _may_declare(name: str, macro_body: str) -> bool:
+    if "##" not in macro_body or not ("__global__" in macro_body or "__device__" in macro_body):
+        return False
+    starts, ends = re.findall(r"(\w+)\s*##", macro_body), re.findall(r"##\s*(\w+)", macro_body)
+    return any(name.startswith(start) for start in starts) or any(name.endswith(end) for end in ends)
+
+
+def _parameter_count(source: SourceFile, name: Token) -> int | None:
+    """In `name(…)` taken as a declaration. None where a macro or a template could change it."""
+    tokens = source.tokens
+    opener = tokens.after(name)
+    inside = tokens.between(opener.end, tokens.partner(opener).start) if opener.text == "(" else None
+    if inside is None or any(each.text in ("<", "(", "#", "{") or each.text[1:].isupper() for each in inside):
+        return None
+    for word in (each for each in inside if each.kind is TokenKind.WORD and each.text not in TYPE_WORDS):
+        if tokens.after(word, -1).text in ("(", ",") and tokens.after(word).text in (")", ","):
+            return None
+    return 1 + sum(token.text == "," for token in inside)

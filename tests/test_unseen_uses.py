@@ -1,0 +1,95 @@
+"""Launches and includers that a search by text could overlook."""
+
+import json
+
+import pytest
+
+from .support import SIZED, SMALL
+
+KERNEL = SIZED + "void few(int *data) { pick<<<1, 32>>>(data, data, 4); }\n"
+PROTOTYPE = "__global__ void pick(const int *, int *, int);\n"
+LAUNCH = "void many(int *data) { pick<<<1, 256>>>(data, data, 40); }\n"
+MAIN = "int main() {}\n"
+IN_HEADER = {"lib/k.cuh": "static " + SIZED, "lib/a.cu": '#include "k.cuh"\n' + KERNEL[len(SIZED) :]}
+PASTED = "#define RUN(end) {}void many(int *data) {{ pi##end<<<1, 256>>>(data, data, 40); }}\nRUN(ck)\n"
+
+TREES = {
+    "the kernel's own main is conditional": {
+        "k.cu": f"{KERNEL}#ifdef SELF_TEST\n{MAIN}#endif\n",
+        "b.cu": PROTOTYPE + LAUNCH + MAIN,
+    },
+    "a test includes the launcher too": {
+        "k.cu": KERNEL + MAIN,
+        "b.cu": PROTOTYPE + LAUNCH,
+        "test.cu": '#include "b.cu"\n' + MAIN,
+    },
+    "the name is pasted": {**IN_HEADER, "b.cu": '#include "lib/k.cuh"\n' + PASTED.format("")},
+    "the prototype is pasted too": {
+        "k.cu": KERNEL,
+        "b.cu": PASTED.format("__global__ void pi##end(const int *, int *, int); "),
+    },
+    "a flag picks the header": {**IN_HEADER, "app/b.cu": "#include <k.cuh>\n" + LAUNCH, "app/old/k.cuh": "//\n"},
+    "a macro names the header": {**IN_HEADER, "b.cu": '#define KERNELS "lib/k.cuh"\n#include KERNELS\n' + LAUNCH},
+    "an odd suffix": {"k.cu": KERNEL, "b.cu": PROTOTYPE + '#include "launch.part"\n', "launch.part": LAUNCH},
+    "a macro holds the parameters": {
+        "k.cu": KERNEL,
+        "b.cu": "#define params const int *, int *, int\n__global__ void pick(params);\n" + LAUNCH,
+    },
+    "a NUL in a comment": {"k.cu": KERNEL, "b.cu": "// \0\n" + PROTOTYPE + LAUNCH},
+}
+
+
+def require_launch_is_served(result):
+    """Either the launch gets its bytes, or the kernel can do without."""
+    patch = result.diff().decode()
+    assert [finding.status for finding in result.findings] == ["safe"]
+    assert "+void many(" in patch or "slices.fit ?" in patch
+
+
+@pytest.mark.parametrize("kind", TREES)
+def test_a_launch_elsewhere_is_not_left_without_memory(project, kind):
+    for name, text in TREES[kind].items():
+        project.write(name, text)
+    require_launch_is_served(project.analyse(nvcc_flags=("-Ilib",) * (kind == "a flag picks the header")))
+
+
+def test_a_launch_behind_a_forced_include_is_found(project):
+    for name, text in {**IN_HEADER, "b.cu": LAUNCH}.items():
+        project.write(name, text)
+    entry = {"directory": str(project.folder), "file": "b.cu", "command": "nvcc -include lib/k.cuh -c b.cu"}
+    project.write("compile_commands.json", json.dumps([entry]))
+    require_launch_is_served(project.analyse(build_dir="."))
+
+
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        ("#define N 5\nstatic __device__ void use(int *) {}\n", "safe"),
+        ("#define N 300000\nstatic __device__ void use(int *) {}\n", "declined"),
+        ("#define N 4\n__device__ int *kept;\nstatic __device__ void use(int *v) { kept = v; }\n", "declined"),
+    ],
+)
+def test_a_fix_in_a_header_must_be_right_for_every_includer(project, second, status):
+    project.write("k.cuh", "static " + SMALL.replace("int[4]", "int[N]").replace("delete[] v", "use(v)"))
+    project.write("a.cu", '#define N 4\nstatic __device__ void use(int *) {}\n#include "k.cuh"\n')
+    project.write("b.cu", second + '#include "k.cuh"\n')
+    for path in (".", "a.cu", "b.cu"):
+        assert project.outcomes(path, select=("local-array",)) == [("local-array", status)]
+
+
+@pytest.mark.parametrize("allocation", ["new int[WIDTH]", "new int[4 * WIDTH]()", "(int *)malloc(4 * WIDTH)"])
+def test_a_size_from_a_missing_header_is_not_guessed(project, allocation):
+    project.write("a.cu", '#include "missing.h"\n' + SMALL.replace("new int[4]", allocation))
+    assert project.analyse(unsafe=True).changes == ()
+
+
+@pytest.mark.nvcc
+def test_the_support_header_survives_the_users_macros_and_links(project):
+    project.write("common/config.h", "#define T float\n#define threads 256\n#define count(x) x\n")
+    project.write("common/k.cu", '#include "../common/config.h"\nint n = threads;\n' + KERNEL)
+    project.write("other/k.cu", "static " + KERNEL)
+    (project.folder / "app").mkdir()
+    (project.folder / "app/k.cu").symlink_to("../common/k.cu")
+    assert [finding.status for finding in project.apply().findings] == ["safe", "safe"]
+    assert project.read("common/k.cu").count("push_macro") == 1
+    project.compile("-DN=512", "-ptx", "app/k.cu")
