@@ -81,7 +81,9 @@ class Entities:
 
     def add_headers(self, paths: list[str], folders: tuple[str, ...]) -> None:
         """Those that flags or macros lead to. `owns` would miss one that has nothing but macros."""
-        for path in (os.path.realpath(path) for path in paths if path.startswith(folders)):
+        for name in (name for name in paths if name.startswith(folders)):
+            if (path := os.path.realpath(name)) != os.path.normpath(name):
+                self.tree.stamp(name)  # the link may come to lead elsewhere
             if not path.startswith((*_SYSTEM_FOLDERS, sys.prefix + os.sep + "lib")) and self.tree.text(path):
                 self.sources.setdefault(path, self.tree.source(path))
 
