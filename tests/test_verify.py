@@ -47,7 +47,10 @@ def test_a_hang_ends_with_its_children_even_if_they_left_its_group(tmp_path):
 @without_gpu
 def test_a_program_of_several_files_builds(project):
     project.write("pick.cu", SIZED)
-    project.write("main.cu", "__global__ void pick(const int *, int *, int);\n" + LAUNCHER + "int main() {}\n")
+    prototypes = "__global__ void pick(const int *, int *, int);\nint helper();\n"
+    project.write("main.cu", prototypes + LAUNCHER + "int main() { return helper(); }\n")
+    for name in ("helper.cpp", "helper_old.cpp"):
+        project.write(name, "int helper() { return 0; }\n")
     done = project.cli("verify", "pick.cu", "--format", "json")
     [(verdict, cause)] = verdicts(done)
     assert (done.returncode, verdict) == (3, "inconclusive")
@@ -120,14 +123,17 @@ int main() { fprintf(fopen("result.txt", "a"), "%d\\n", total(9)); }
 
 @pytest.mark.nvcc
 @pytest.mark.parametrize(
-    ("old", "new", "status", "cause"),
+    ("old", "new", "program", "status", "cause"),
     [
-        ("n * (n + 1)", "(n + 1) * n", 0, "the same output (device memory was not compared)"),
-        ("(n + 1)", "(n - 1)", 1, "line 1 of the file result.txt was '45' and is '36'"),
-        ("-1", "-2", 3, "no run reached the change at a.cpp:3"),
+        ("n * (n + 1)", "(n + 1) * n", "./app", 0, "the same output (device memory was not compared)"),
+        ("(n + 1)", "(n - 1)", "./app", 1, "line 1 of the file result.txt was '45' and is '36'"),
+        ("-1", "-2", "./app", 3, "no run reached the change at a.cpp:3"),
+        ("(n + 1)", "(n - 1)", "../../shared", 3, "the copies all run what was built last"),
     ],
 )
-def test_a_real_build_is_judged_by_its_output_without_cupti(project, monkeypatch, capsys, old, new, status, cause):
+def test_a_real_build_is_judged_by_its_output_without_cupti(
+    project, monkeypatch, capsys, old, new, program, status, cause
+):
     from cuda_refactor.cli.main import main
 
     monkeypatch.setattr(runner, "find_gpu", lambda: Gpu("a test", 90))
@@ -138,7 +144,15 @@ def test_a_real_build_is_judged_by_its_output_without_cupti(project, monkeypatch
     project.write(
         "a.diff", subprocess.run(["diff", "-u", "-La/a.cpp", "-Lb/a.cpp", "a.cpp", "b"], capture_output=True).stdout
     )
-    options = ["--patch", "a.diff", "--build", "g++ a.cpp -o app", "--run", "./app", "--no-sanitize"]
+    options = [
+        "--patch",
+        "a.diff",
+        "--build",
+        f"g++ a.cpp -o built && mv built {program}",
+        "--run",
+        program,
+        "--no-sanitize",
+    ]
     monkeypatch.setattr(sys, "argv", ["cuda-refactor", "verify", *options])
     with pytest.raises(SystemExit) as ended:
         main()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cuda_refactor.project.database import CompileCommand
@@ -13,7 +13,9 @@ from cuda_refactor.runtime.runner.job import MANIFEST, ROOT
 
 from .programs import COMPILED_SUFFIXES
 
-_MAX_DATA_FILE, _MAX_COPY = 256 << 20, 4 << 30
+_MAX_DATA_FILE, _MAX_DATA, _MAX_COPY = 256 << 20, 1 << 30, 4 << 30
+_FILE_OVERHEAD = 64 << 10
+"""Copying a file takes as long as copying this many more bytes."""
 _STALE = ("CMakeCache.txt", "CMakeFiles", "__pycache__", "node_modules")
 _OBJECT_SUFFIXES = (".o", ".obj", ".d")
 _NAMES_AN_OUTPUT = ("-o", "--output-file", "-MF", "-MT", "-odir", "--output-directory", "--dependency-output")
@@ -48,9 +50,19 @@ def files_under(folder: Path, sources: Collection[str] | None = None) -> Iterato
 
 
 def require_modest(paths: Collection[str], folder: Path) -> None:
-    size = sum(Path(path).stat().st_size for path in paths if Path(path).exists())
+    size = sum(Path(path).stat().st_size for path in paths)
     if size > _MAX_COPY:
         raise UserError(f"{folder} holds {size >> 30} GB, too much to copy for each build: verify from a smaller tree")
+
+
+def nearest_data(paths: Iterable[str]) -> Iterator[str]:
+    """A program that lies in a large folder, such as a home, needs little of it."""
+    room = _MAX_DATA
+    for _, size, path in sorted((len(Path(path).parts), Path(path).stat().st_size, path) for path in paths):
+        room -= size + _FILE_OVERHEAD
+        if room < 0:
+            return
+        yield path
 
 
 class Flags:
@@ -58,7 +70,7 @@ class Flags:
 
     def __init__(
         self, tree: Tree, given: Sequence[str], commands: Mapping[str, CompileCommand], start: Path, root: Path
-    ):
+    ) -> None:
         self.tree = tree
         self.commands = commands
         self.root = root

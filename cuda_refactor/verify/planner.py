@@ -13,7 +13,7 @@ from cuda_refactor.rewrite.files import SUPPORT_HEADER
 from cuda_refactor.runtime.runner import job as runner
 from cuda_refactor.runtime.runner.job import PROGRAM, Job
 
-from .copies import Flags, files_under, require_modest
+from .copies import Flags, files_under, nearest_data, require_modest
 from .judgement import Judgement, Verdict
 from .programs import COMPILED_SUFFIXES, Target, targets
 from .rig import build_rig
@@ -55,14 +55,14 @@ class _Planner:
             self.options.build or (self.options.run and PROGRAM not in self.options.run)
         )
         existing = [change.path for change in subject.changes if change.before is not None]
-        self.targets = targets(self.tree, [path for path in existing if self._is_code(path)], self.options.driver)
+        build_dir = subject.settings.build_dir
+        commands = read_commands(str(subject.working_dir / build_dir)) if build_dir else {}
+        self.targets = targets(self.tree, filter(self._is_code, existing), commands, self.options.driver)
         sources = [path for target in self.targets for path in self._sources([*target.roots, *target.companions])]
         folders = [*self.tree.roots, *(Path(path).parent for path in (*sources, *subject.originals))]
         self.root = Path(
             os.path.commonpath([*folders, *[subject.working_dir] * self.has_own_build] or [subject.working_dir])
         )
-        build_dir = subject.settings.build_dir
-        commands = read_commands(str(subject.working_dir / build_dir)) if build_dir else {}
         self.flags = Flags(self.tree, subject.settings.nvcc_flags, commands, subject.working_dir, self.root)
 
     def _is_code(self, path: str) -> bool:
@@ -159,7 +159,11 @@ class _Planner:
             )
             needed = [*sources, *self._sources(self.flags.sources)]
             base = Path(os.path.commonpath([start, *(Path(path).parent for path in sources)]))
-            found = {*needed, *files_under(base, needed), *(str(path) for path in named if path.is_file())}
+            found = {
+                *needed,
+                *nearest_data(files_under(base, needed)),
+                *(str(path) for path in named if path.is_file()),
+            }
             found.update(
                 path
                 for folder in named

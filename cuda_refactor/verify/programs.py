@@ -1,6 +1,6 @@
 """Works out which programs a change belongs to."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from cuda_refactor.project.tree import CUDA_SUFFIXES, HOST_SUFFIXES, Tree, dista
 from .outline import Definition, Sort, definitions
 
 COMPILED_SUFFIXES = CUDA_SUFFIXES + HOST_SUFFIXES
+_SMALL_BUILD = 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Target:
         return list(dict.fromkeys([self.path, *self.changed]))
 
 
-def targets(tree: Tree, changed_paths: Iterable[str], ignores_main: bool = False) -> list[Target]:
+def targets(tree: Tree, changed_paths: Iterable[str], recorded: Collection[str], ignores_main: bool) -> list[Target]:
+    """`recorded` are the files of the compilation database."""
     reached: dict[str, list[str]] = {}
     orphans: list[str] = []
     for root in sorted({root for path in changed_paths for root in tree.units_of(path)}):
@@ -36,13 +38,15 @@ def targets(tree: Tree, changed_paths: Iterable[str], ignores_main: bool = False
             reached.setdefault(main, []).append(root)
         if not mains:
             orphans.append(root)
-    found = [Target(main, True, tuple(roots), _companions(tree, [main, *roots])) for main, roots in reached.items()]
+    found = [
+        Target(main, True, tuple(roots), _companions(tree, [main, *roots], recorded)) for main, roots in reached.items()
+    ]
     groups = _groups(tree, orphans)
     return found + [Target(group[0], False, (*group, *_kernel_files(tree, group)), ()) for group in groups]
 
 
-def _companions(tree: Tree, roots: list[str]) -> tuple[str, ...]:
-    """Those beside the roots, and those that are named like a header which the roots include."""
+def _companions(tree: Tree, roots: list[str], recorded: Collection[str]) -> tuple[str, ...]:
+    """Those beside the roots, those named like a header which the roots include, and the rest of a small build."""
     folders = {Path(root).parent for root in roots}
     stems = {Path(path).stem for root in roots for path in tree.closure(root)[1:]}
     compiled = [path for path in tree.files if path.lower().endswith(COMPILED_SUFFIXES) and path not in roots]
@@ -51,6 +55,7 @@ def _companions(tree: Tree, roots: list[str]) -> tuple[str, ...]:
     )
     found = [path for path in compiled if Path(path).parent in folders]
     found += {Path(path).stem: path for path in namesakes}.values()
+    found += [path for path in compiled if path in recorded] if len(recorded) <= _SMALL_BUILD else []
     return tuple(path for path in dict.fromkeys(found) if tree.units_of(path) == [path] and not tree.defines_main(path))
 
 

@@ -82,13 +82,12 @@ class Version:
 
     def _build_with_nvcc(self) -> Outcome:
         """Starts with the fewest files, and adds whatever the errors ask for."""
-        sources, extra = list(self.job.sources), []
+        is_relocatable = any(flag in _RELOCATABLE for source in self.job.sources for flag in source.flags)
+        extra, with_companions = ["-rdc=true"] if is_relocatable else [], False
         libraries: List[str] = []
         objects: Dict[str, Path] = {}
-        if any(flag in _RELOCATABLE for source in sources for flag in source.flags):
-            extra = ["-rdc=true"]
         while True:
-            outcome = self._compile_and_link(sources, extra, libraries, objects)
+            outcome = self._compile_and_link(with_companions, extra, libraries, objects)
             if outcome.status in (0, None):
                 return outcome
             missing = re.findall(r"undefined reference to .(\w+)", outcome.text, re.IGNORECASE)
@@ -97,23 +96,25 @@ class Version:
                 libraries += [flag for flag in wanted if flag not in libraries]
             elif _NEEDS_RELOCATABLE.search(outcome.text) and not extra:
                 extra, objects = ["-rdc=true"], {}
-            elif missing and self.job.companions and len(sources) == len(self.job.sources):
-                sources += [source for source in self.job.companions if self._compile(source, extra, objects) is None]
-                if len(sources) == len(self.job.sources):
-                    return outcome
+            elif missing and self.job.companions and not with_companions:
+                with_companions = True
             else:
                 return outcome
 
     def _compile_and_link(
-        self, sources: List[Source], extra: List[str], libraries: List[str], objects: Dict[str, Path]
+        self, with_companions: bool, extra: List[str], libraries: List[str], objects: Dict[str, Path]
     ) -> Outcome:
-        for source in sources:
+        for source in self.job.sources:
             failure = self._compile(source, extra, objects)
             if failure is not None:
                 return failure
         if self.job.obstacle:
             return Outcome(0, b"", b"")
-        inputs = [str(objects[source.path]) for source in sources]
+        inputs = [str(objects[source.path]) for source in self.job.sources]
+        usable = [each for each in self.job.companions if with_companions and not self._compile(each, extra, objects)]
+        if usable:  # from an archive the linker takes only what it needs, so alternatives do not clash
+            inputs.append(str(self.program.with_name(f"companions{len(extra)}.a")))
+            self._run([*self.machine.nvcc, "-lib", *(str(objects[each.path]) for each in usable), "-o", inputs[-1]])
         flags = self._flags([*self.job.link_flags, *extra, *libraries])
         return self._run([*self.machine.nvcc, *inputs, *flags, "-o", str(self.program)])
 

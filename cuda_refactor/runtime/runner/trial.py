@@ -114,6 +114,8 @@ class Trial:
         if built.status != 0:
             raise self._stop(INCONCLUSIVE, f"the build that counts visits fails: {first_error(built)}")
         self.visits = self.runner.run(self.counted, counts_visits=True).trace.visits
+        if not self.job.sources and any(self.runner.run(self.after, counts_visits=True).trace.visits.values()):
+            raise self._stop(INCONCLUSIVE, "the copies all run what was built last: build inside the project's folder")
 
     def _sanitize(self) -> None:
         if self.options.sanitize and not self.machine.sanitizer:
