@@ -51,3 +51,10 @@ def test_only_private_buffers_leave_the_heap(project, code):
     result = project.analyse()
     assert result.files[0].problems == ()
     assert [finding.status for finding in result.findings] == ["safe" if code in GOES else "declined"]
+
+
+@pytest.mark.parametrize("allocation", ["cudaMalloc((void))", "new Missing[4]", "(float *)malloc()"])
+def test_an_allocation_with_an_error_is_reported(project, allocation):
+    project.write("a.cu", f"__global__ void k(float *o) {{ float *p = {allocation}; *o = 1; }}\n")
+    (finding,) = project.analyse().findings
+    assert (finding.status, finding.reason.partition(":")[0]) == ("declined", "the code around it has an error")

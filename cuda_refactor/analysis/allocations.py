@@ -142,14 +142,16 @@ def runs_on_device(node: Node) -> bool:
     return any(token.text == "__device__" for head in heads for token in head)
 
 
+def _allocates(node: Node) -> bool:
+    """A call with an error in it can have any number of arguments."""
+    return node.kind is Kind.NEW or (library_name(node), len(node.children)) in (("malloc", 1), ("cudaMalloc", 2))
+
+
 def allocation_nodes(function: Function) -> list[Node]:
     return [
         node
         for node in function.nodes
-        if (node.kind is Kind.NEW or library_name(node) in ALLOCATORS)
-        and runs_on_device(node)
-        and not _is_placement(node)
-        and not _is_fallback(node)
+        if _allocates(node) and runs_on_device(node) and not _is_placement(node) and not _is_fallback(node)
     ]
 
 
@@ -161,7 +163,7 @@ def broken_allocations(function: Function) -> list[tuple[Span, Problem]]:
         is_call = token.text in ALLOCATORS and tokens.after(token).text == "("
         if (is_call or (token.text == "new" and tokens.after(token).text != "(")) and token.directive < 0:
             span = function.source.span(token)
-            seen = (node for node in function.nodes if node.kind is Kind.NEW or library_name(node) in ALLOCATORS)
+            seen = (node for node in function.nodes if _allocates(node))
             if not function.unit.is_inactive(span.path, span.start) and not any(n.span.covers(span) for n in seen):
                 found.append((span, min(problems, key=lambda problem: abs(problem.span.start - span.start))))
     return found

@@ -51,7 +51,7 @@ def releaser(program: Program, function: Function) -> Releaser | None:
 
 def _as_release(program: Program, statement: Node) -> Releaser | None:
     if statement.kind is Kind.DELETE or library.library_name(statement) in library.DEALLOCATORS:
-        return Releaser(frozenset([statement]), False)
+        return Releaser(frozenset([statement]), False) if statement.children else None
     targets = program.targets(statement)
     is_one = statement.kind is Kind.CALL and targets.complete and len(targets.functions) == 1
     return releaser(program, targets.functions[0]) if is_one else None

@@ -1,5 +1,7 @@
 """The one owner of a kernel's dynamic shared memory and workspace: places all regions and sizes every launch."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -27,6 +29,10 @@ def _template(name: str, region: Region, element: str, count: str, block: str = 
     element += " " * element.endswith(">")  # old C++ reads `>>` as a shift
     count = f"{RUNTIME}share_of({count}, {block})" if region.is_block_wide else count
     return f"{name}<{element}>({count}{f', {region.alignment}' if region.alignment else ''})"
+
+
+def _like_terms(terms: Iterable[str]) -> list[str]:
+    return [f"{count} * {term}" if count > 1 else term for term, count in Counter(terms).items()]
 
 
 @dataclass
@@ -132,10 +138,10 @@ class KernelMemory:
     @staticmethod
     def _kernel_sizes(regions: list[tuple[Region, Need]], helper: str, head: str) -> str:
         """The kernel works out its needs itself, so a launch that reckons otherwise only costs speed."""
-        terms = [
+        terms = _like_terms(
             _template(RUNTIME + helper, region, need.element_text, render(need.count, wide=True))
             for region, need in regions
-        ]
+        )
         text = " + ".join(terms)
         return text if len(head) + len(text) < 110 else (" +\n" + " " * len(head)).join(terms)
 
@@ -165,7 +171,7 @@ class KernelMemory:
             editor.extra_arguments.append(f"{RUNTIME}LaunchWorkspace({', '.join(parts)}).get()")
 
     def _sizes(self, editor: LaunchEditor, regions: list[tuple[Region, Need]], helper: str) -> str:
-        return " + ".join(
+        terms = _like_terms(
             _template(
                 RUNTIME + helper,
                 region,
@@ -175,6 +181,7 @@ class KernelMemory:
             )
             for region, need in regions
         )
+        return " + ".join(terms)
 
     def _own_bytes(self, editor: LaunchEditor) -> str | None:
         if self.own is None:

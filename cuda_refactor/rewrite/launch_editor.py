@@ -1,5 +1,7 @@
 """Edits one launch, evaluating each of its expressions once and in the original order."""
 
+import re
+
 from cuda_refactor.analysis.access import type_of
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -17,6 +19,7 @@ from .launch_names import LaunchNames
 from .signatures import LINE_LIMIT, append_items
 
 _CONFIGURATION = (("dim3", "grid"), ("dim3", "block"), ("size_t", "bytes"), ("cudaStream_t", "stream"))
+_BETWEEN_TERMS = re.compile(rf" \+ (?=(?:\d+ \* )?{RUNTIME}(?:slice|workspace)_bytes)")
 
 
 def editable(launch: Launch, kernel: Function) -> LaunchSyntax:
@@ -193,7 +196,7 @@ class LaunchEditor:
         indent = source.indentation(start)
         line_break = "\n" + indent + ("\t" if "\t" in indent else "    ") * (1 + self.hoist)
         if len(line_break) + len(text) > LINE_LIMIT:
-            text = text.replace(f" + {RUNTIME}", f" +{line_break}    {RUNTIME}")
+            text = _BETWEEN_TERMS.sub(f" +{line_break}    ", text)
         return Edit(gap, f",{line_break}{text}")
 
     def _hoisting_edits(self) -> list[Edit]:

@@ -73,6 +73,8 @@ class _Algorithm:
 def read_algorithm(array: Array, call: Node) -> _Algorithm | None:
     if call.name not in ("min_element", "max_element") or not library.is_sequential_algorithm(call):
         return None
+    if len(call.children) < 2:
+        return None
     first, last = call.children[-2:]
     is_used = call.parent.is_op(Kind.UNARY, "*") or (
         call.parent.is_op(Kind.BINARY, "-") and call.parent[1].names(array.variable)

@@ -35,7 +35,7 @@ def _always_runs(statement: Node) -> bool:
 
 def _by_memset(array: Array, call: Node) -> tuple[Preset, Node] | None:
     frame, length = array.frame, array.lengths[0]
-    if library_name(call) != "memset" or length is None or not array.element.is_arithmetic:
+    if library_name(call) != "memset" or len(call.children) != 3 or length is None or not array.element.is_arithmetic:
         return None
     if not strip_casts(call[0]).names(array.variable) or not is_null(call[1]) or side_effect(frame.program, call[2]):
         return None
