@@ -36,8 +36,9 @@ def _overruns(frame: Frame, pointer: Variable, room: Poly, since: Node) -> Itera
         use = mention.parent.parent if mention.parent.kind is Kind.CAST else mention.parent
         if mention.parent.kind is Kind.INDEX and mention.position == 0 and not _is_only_an_address(use):
             index, size = frame.value(use[1]), frame.size_of(type_of(use))
-            ends = ((index + 1) * size - room, -index)
-            if any(_is_positive(largest_reached(frame, use, end.in_this_build(), since), room) for end in ends):
+            gaps = (gap.in_this_build() for gap in ((index + 1) * size - room, -index))
+            ends = [gap for gap in gaps if gap.constant is None or gap.constant > 0]
+            if any(_is_positive(largest_reached(frame, use, end, since), room) for end in ends):
                 yield use
         elif library_name(use) in ("memcpy", "memset", "memmove") and len(use.children) == 3:
             if any(strip_casts(side) is mention for side in use.children[:2]) and _is_positive(
