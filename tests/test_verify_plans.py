@@ -95,6 +95,14 @@ def test_a_barrier_may_only_go_with_its_shared_memory(project, kept, is_lost):
     assert job.job.kernels[0].loses_barrier is is_lost
 
 
+def test_shielding_the_support_header_from_macros_changes_no_kernel(project):
+    project.write("sizes.h", "#define threads 64\n")
+    project.write("a.cu", '#include "sizes.h"\n' + SIZED + LAUNCHER + "__global__ void other() {}\nint main() {}\n")
+    [job] = own_jobs(project)
+    assert b"push_macro" in job.versions["after"][str(project.folder / "a.cu")]
+    assert [kernel.name for kernel in job.job.kernels] == ["pick"]
+
+
 def test_a_new_error_handler_need_not_run(project):
     project.write("a.cu", PROGRAM)
     check = "    if (cudaGetLastError() != cudaSuccess) {\n        return 1;\n    }\n    second<<<"

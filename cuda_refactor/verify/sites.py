@@ -141,6 +141,8 @@ def _in_conditions(outline: Outline, original: SourceFile | None, after: list[De
     def lines(source: SourceFile) -> dict[tuple[str, ...], Span]:
         found = [line for line in source.tokens.directives() if len(line) > 2 and line[1].text != "define"]
         found = [line for line in found if not line[-1].text.endswith(SUPPORT_HEADER + '"')]
+        saved = {line[-2].text.strip('"') for line in found if line[2].text == "push_macro"}  # as around that header
+        found = [line for line in found if saved.isdisjoint(token.text.strip('"') for token in line[2:])]
         return {tuple(token.text for token in line): source.span(line[0], line[-1]) for line in found}
 
     functions = [each for each in after if each.sort is Sort.FUNCTION]
