@@ -147,6 +147,13 @@ def test_a_function_that_only_the_second_includer_sees_is_checked(project):
     assert project.outcomes() == SAFE
 
 
+def test_naming_one_included_file_leaves_its_siblings_alone(project):
+    project.write("a.cu", SMALL)
+    project.write("b.cu", SMALL.replace("pick", "other"))
+    project.write("main.cu", '#include "a.cu"\n#include "b.cu"\n')
+    assert changed(project.analyse("b.cu")) == ["b.cu"]
+
+
 def test_programs_that_share_names_each_get_a_patch_of_their_own(project):
     for folder in ("one", "two"):
         project.write(f"{folder}/kernel.cu", SIZED)

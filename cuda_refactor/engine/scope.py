@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from cuda_refactor.project.errors import UserError
@@ -65,8 +66,12 @@ class Scope:
         """The named files, and the headers that they include from their own folder or below."""
         if path in self.files:
             return True
-        is_near = any(is_within(path, folder) for folder in self._folders)
+        is_near = path in self._included and any(is_within(path, folder) for folder in self._folders)
         return is_near and not self._excluded.verdict(path) and not self.tree.is_ignored(path)
+
+    @cached_property
+    def _included(self) -> set[str]:
+        return {path for file in self.files for path in self.tree.closure(file)}
 
     def root_of(self, path: str) -> str:
         """A header is read through a file that includes it, preferably one that nvcc compiles."""
