@@ -144,19 +144,22 @@ def _origin_in(atom: Atom, region: Node) -> bool:
 def largest_reached(frame: Frame, node: Node, value: Poly, since: Node) -> Poly | None:
     """A value that `value` does take at `node` once `since` has run, if the loops around it run at all.
 
-    It is the one of the last or first pass, whichever is larger. Any other condition on the way gives None.
+    It is the one of the last or first pass, whichever is larger. A condition on the way gives None, unless it tests
+    a pointer.
     """
     loops = [above for above in node.ancestors() if above.kind in LOOPS and not above.contains(since)]
     own = {guard.condition for guard in guards(node)} - {guard.condition for guard in guards(since)}
-    if own - {loop[1] for loop in loops}:
+    null_tests = {test for test in own if (test[0] if test.kind is Kind.BINARY else test).type.is_indexable}
+    if own - null_tests - {loop[1] for loop in loops}:
         return None
     for loop in loops:
         counted = counted_loop(frame, loop)
         if counted is None or not counted.is_dense or escapes_from(counted.body):
             return None
         factor, rest = value.split(counted.counter)
-        if factor.folded().constant is None or not is_invariant(rest, loop):
+        signs = {each > 0 for each in factor.folded().terms.values()}
+        if len(signs) > 1 or not is_invariant(rest, loop) or not is_invariant(factor, loop):
             return None
-        grows = (factor.folded().constant or 0) * counted.direction > 0
+        grows = (True in signs) == (counted.direction > 0)
         value = factor * (counted.last if grows else counted.first) + rest
     return value

@@ -6,12 +6,13 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.program import Program
 
-from .access import only_value, strip_casts, type_of
+from .access import changes, only_value, strip_casts, type_of
 from .allocations import Allocation, Form
 from .buffers import Buffer
 from .library import library_name
 from .loops import largest_reached
 from .obstacles import Obstacle
+from .pointers import is_block_pointer
 from .symbolic import Atom, AtomKind, Poly
 from .values import Frame
 
@@ -20,14 +21,20 @@ _MAX_DEPTH = 3
 
 def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer) -> None:
     function, variable = allocation.node.function, buffer.target.variable if buffer.target else None
-    value = only_value(program, function, variable) if variable else None
-    if variable is None or value is None or not value.contains(allocation.node) or allocation.size is None:
+    if variable is None or allocation.size is None or not _only_holds(program, variable, allocation.node):
         return
     frame = Frame(program, function)
     room = frame.value(allocation.size) * (frame.size_of(allocation.element) if allocation.form is Form.ARRAY else 1)
     for use in _overruns(frame, variable, room, allocation.node):
         reason = f"`{use.text}` runs outside the {allocation.count_text} elements that are allocated"
         raise Obstacle(reason, use, "correct the size or the index first")
+
+
+def _only_holds(program: Program, pointer: Variable, value: Node) -> bool:
+    if is_block_pointer(pointer):
+        return len(changes(program, pointer, value.function.root)) == 1
+    only = only_value(program, value.function, pointer)
+    return only is not None and only.contains(value)
 
 
 def _overruns(frame: Frame, pointer: Variable, room: Poly, since: Node) -> Iterator[Node]:
@@ -45,6 +52,8 @@ def _overruns(frame: Frame, pointer: Variable, room: Poly, since: Node) -> Itera
                 frame.value(use[2]) - room, room
             ):
                 yield use
+        elif use.initialiser is mention and use.variable and _only_holds(frame.program, use.variable, mention):
+            yield from _overruns(frame, use.variable, room, since) if use.variable is not pointer else ()
         elif use.kind is Kind.CALL and mention in use.arguments and frame.depth < _MAX_DEPTH:
             for callee in frame.program.targets(use).functions:
                 inner = frame.enter(use, callee)
@@ -57,10 +66,11 @@ def _is_only_an_address(element: Node) -> bool:
 
 
 def _is_positive(excess: Poly | None, room: Poly) -> bool:
-    """Whenever the values that size the buffer are."""
+    """In the first thread, whenever the values that size the buffer are."""
     if excess is None:
         return False
     excess, room = (value.replace(_before_narrowing).in_this_build() for value in (excess, room))
+    excess = excess.replace(lambda atom: 0 if atom.name.startswith("threadIdx") else None)
     return bool(excess.terms) and min(excess.terms.values()) > 0 and set(excess.atoms) <= set(room.atoms)
 
 
