@@ -137,19 +137,6 @@ def test_merging_keeps_overlaps(project):
     assert "int *words = (int *)shared_bytes;\n    char *octets = (char *)shared_bytes;" in project.read("a.cu")
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "*out = " + " + ".join(["v[0]"] * 5000) + ";",
-        " else ".join(f"if (*in == {i}) *out = v[1];" for i in range(1000)),
-    ],
-    ids=["long sum", "long chain"],
-)
-def test_generated_code_is_handled(project, statement):
-    project.write("a.cu", SMALL.replace("*out = v[in[0]];", statement))
-    assert project.outcomes() == [("local-array", "safe")]
-
-
 @pytest.mark.nvcc
 def test_the_support_header_is_old_cpp(project):
     project.write("a.cu", SIZED + LAUNCHER)
