@@ -37,6 +37,11 @@ RIGHT["float_atomics"] = FLOAT_ATOMICS.varied(options=("--rtol", "1e-4"))
 _ZEROING = "    for (int i = 0; i < 4; i++) sums[i] = 0;\n"
 _TEST = "if (value < best)"
 _NO_BARRIER = ("    __syncthreads();\n", "")
+_HARMLESS_RACE = """\
+    __shared__ volatile int spare[64];
+    spare[threadIdx.x] = THREAD;
+    int unused = spare[threadIdx.x ^ 32];
+"""
 _JUNK = "junk in uninitialised memory"
 WRONG = {
     "overlapping slices": (SLICES.mistaken(("+ me * n;", "+ me * (n - 1);")), "launch 1"),
@@ -77,10 +82,9 @@ WRONG = {
     "a workspace too small": (WORKSPACE.mistaken(("256 * 256 *", "255 * 256 *")), "memcheck"),
     "a shared array made private": (STAGED.mistaken(("ours[threadIdx.x ^ 1]", "in[THREAD + 1]")), "`out[0]`"),
     "a lost barrier": (STAGED.varied(("x ^ 1", "x ^ 32")).mistaken(_NO_BARRIER), ""),
+    "a barrier lost within a warp": (STAGED.mistaken(_NO_BARRIER), "racecheck"),
     "a race that changes no result": (
-        STAGED.mistaken(
-            ("    int mine =", "    __shared__ volatile int spare;\n    spare = threadIdx.x;\n    int mine =")
-        ),
+        STAGED.mistaken(("    int mine =", _HARMLESS_RACE + "    int mine =")),
         "racecheck",
     ),
     "pitched memory": (EVERY_MEMORY.mistaken(("t % 8] = value", "t % 8] = value + (t == 63)")), "(pitched, "),
@@ -135,7 +139,10 @@ UNJUDGEABLE = {
         ),
         "only took its fallback",
     ),
-    "a barrier lost within a warp": (STAGED.mistaken(_NO_BARRIER), "takes a barrier"),
+    "a barrier that may order global memory": (
+        STAGED.varied(("threadIdx.x ^ 1", "threadIdx.x")).mistaken(_NO_BARRIER),
+        "takes a barrier",
+    ),
     "noise with no tolerance": (FLOAT_ATOMICS, "vary by themselves"),
     "the original faults": (LOCAL.varied(("(in, out);", "(in, nullptr);")), "the original fails in kernel `tally`"),
     "nothing is stored": (

@@ -43,6 +43,7 @@ def read_reports(log: str, kernels: List[str]) -> Dict[Tuple[str, str], str]:
 def sanitize(runner: Runner, version: Version, tool: str) -> Sanitized:
     kernels = [kernel.name for kernel in version.job.kernels]
     flags = ["--tool", tool, *COMMON_FLAGS, "--print-limit", "2000"]
+    flags += ["--force-blocking-launches"]  # else a launch that the program never waits for goes unreported
     if tool == "racecheck":  # which is many times slower
         flags += [word for name in kernels for word in ("--kernel-name", f"kns={name}")]
         flags += ["--launch-count", str(_RACECHECK_LAUNCHES * max(1, len(kernels)))] if not version.job.driven else []

@@ -66,7 +66,7 @@ def _unvisited(trial: Trial) -> Iterator[Problem]:
 
 
 def _lost_barriers(trial: Trial) -> Iterator[Problem]:
-    """racecheck sees neither global memory nor the threads of a warp that happen to run in step."""
+    """A barrier also orders global memory, which racecheck does not see."""
     for kernel in trial.job.kernels:
         if kernel.loses_barrier:
             text = f"the patch takes a barrier from `{kernel.name}`, and no run can show that nothing needs it"
