@@ -16,12 +16,14 @@ from .linker import Linker, follows_a_type, opens_a_body
 from .names import TYPE_WORDS
 
 FlagsOf = Callable[[str], ParseFlags]
+_FILE_NAME = re.compile(r"(?<![\w.+-])[\w.+-]*\.[A-Za-z]\w*")
 
 
 class Audience:
     def __init__(self, linker: Linker, flags_of: FlagsOf) -> None:
         self._linker, self._flags_of = linker, flags_of
         self._tree = linker.tree
+        self._open_names: dict[str, set[str]] = {}
 
     def roots(self, function: Function, path: str) -> list[str]:
         """The files to parse, besides the function's own, to see what its name means in `path`."""
@@ -60,24 +62,27 @@ class Audience:
 
     def may_include(self, root: str, path: str) -> bool:
         """Also where a flag or a macro decides which file an include line means."""
-        closure, flags = self._tree.closure(root), self._flags_of(root)
-        if path in closure or any(path in self._tree.closure(forced) for forced in flags.forced_includes):
+        tree, flags = self._tree, self._flags_of(root)
+        if any(path in tree.closure(file) for file in (root, *flags.forced_includes)):
             return True
-        names = {Path(file).name.lower() for file in self._tree.includers_at_any_depth(path)}
-        for file in filter(self._tree.text, closure):
-            for line in (line for line in self._tree.source(file).skim.lines if line.keyword == "include"):
-                name = header_name(line.rest)
-                is_open = bool(flags.include_dirs) or name not in self._tree.includes(file)
-                if is_open and name.rpartition("/")[2].lower() in names:
-                    return True
-                if not name and self._names_any(closure, flags, names):
-                    return True
-        return False
+        if root not in self._open_names:
+            self._open_names[root] = self._find_open_names(root, flags)
+        return any(Path(file).name.lower() in self._open_names[root] for file in tree.includers_at_any_depth(path))
 
-    def _names_any(self, files: list[str], flags: ParseFlags, names: set[str]) -> bool:
-        """Whether a macro could hold one of these files' names."""
-        texts = [text.lower() for text in (*flags.macros, *map(self._tree.text, files))]
-        return any(name in text for name in names for text in texts)
+    def _find_open_names(self, root: str, flags: ParseFlags) -> set[str]:
+        """The names of files that `root` may include, though its closure has no file of theirs or another."""
+        sources = [self._tree.source(file) for file in self._tree.closure(root) if self._tree.text(file)]
+        written = [(s, header_name(line.rest)) for s in sources for line in s.skim.lines if line.keyword == "include"]
+        names = [name for source, name in written if flags.include_dirs or name not in self._tree.includes(source.path)]
+        if any(not name for _, name in written):
+            texts = (
+                source.text[line.start : line.end]
+                for source in sources
+                for line in source.skim.lines
+                if line.keyword == "define"
+            )
+            names += _FILE_NAME.findall(" ".join((*flags.macros, *texts)))
+        return {name.rpartition("/")[2].lower() for name in names}
 
     def _may_link(self, function: Function, root: str, needs_prototype: bool = False) -> bool:
         if function.is_internal or self._linker.are_separate_programs(function.unit.path, root):
