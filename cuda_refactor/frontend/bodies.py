@@ -4,14 +4,16 @@ from itertools import pairwise
 
 from clang.cindex import CursorKind
 
-from cuda_refactor.model.code import ANY_MEMBER, Function, Kind, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Type, TypeKind
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind
 from cuda_refactor.project.source import Span
-from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind
+from cuda_refactor.project.tokens import TokenKind
 
+from .calls import Calls
 from .cursors import Cursor
 from .drafts import Draft, mark_macro_parts
-from .entities import FUNCTION_KINDS, VARIABLE_KINDS, Entities
+from .entities import VARIABLE_KINDS, Entities
+from .reading import Parts, Reader, code_in
 
 _PLAIN_KINDS = {
     CursorKind.COMPOUND_STMT: Kind.BLOCK,
@@ -53,25 +55,6 @@ _PLAIN_KINDS = {
 }
 _ARITY = {Kind.INDEX: 2, Kind.CONDITIONAL: 3, Kind.WHILE: 2, Kind.DO: 2, Kind.RANGE_FOR: 3, Kind.SWITCH: 2}
 _SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
-_BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
-_WRAPPERS = (CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR, CursorKind.UNEXPOSED_STMT)
-_IN_CODE = (
-    CursorKind.VAR_DECL,
-    CursorKind.PARM_DECL,
-    CursorKind.VARIABLE_REF,
-    CursorKind.UNEXPOSED_DECL,
-    CursorKind.NOT_IMPLEMENTED,
-)
-_PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaLaunchDevice")
-
-
-Parts = list[Cursor | Kind]
-"""A node's children. A `Kind` stands for one that is implied and has no cursor."""
-
-
-def _code(cursor: Cursor) -> list[Cursor]:
-    """The children that are evaluated or declare variables."""
-    return [child for child in cursor.children if child.is_expression or child.is_statement or child.kind in _IN_CODE]
 
 
 def lower_body(function: Function, cursor: Cursor, entities: Entities) -> list[Node]:
@@ -88,10 +71,12 @@ class _Lowering:
         self.function = function
         self.entities = entities
         self.tokens = function.source.tokens
+        self.reader = Reader(function, entities)
+        self.calls = Calls(self.reader)
 
     def run(self, root: Cursor) -> list[Draft]:
         drafts = [Draft(Kind.FUNCTION, self.function.span, self.function.span)]
-        parts = _code(root)
+        parts = code_in(root)
         parameters = [part for part in parts if part.kind == CursorKind.PARM_DECL]
         others = [part for part in parts if part.kind != CursorKind.PARM_DECL]
         others.sort(key=lambda part: part.kind == CursorKind.COMPOUND_STMT)
@@ -110,43 +95,8 @@ class _Lowering:
             drafts.append(draft)
         return drafts
 
-    def _is_omitted(self, cursor: Cursor) -> bool:
-        """A default argument."""
-        return cursor.kind == CursorKind.UNEXPOSED_EXPR and not self.entities.extent(cursor).path
-
-    def _unwrap(self, cursor: Cursor) -> Cursor:
-        """Skips parentheses, implicit conversions and `#pragma unroll`."""
-        while (kind := cursor.kind) in _WRAPPERS:
-            inner = _code(cursor)
-            if kind == CursorKind.UNEXPOSED_EXPR and inner and self._builtin(inner[0]):
-                return inner[0]
-            if kind == CursorKind.UNEXPOSED_STMT and inner and inner[-1].is_statement:
-                inner = inner[-1:]
-            if len(inner) != 1 or (kind == CursorKind.UNEXPOSED_EXPR and not cursor.has_extent_of(inner[0])):
-                break
-            cursor = inner[0]
-        return cursor
-
-    def _builtin(self, cursor: Cursor) -> str | None:
-        if cursor.kind != CursorKind.MEMBER_REF_EXPR:
-            return None
-        base = cursor
-        while inner := _code(base):
-            base = inner[0]
-            if base.kind not in (*_WRAPPERS, CursorKind.DECL_REF_EXPR):
-                return None
-        if base.kind != CursorKind.DECL_REF_EXPR or "__cuda_builtin_" not in base.type.spelling:
-            return None
-        path, offset = self.entities.spelled_at(cursor)
-        source = self.entities.sources.get(path)
-        axis = cursor.spelling[-1:]
-        if not axis and source:
-            axis = source.tokens.after(source.tokens.at(offset), 2).text
-        name = base.spelling
-        return f"{name}.{axis}" if name in _BUILTINS and axis in ("x", "y", "z") else None
-
     def _lower(self, wrapped: Cursor, parent: Draft) -> tuple[Draft, Parts]:
-        cursor, types = self._unwrap(wrapped), self.entities.types
+        cursor, types = self.reader.unwrap(wrapped), self.entities.types
         kind = cursor.kind
         span = self.entities.extent(cursor)
         outer = span if cursor is wrapped else self.entities.extent(wrapped)
@@ -155,7 +105,7 @@ class _Lowering:
         draft = Draft(Kind.OPAQUE, span, outer, cursor=cursor)
         if span.path != parent.span.path or not self.function.span.covers(span) or span.start > span.end:
             # What Clang implies has no extent, and must not seem to overlap what is written.
-            is_implied = not span.path and not _code(cursor)
+            is_implied = not span.path and not code_in(cursor)
             draft.span = draft.outer = parent.span._replace(end=parent.span.start) if is_implied else parent.span
             draft.exact = False
         if cursor.is_expression:
@@ -175,7 +125,7 @@ class _Lowering:
         return is_macro and draft.kind in (Kind.BINARY, Kind.UNARY, Kind.CONDITIONAL)
 
     def _describe(self, cursor: Cursor, kind: CursorKind, draft: Draft) -> Parts:
-        parts = _code(cursor)
+        parts = code_in(cursor)
         if kind in _PLAIN_KINDS:
             draft.kind = _PLAIN_KINDS[kind]
             if draft.kind is Kind.NEW:
@@ -205,9 +155,9 @@ class _Lowering:
         elif kind == CursorKind.FOR_STMT:
             return self._for(cursor, parts, draft)
         elif kind == CursorKind.CALL_EXPR:
-            return self._call(cursor, [part for part in parts if not self._is_omitted(part)], draft)
-        elif kind == CursorKind.UNEXPOSED_EXPR and parts and self._is_broken_call(parts[0], draft):
-            return self._call(cursor, parts, draft)
+            return self.calls.lower(cursor, [part for part in parts if not self.calls.is_omitted(part)], draft)
+        elif kind == CursorKind.UNEXPOSED_EXPR and parts and self.calls.is_broken(parts[0], draft):
+            return self.calls.lower(cursor, parts, draft)
         return [*parts]
 
     def _with_specifiers(self, span: Span) -> Span:
@@ -251,34 +201,11 @@ class _Lowering:
             draft.name, draft.value = draft.variable.name, draft.variable.constant
             if cursor.kind == CursorKind.VARIABLE_REF or draft.variable.type is UNKNOWN_TYPE:
                 draft.type = draft.converted = draft.variable.type.value
-        elif callee := self._callee(cursor):
+        elif callee := self.reader.callee(cursor):
             draft.kind, draft.callee, draft.name = Kind.FUNCTION_NAME, callee, callee.name
 
-    def _callee(self, reference: Cursor) -> Callee | None:
-        if reference.kind not in (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR):
-            return None
-        for child in reference.children:
-            if child.kind == CursorKind.OVERLOADED_DECL_REF:
-                return self.entities.overloaded(child)
-        target = reference.referenced
-        if target is not None and target.kind == CursorKind.OVERLOADED_DECL_REF:
-            return self.entities.overloaded(target)
-        return self.entities.callee(target) if target is not None and target.kind in FUNCTION_KINDS else None
-
-    def _member_token(self, cursor: Cursor) -> Token:
-        """The name after the dot. In a template, Clang has neither its text nor its place."""
-        token = self.tokens.before(self.entities.extent(cursor).end)
-        return token if self.tokens.after(token, -1).text in (".", "->") else NO_TOKEN
-
-    def _member_name(self, cursor: Cursor) -> str:
-        return cursor.spelling or self._member_token(cursor).text or ANY_MEMBER
-
-    def _access_operator(self, cursor: Cursor, base: Cursor) -> str:
-        is_arrow = self.tokens.after(self._member_token(cursor), -1).text == "->"
-        return "->" if is_arrow or self.entities.types.lower(base.type).is_indexable else "."
-
     def _member(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
-        if builtin := self._builtin(cursor):
+        if builtin := self.reader.builtin(cursor):
             draft.kind, draft.name = Kind.BUILTIN, builtin
             draft.type = Type(TypeKind.INTEGER, "unsigned", "unsigned int", 4, 4)
             draft.converted = draft.converted if draft.converted.is_arithmetic else draft.type
@@ -287,8 +214,8 @@ class _Lowering:
         if target is not None and target.kind == CursorKind.VAR_DECL:
             self._name(cursor, draft)
             return []
-        draft.kind, draft.name = Kind.MEMBER, self._member_name(cursor)
-        draft.op = self._access_operator(cursor, parts[0]) if parts else "->"
+        draft.kind, draft.name = Kind.MEMBER, self.reader.member_name(cursor)
+        draft.op = self.reader.access_operator(cursor, parts[0]) if parts else "->"
         return [parts[0]] if parts else [Kind.THIS]
 
     def _if(self, parts: list[Cursor], draft: Draft) -> Parts:
@@ -321,72 +248,3 @@ class _Lowering:
         draft.kind = Kind.FOR
         remaining = iter(parts)
         return [*(next(remaining) if is_present else Kind.EMPTY for is_present in present), parts[-1]]
-
-    def _is_broken_call(self, first: Cursor, draft: Draft) -> bool:
-        """A call with an error in it, which Clang keeps as a bare list of its parts."""
-        end = self.entities.extent(first).end
-        is_call = self.tokens.at(end).text in ("(", "<<<", "<<", "<") and end < draft.span.end
-        return is_call and self._callee(self._unwrap(first)) is not None
-
-    def _call(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
-        draft.kind = Kind.CALL
-        target = cursor.referenced if cursor.kind == CursorKind.CALL_EXPR else None
-        if target is not None and target.kind == CursorKind.CONSTRUCTOR:
-            draft.kind, draft.callee = Kind.CONSTRUCT, self.entities.callee(target)
-            return [*parts]
-        heads = [self._unwrap(part) for part in parts[:2]]
-        for position, head in enumerate(heads):
-            callee = self._callee(head) if head.kind == CursorKind.DECL_REF_EXPR else None
-            if callee and callee.name.startswith("operator") and not callee.name.isidentifier():
-                return self._operator(callee, parts[:position] + parts[position + 1 :], draft)
-        first = next(iter(cursor.children), None)
-        if not parts or (first is not None and first.kind in (CursorKind.TYPE_REF, CursorKind.TEMPLATE_REF)):
-            draft.kind = Kind.CAST if len(parts) == 1 and draft.type.kind is TypeKind.PARAMETER else Kind.CONSTRUCT
-            return [*parts]
-        head = heads[0]
-        draft.callee, draft.spelled_at = self._callee(head), self.entities.spelled_at(head)
-        if len(heads) > 1 and heads[1].kind == CursorKind.CALL_EXPR and heads[1].spelling in _PUSH_CONFIGURATION:
-            configuration = self._configuration(heads[1])
-            draft.kind, draft.op = Kind.LAUNCH, str(len(configuration))
-            draft.name = draft.callee.name if draft.callee else ""
-            return [*configuration, *parts[2:], *([] if draft.callee else parts[:1])]
-        if head.kind == CursorKind.MEMBER_REF_EXPR and (draft.callee or head.referenced is None):
-            draft.callee = draft.callee or Callee(self._member_name(head), is_method=True)
-            draft.name = draft.callee.name
-            if not draft.callee.is_method:
-                return [*parts[1:]]
-            base = _code(head)
-            draft.op = self._access_operator(head, base[0]) if base else "->"
-            return [base[0] if base else Kind.THIS, *parts[1:]]
-        if draft.callee is None:
-            draft.op = "()"
-            return [*parts]
-        draft.name = draft.callee.name
-        return [*parts[1:]]
-
-    def _configuration(self, push: Cursor) -> list[Cursor]:
-        """In a lambda or on the device, Clang pads what is written with zeroes that it places at the `<<<`."""
-        parts = [part for part in _code(push)[1:] if not self._is_omitted(part)]
-        if push.spelling != "cudaLaunchDevice":
-            return parts
-        start = self.entities.spelled_at(self._unwrap(parts[0]))
-        return parts[2:4] + [part for part in parts[4:] if self.entities.spelled_at(self._unwrap(part)) != start]
-
-    def _operator(self, callee: Callee, operands: list[Cursor], draft: Draft) -> Parts:
-        symbol = callee.name.removeprefix("operator").strip()
-        if callee.is_implicit and symbol == "=":
-            draft.kind, draft.op = Kind.ASSIGN, "="
-        elif draft.type.kind is TypeKind.UNKNOWN and symbol not in ("()", "[]", "->") and self._is_generic(operands):
-            # In a template, Clang makes every operator a call once any overload of it is declared.
-            assigns = symbol.endswith("=") and symbol not in ("==", "!=", "<=", ">=")
-            if symbol in ("++", "--"):
-                draft.kind, draft.op = Kind.UNARY, ("post" if len(operands) == 2 else "") + symbol
-                return [operands[0]]
-            draft.kind = Kind.UNARY if len(operands) == 1 else Kind.ASSIGN if assigns else Kind.BINARY
-            draft.op = symbol
-        else:
-            draft.callee, draft.name, draft.op = callee, callee.name, "." if callee.is_method else ""
-        return [*operands]
-
-    def _is_generic(self, operands: list[Cursor]) -> bool:
-        return all(self.entities.types.lower(operand.type).kind is not TypeKind.RECORD for operand in operands)

@@ -51,10 +51,6 @@ def _commands(path: Path, _stamp: object) -> dict[str, CompileCommand]:
     return commands
 
 
-def read_database(build_dir: str) -> dict[str, ParseFlags]:
-    return {path: command.flags for path, command in read_commands(build_dir).items()}
-
-
 def _entries(path: Path) -> list[object]:
     try:
         data = path.read_bytes()
