@@ -5,10 +5,10 @@ from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.types import TypeKind
+from cuda_refactor.model.types import Type, TypeKind
 
 from .array import Array, base_of
-from .loop_body import LoopBody
+from .loop_body import LoopBody, is_bit_field
 from .moved_code import MovedCode
 from .outputs import write_back
 from .sweep import read_sweep
@@ -46,9 +46,21 @@ def read_helper(array: Array, call: Node) -> tuple[MovedCode, list[Node], list[N
     for variable in (each for each in (*body.accumulators, *body.temporaries) if each not in body.outputs):
         code.renames[variable] = array.name(variable.name, (call.span, variable.span))
     for parameter, argument in zip(helper.parameters, call.arguments, strict=True):
-        is_converted = parameter.type.is_arithmetic and type_of(argument).canonical != parameter.type.canonical
-        code.renames[parameter] = f"({parameter.type.canonical})" * is_converted + parenthesised(argument.text)
+        code.renames[parameter] = _as_passed(code, parameter.type, argument)
     return code, seeds, results
+
+
+def _as_passed(code: MovedCode, parameter: Type, argument: Node) -> str:
+    """The argument's text, with the conversion that the call makes."""
+    wanted, given, text = parameter.value, strip_copies(argument), parenthesised(argument.text)
+    if wanted.is_indexable or (parameter.kind is TypeKind.REFERENCE and not wanted.const):
+        return text
+    if given.kind is Kind.CONSTRUCT and given.children and given[0].span == given.span:
+        given = given[0]
+    type_, cast = type_of(given), code.cast(wanted)
+    if (cast in (f"({type_.canonical})", f"({type_.spelling})")) and not is_bit_field(given):
+        return text
+    return cast + text if wanted.is_arithmetic else f"({cast}{text})"
 
 
 def _only_target(array: Array, call: Node) -> Function | None:

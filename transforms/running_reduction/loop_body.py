@@ -8,6 +8,7 @@ from cuda_refactor.analysis.access import STEPS, is_dereference, root_variable, 
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.project.tokens import TokenKind
 
 from .array import Array, base_of, subscripts
 from .sweep import Sweep
@@ -20,6 +21,22 @@ _PLACES = (Kind.NAME, Kind.INDEX, Kind.MEMBER, Kind.UNARY)
 
 def spelled(node: Node) -> tuple[str, ...]:
     return tuple(token.text for token in node.tokens)
+
+
+def _place_key(node: Node) -> tuple[object, ...]:
+    """One spelling can name other variables in another scope."""
+    return (*spelled(node), *(name.variable for name in node.find(Kind.NAME)))
+
+
+def is_bit_field(node: Node) -> bool:
+    """Whether a member of this name is declared with a width anywhere. The model does not keep widths."""
+    sources = node.function.unit.sources.values() if node.kind is Kind.MEMBER else ()
+    return any(
+        tokens.after(token).text == ":" and (before.kind is TokenKind.WORD or before.text == ",")
+        for tokens in (source.tokens for source in sources)
+        for token in tokens.spelling(node.name)
+        if (before := tokens.after(token, -1)).text != "case" and tokens.enclosing(token).text == "{"
+    )
 
 
 def is_skip(statement: Node) -> bool:
@@ -41,12 +58,12 @@ class LoopBody:
     @cached_property
     def outputs(self) -> dict[Variable, Node]:
         """Results that are kept in memory, like `out[t]`, each with the variable that will stand in for it."""
-        found: dict[tuple[str, ...], Node] = {}
+        found: dict[tuple[object, ...], Node] = {}
         for target in (update[0] for update in self.updates):
             variable = root_variable(target)
             is_local = variable and variable.is_automatic and variable.type.kind is not TypeKind.REFERENCE
             if not is_local or (variable and variable.type.is_indexable):
-                found.setdefault(spelled(target), target)
+                found.setdefault(_place_key(target), target)
         return {Variable("", "", type_of(node), Storage.LOCAL, node.span): node for node in found.values()}
 
     @cached_property
@@ -60,7 +77,7 @@ class LoopBody:
 
     def output_at(self, node: Node) -> Variable | None:
         places = self.outputs.items() if node.kind in _PLACES and node.exact else ()
-        return next((output for output, place in places if spelled(place) == spelled(node)), None)
+        return next((output for output, place in places if _place_key(place) == _place_key(node)), None)
 
     def target_of(self, lvalue: Node) -> Variable | None:
         return self.output_at(lvalue) or root_variable(lvalue)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
+from cuda_refactor.analysis.access import type_of, whole_use
 from cuda_refactor.analysis.effects import side_effect
 from cuda_refactor.analysis.expressing import expressed
+from cuda_refactor.analysis.hidden_reads import hidden_reader
 from cuda_refactor.analysis.liveness import next_read
 from cuda_refactor.analysis.loops import CountedLoop
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -15,8 +17,10 @@ from cuda_refactor.findings.declarations import declare
 from cuda_refactor.findings.edit import remove_statement
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.types import TypeKind, Variable
 
 from .fill import Fill
+from .free_names import require_same_meanings
 from .moved_code import MovedCode
 from .outputs import name_outputs
 from .reduction import End, Range, Reduction
@@ -71,6 +75,7 @@ class LoopReducer:
         name_outputs(code, self.place)
         for element in body.elements(*body.sweep.statements) + self.results:
             if not body.is_current(element) and (index := element[1].variable):
+                self._require_follows_counter(index)
                 owner = (body.sweep.node.span, index.span, self.place.span)
                 code.kept[index] = array.name(derived_name(index.name, "value"), owner)
         for temporary in body.temporaries:
@@ -78,12 +83,28 @@ class LoopReducer:
             if temporary not in code.renames and len(namesakes) > 1:  # it could hide a name in the store's index
                 code.renames[temporary] = array.name(temporary.name, temporary.span)
 
+    def _require_follows_counter(self, index: Variable) -> None:
+        """The element that an index names can be kept only if the index is always set to the current one."""
+        body, limits, length = self.code.body, index.type.limits, self.code.body.array.lengths[0]
+        count = length.folded().constant if length is not None else None
+        holds_all = not limits or (index.type.size or 0) >= 4 or (count is not None and count - 1 <= limits[1])
+        for update in (update for update in body.updates if update[0].names(index)):
+            if not (update.is_op(Kind.ASSIGN, "=") and update[1].names(body.sweep.counter) and holds_all):
+                raise Obstacle("an index into the array is set to something other than the current one", update)
+
     def _require_movable(self, fill: Fill) -> None:
         sweep, stretch = self.code.body.sweep, fill.stretch
         if self.code.call is None and sweep.node.parent is not stretch.block:
             raise Obstacle("the reduction is not in the block that fills the array", sweep.node)
         if not all(self.code.is_steady(stretch, statement) for statement in sweep.statements):
             raise Obstacle("the reduction uses a value that is not yet known at the stores", sweep.node)
+        require_same_meanings(self.code, stretch, [self.place] if self.code.call else [self.place, *self.seeds])
+        for use in map(whole_use, self.code.body.elements(*sweep.statements, *self.seeds)):
+            if use.parent.is_op(Kind.UNARY, "&") or type_of(use).kind is TypeKind.ARRAY:
+                raise Obstacle("the reduction takes an element's address", use)
+        for variable in (*self.code.body.accumulators, *sweep.counters):
+            if reader := hidden_reader(sweep.frame.program, variable, sweep.node):
+                raise Obstacle(f"`{variable.name}` can also be read through a reference or a lambda", reader)
         for loop in sweep.loops:
             declaration = sweep.node.function.declaration(loop.variable)
             is_own = self.code.call or (declaration and sweep.node.contains(declaration))
@@ -111,19 +132,21 @@ class LoopReducer:
         end = End(axis.last, partial(self._end_test, fill, axis, "<" if direction > 0 else ">"))
         low, high = (start, end)[::direction]
         ends_at_counter = bool(loop and direction > 0 and fill.is_final_count(self.code.in_caller(loop.limit)))
+        ends_at_counter &= not (loop and (type_of(loop.limit).size or 4) < 4)  # a helper's parameter may narrow it
         return Range(low, high, loop.variable.type if loop else INT, ends_at_counter)
 
     def _start_test(self, fill: Fill, axis: Axis, operator: str, index: str) -> str:
         start = _start(axis.loop) if axis.loop else None
-        text = self.code.early_text(fill.stretch, start) if start else self._known_text(fill, axis.first)
-        return f"{index} {operator} {parenthesised(text)}"
+        if axis.loop and start:
+            return f"{index} {operator} {self.code.early_bound(fill.stretch, start, axis.loop.variable)}"
+        return f"{index} {operator} {parenthesised(self._known_text(fill, axis.first))}"
 
     def _end_test(self, fill: Fill, axis: Axis, operator: str, index: str) -> str:
         if axis.loop is None:
             return f"{index} {operator}= {parenthesised(self._known_text(fill, axis.last))}"
-        limit = self.code.early_text(fill.stretch, axis.loop.limit)
+        limit = self.code.early_bound(fill.stretch, axis.loop.limit, axis.loop.variable)
         if axis.loop.condition.op == "!=":
-            return f"{index} {operator} {parenthesised(limit)}"
+            return f"{index} {operator} {limit}"
         indices = tuple(index for _ in self.code.body.sweep.axes)
         return self.code.text(axis.loop.condition, indices)
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from cuda_refactor.analysis.access import is_dereference
+from cuda_refactor.analysis.access import is_dereference, type_of
+from cuda_refactor.analysis.hoisting import may_divide_by_zero
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import parenthesised
 from cuda_refactor.findings.edit import (
@@ -16,7 +17,7 @@ from cuda_refactor.findings.edit import (
 )
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import Storage, Type, Variable
 from cuda_refactor.program.names import substitute
 
 from .array import Array
@@ -49,12 +50,25 @@ class MovedCode:
         return self.renames.get(variable, variable.name)
 
     def in_callers_terms(self, text: str) -> str:
-        return substitute(text, {name: binding.text for name, binding in self.body.sweep.frame.bindings.items()})
+        return substitute(text, self._template_arguments)
+
+    @property
+    def _template_arguments(self) -> dict[str, str]:
+        frame = self.body.sweep.frame
+        values = {each.name for each in frame.function.variables if each.storage is Storage.TEMPLATE}
+        return {
+            name: parenthesised(each.text) if name in values else each.text for name, each in frame.bindings.items()
+        }
+
+    def cast(self, type_: Type) -> str:
+        return f"({type_.canonical if type_.is_arithmetic else self.in_callers_terms(type_.spelling)})"
 
     def is_steady(self, stretch: Stretch, expression: Node) -> bool:
         """Apart from accumulators, the loop's counters and the elements."""
         body, sweep, pending = self.body, self.body.sweep, [expression]
         own = {*body.accumulators, *body.temporaries, *sweep.counters}
+        if may_divide_by_zero(sweep.frame.program, expression) and not stretch.always_reaches(self.call or expression):
+            return False
         while pending:
             node = pending.pop()
             if body.output_at(node) or body.array_at(node) or (node.kind is Kind.NAME and node.variable in own):
@@ -82,7 +96,7 @@ class MovedCode:
                     return False
             elif node.value is None and (node.kind is Kind.CALL or (node.variable and node.name not in frame.bindings)):
                 return False
-        return not reads_memory(frame, expression) or stretch.keeps_memory(self.call)
+        return stretch.can_run_early(expression, self.call)
 
     def early_text(self, stretch: Stretch, bound: Node) -> str:
         """The text of a limit or an index, to be evaluated at the stores."""
@@ -91,6 +105,12 @@ class MovedCode:
         if not is_fixed or not self.is_steady(stretch, bound):
             raise Obstacle("the range that is reduced is not yet known at the stores", bound)
         return self.text(bound)
+
+    def early_bound(self, stretch: Stretch, bound: Node, counter: Variable) -> str:
+        """As an operand, with the value that the counter would have."""
+        text, limits = parenthesised(self.early_text(stretch, bound)), counter.type.limits
+        fits = bound.kind is Kind.LITERAL and bound.type.signed and limits and 0 <= (bound.value or 0) <= limits[1]
+        return text if fits or type_of(bound).canonical == counter.type.canonical else self.cast(counter.type) + text
 
     def text(self, node: Node, index: Index = (), value: str = "", as_statement: bool = False) -> str:
         """The node's text for one element."""
@@ -106,9 +126,20 @@ class MovedCode:
                 edits += self._keep_element(part, value)
             elif part.kind is Kind.VARIABLE and part.variable and part.variable in self.renames:
                 edits.append(Edit(part.variable.span, self.renames[part.variable]))
+        edits += self._template_edits(node, edits)
         span = statement_span(node) if as_statement else node.span
         text = apply_within(node.source, span, dict.fromkeys(edits)).replace("\r\n", "\n")
-        return self.in_callers_terms(text.replace("\n" + indentation(node), "\n"))
+        return text.replace("\n" + indentation(node), "\n")
+
+    def _template_edits(self, node: Node, others: list[Edit]) -> list[Edit]:
+        """Only the helper's own words are replaced: the caller may use the same names for other things."""
+        given, source = self._template_arguments, node.source
+        return [
+            Edit(source.span(token), given[token.text])
+            for token in node.tokens
+            if token.text in given and source.tokens.after(token, -1).text not in (".", "->", "::")
+            if not any(edit.span.covers(source.span(token)) for edit in others)
+        ]
 
     def _replacement(self, node: Node, index: Index, value: str) -> str | None:
         body = self.body
@@ -135,11 +166,10 @@ class MovedCode:
         if (text := self._given(place)) is not None:
             return text
         given = [replace(name, text) for name in place.find(Kind.NAME) if (text := self._given(name)) is not None]
-        return apply_within(place.source, place.span, given)
+        return apply_within(place.source, place.span, given + self._template_edits(place, given))
 
     def _keep_element(self, assignment: Node, value: str) -> list[Edit]:
-        if assignment.op != "=" or not assignment[1].names(self.body.sweep.counter) or not assignment[0].variable:
-            raise Obstacle("an index into the array is set to something other than the current one", assignment)
+        assert assignment[0].variable is not None
         span, addition = statement_span(assignment), f"{self.kept[assignment[0].variable]} = {value};"
         start, end = span._replace(end=span.start), span._replace(start=span.end)
         if assignment.parent.kind is not Kind.BLOCK:

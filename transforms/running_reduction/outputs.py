@@ -9,7 +9,7 @@ from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
 
-from .loop_body import is_load
+from .loop_body import LoopBody, is_bit_field, is_load
 from .moved_code import MovedCode
 from .reduction import Reduction
 from .stretch import Stretch, reads_memory
@@ -31,6 +31,8 @@ def prepare_outputs(code: MovedCode, stretch: Stretch, seeds: list[Node], reduct
     """Checks that nothing sees an output between its seed and the loop's end, and loads those that have no seed."""
     body, loop = code.body, code.body.sweep.node
     for output, place in body.outputs.items():
+        if is_bit_field(place):
+            raise Obstacle(f"`{place.text}` is a bit-field, which narrows each value", place, "reduce into a variable")
         own = [seed for seed in seeds if seed.kind is Kind.ASSIGN and body.output_at(seed[0]) is output]
         if own:
             _require_unobserved(code, own[0], seeds)
@@ -62,11 +64,19 @@ def _require_unobserved(code: MovedCode, seed: Node, seeds: list[Node]) -> None:
             own = [node for node in part.walk() if part in seeds and (body.array_at(node) or body.output_at(node))]
             others = [node for node in part.walk()[1:] if not any(each.contains(node) for each in own)]
             sets_a_local = part.kind is Kind.VARIABLE or (
-                part.is_op(Kind.ASSIGN, "=") and part[0].variable not in names
+                part.is_op(Kind.ASSIGN, "=") and root_variable(part[0]) not in names
             )
-            is_quiet = not any(is_load(node) or node.kind in _ACTIVE or node.op in STEPS for node in others)
+            is_quiet = not any(
+                _may_be_pointed_at(body, node) or node.kind in _ACTIVE or node.op in STEPS for node in others
+            )
             if not (is_quiet and (sets_a_local or part in seeds)):
                 raise Obstacle(f"`{place.text}` may be used between its first value and the loop", statement)
+
+
+def _may_be_pointed_at(body: LoopBody, node: Node) -> bool:
+    """Memory, or a local whose address is taken."""
+    variable = node.variable if node.kind is Kind.NAME else None
+    return is_load(node) or bool(variable and variable.is_automatic and body.sweep.frame.changes(variable) is None)
 
 
 def _is_stored_before(stretch: Stretch, place: Node) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
+from cuda_refactor.analysis.access import Access, access
 from cuda_refactor.model.code import LOOPS, Kind, Node
 
 from .array import Array, base_of, read_array
@@ -61,13 +62,21 @@ def _companions(body: LoopBody, first_store: Node) -> tuple[Array, ...]:
     return tuple(found)
 
 
+def _reads_the_winner(body: LoopBody, element: Node) -> bool:
+    """`array[best]` is only read, and `best` is as the loop left it."""
+    frame = body.sweep.frame
+    value = frame.value(element[1])
+    left = [atom.poly for atom in value.atoms if atom.node is body.sweep.node and atom.variable is element[1].variable]
+    return left == [value] and access(frame.program, element) in (Access.READ, Access.UNEVALUATED)
+
+
 def _own_loop(body: LoopBody, first_store: Node) -> LoopReducer:
-    loop, frame = body.sweep.node, body.sweep.frame
+    loop = body.sweep.node
     before = [statement for statement in loop.parent.children[: loop.position] if statement.index > first_store.index]
     results = [
         element
         for element in body.elements(loop.function.body)
         if element.index >= loop.end and body.sweep.counter and body.array_at(element) is body.array
-        if element[1].variable in body.accumulators and [atom.node for atom in frame.value(element[1]).atoms] == [loop]
+        if element[1].variable in body.accumulators and _reads_the_winner(body, element)
     ]
     return LoopReducer(MovedCode(body), body.seeds_in(before) if loop.parent.kind is Kind.BLOCK else [], results)

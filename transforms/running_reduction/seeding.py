@@ -22,6 +22,7 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Variable
 
 from .array import subscripts
+from .guarded_seeds import values_without_element
 from .helpers import helper_edit
 from .moved_code import MovedCode
 from .outputs import prepare_outputs, write_back
@@ -86,29 +87,41 @@ class Seeding:
         text = self.code.in_callers_terms(specifiers(seed.parent) if seed.variable else target.type.spelling)
         if "auto" in text.split():
             text = array.element_text if type_of(strip_copies(seed[-1])) == array.element else seed.type.spelling
-        zero = "0" if target.type.is_arithmetic else f"{text}()"
+        zero = "0" if target.type.is_arithmetic else text.removeprefix("struct ") + "()"
         return f"{declare(text, self.code.name_of(target))} = {value or zero};"
+
+    def _waiting(self) -> dict[Node, Node]:
+        """The seeds, with their values, that need the element or must stay behind one that does."""
+        body, found = self.code.body, dict[Node, Node]()
+        written: set[Variable] = set()
+        read: set[Variable] = set()
+        for seed in self.seeds:
+            value, target = _value_of(seed), self._target_of(seed)
+            if value and (
+                target in written | read or body.elements(value) or written & set(body.accumulators_in(value))
+            ):
+                found[seed] = value
+                written.add(target)
+                read.update(body.accumulators_in(value))
+        return found
 
     def early(self, element: Element | None) -> None:
         """The accumulators start before the fill, or at the element that seeds them, and run as they did."""
-        code, body, reduction, from_element = self.code, self.code.body, self.reduction, []
+        code, body, reduction, from_element = self.code, self.code.body, self.reduction, self._waiting()
         self._require_unseen_early()
         prepare_outputs(code, self.stretch, self.seeds, reduction)
-        waiting: set[Variable] = set()
+        waiting = [(self._target_of(seed), value) for seed, value in from_element.items()]
+        fallbacks = dict(zip(from_element, values_without_element(body, waiting), strict=True))
         undeclared = set(body.outputs)
         for seed in self.seeds:
-            value, target = _value_of(seed), self._target_of(seed)
+            value, target = fallbacks.get(seed, _value_of(seed)), self._target_of(seed)
             declares = seed.kind is Kind.VARIABLE or target in undeclared
             undeclared.discard(target)
-            if target in waiting or (value and (body.elements(value) or waiting & set(body.accumulators_in(value)))):
-                waiting.add(target)
-                from_element.append(seed)
-                reduction.before_fill += [self._set(seed, None, True)] * declares
-            else:
+            if value or declares:
                 reduction.before_fill.append(self._set(seed, code.text(value) if value else None, declares))
 
         def lines(_: Index, value: str) -> list[str]:
-            seeded = [self._set(seed, code.text(_value_of(seed) or seed, (), value), False) for seed in from_element]
+            seeded = [self._set(seed, code.text(given, (), value), False) for seed, given in from_element.items()]
             return seeded + [f"{name} = {value};" for name in code.kept.values()]
 
         self._seed_at(element, lines)
