@@ -33,6 +33,8 @@ def apply(
         result, status = _proven(request, result, results)
     write_changes(result.changes)
     print_findings(result, output_format)
+    if status and not result.changes and not result.has_failures:
+        raise typer.Exit(status)  # the summary would say that there is nothing to rewrite
     finish(result, "Fixed", status)
 
 
