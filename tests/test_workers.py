@@ -12,7 +12,7 @@ import pytest
 
 from cuda_refactor.engine.analyse import analyse
 from cuda_refactor.engine.executors import executor_for
-from cuda_refactor.engine.processes import Lost, ProcessPool
+from cuda_refactor.engine.processes import Lost, ProcessPool, working_on
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.settings import Settings
 
@@ -95,6 +95,20 @@ def test_the_pool_replaces_a_dead_worker_and_passes_errors_on():
     with pytest.raises(ZeroDivisionError):
         list(pool.run(halve, [0]))
     pool.close()
+
+
+def dawdle(rounds):
+    for _ in range(rounds):
+        time.sleep(0.1)
+        with working_on("another file"):
+            pass
+
+
+def test_turning_to_another_file_does_not_renew_the_time_limit():
+    pool = ProcessPool(1)
+    [(_, output)] = pool.run(dawdle, [50], time_limit=0.5)
+    pool.close()
+    assert output.timed_out
 
 
 def test_the_result_is_the_same_at_any_number_of_jobs(project):

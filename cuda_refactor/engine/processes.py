@@ -33,28 +33,28 @@ class _InWorker:
     subject: str | None = None
 
 
-def _turn_to(subject: str | None) -> None:
+def _announce(subject: str | None, seconds: float) -> float:
     _InWorker.subject = subject
-    if _InWorker.connection:
-        _InWorker.connection.send(("subject", subject, False))
-        _set_alarm(_InWorker.time_limit)
+    if _InWorker.connection is None:
+        return 0
+    _InWorker.connection.send(("subject", subject, False))
+    return _set_alarm(seconds)
 
 
-def _set_alarm(seconds: float) -> None:
-    """The signal's default action ends the process, also inside libclang and after the parent is gone."""
-    if hasattr(signal, "setitimer"):
-        signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
+def _set_alarm(seconds: float) -> float:
+    """Returns what was left. The signal ends the process, also inside libclang and after the parent is gone."""
+    return signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))[0] if hasattr(signal, "setitimer") else 0
 
 
 @contextmanager
 def working_on(subject: str) -> Iterator[None]:
-    """Names what is to blame if the process dies now, and gives it a time limit of its own."""
+    """Names what is to blame if the process dies now. It has a time limit of its own, while the outer one's waits."""
     outer = _InWorker.subject
-    _turn_to(subject)
+    left = _announce(subject, _InWorker.time_limit)
     try:
         yield
     finally:
-        _turn_to(outer)
+        _announce(outer, left)
 
 
 def _serve(connection: Connection, inherited: list[Connection]) -> None:

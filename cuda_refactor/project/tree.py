@@ -10,21 +10,9 @@ from typing import Any, TypeVar, cast
 from . import cache
 from .disk import Disk, mentions
 from .errors import UserError
-from .folders import CODE_SUFFIXES, CUDA_SUFFIXES, HEADER_SUFFIXES, HOST_SUFFIXES, distance, search_root, stamp, walk
+from .folders import CUDA_SUFFIXES, HOST_SUFFIXES, stamp
 from .gitignore import GitIgnore
 from .source import SourceFile
-
-__all__ = [
-    "CODE_SUFFIXES",
-    "CUDA_SUFFIXES",
-    "HEADER_SUFFIXES",
-    "HOST_SUFFIXES",
-    "Question",
-    "Tree",
-    "distance",
-    "search_root",
-    "walk",
-]
 
 Question = tuple[str, str]
 """The name of a method of `Tree`, and its argument."""

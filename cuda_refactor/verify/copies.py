@@ -8,7 +8,8 @@ from pathlib import Path
 from cuda_refactor.project.database import CompileCommand
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import anchored, as_one_item, split_command
-from cuda_refactor.project.tree import CODE_SUFFIXES, Tree
+from cuda_refactor.project.folders import CODE_SUFFIXES
+from cuda_refactor.project.tree import Tree
 from cuda_refactor.runtime.runner.job import MANIFEST, ROOT
 
 from .programs import COMPILED_SUFFIXES

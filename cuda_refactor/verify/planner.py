@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cuda_refactor.project.database import read_commands
 from cuda_refactor.project.errors import UserError
-from cuda_refactor.project.tree import CODE_SUFFIXES
+from cuda_refactor.project.folders import CODE_SUFFIXES
 from cuda_refactor.rewrite.files import SUPPORT_HEADER
 from cuda_refactor.runtime.runner import job as runner
 from cuda_refactor.runtime.runner.job import PROGRAM, Job

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, distance
 from cuda_refactor.project.launch_brackets import launch_brackets
-from cuda_refactor.project.tree import CUDA_SUFFIXES, HOST_SUFFIXES, Tree, distance
+from cuda_refactor.project.tree import Tree
 
 from .outline import Definition, Sort, definitions
 
