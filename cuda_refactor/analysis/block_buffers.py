@@ -1,9 +1,10 @@
 """Buffers that one thread allocates for its whole block, and publishes in a `__shared__` pointer."""
 
-from cuda_refactor.model.code import Kind
+from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.program.program import Program
 
 from .buffers import Buffer, Group
+from .contexts import under_launches
 from .flow import can_repeat
 from .pointers import is_block_pointer, trace
 from .ranges import Ranges
@@ -25,7 +26,17 @@ def as_block_wide(program: Program, group: Group) -> Group | None:
 def doubt_about_sharing(program: Program, group: Group) -> str | None:
     """One region serves the block only if the block never has two of these buffers in use."""
     origin = group.buffers[0].origin
-    is_first_thread = Ranges(Frame(program, origin.function), origin).proves(-builtin("threadIdx.x"))
-    if is_first_thread and origin.function.is_kernel and not can_repeat(origin):
+    if origin.function.is_kernel and not can_repeat(origin) and _only_first_thread_runs(program, origin):
         return None
     return "assumes that all threads of the block are done with one such buffer before the next is allocated"
+
+
+def _only_first_thread_runs(program: Program, node: Node) -> bool:
+    """Along each axis, a guard picks the first thread or every launch has only one."""
+    ranges = Ranges(Frame(program, node.function), node)
+    unguarded = [axis for axis in "xyz" if not ranges.proves(-builtin(f"threadIdx.{axis}"))]
+    launches = under_launches(program, node.function)
+    return all(
+        launches and all(frame.builtin(f"blockDim.{axis}").folded().constant == 1 for frame in launches)
+        for axis in unguarded
+    )

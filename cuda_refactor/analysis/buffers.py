@@ -142,6 +142,9 @@ def doubt_about_elements(program: Program, allocation: Allocation, may_construct
     for type_ in types if allocation.form in (Form.ARRAY, Form.OBJECT) else ():
         if type_.has_allocator:
             raise Obstacle(f"`{type_.spelling}` has an operator new or delete of its own", node)
+        if allocation.is_zeroed and allocation.initialiser[1:-1].strip() and type_.scalar.kind is TypeKind.RECORD:
+            reason = f"its initial value may go to a constructor of `{type_.spelling}`"
+            raise Obstacle(reason, node, "set the elements after the allocation")
         if not type_.plain and not may_construct:
             raise Obstacle(f"`{type_.spelling}` has a constructor or destructor that would no longer run", node)
     return None

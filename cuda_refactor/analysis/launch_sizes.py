@@ -1,6 +1,7 @@
 """The most that a thread can ask for, in terms that the kernel's first line and its launches can both evaluate."""
 
 from dataclasses import dataclass
+from math import prod
 
 from cuda_refactor.model.code import Function, Node
 
@@ -8,7 +9,7 @@ from .formulas import formula_for
 from .obstacles import Obstacle
 from .ranges import Ranges, is_launch_wide
 from .stored_values import stored_value
-from .symbolic import Atom, AtomKind, Poly
+from .symbolic import Atom, AtomKind, Poly, maximum, total
 from .values import Frame
 
 
@@ -27,12 +28,24 @@ class LaunchSizes:
             bound = ranges.upper_bound(count, keep)
             grows_with_grid = bound is not None and any(map(_is_grid, set(bound.atoms) - set(count.atoms)))
             if bound is not None and not grows_with_grid and _is_rising_in_formulas(bound):
-                return bound.replace(self._evaluated)
+                return total(self._term(ranges, atoms) * factor for atoms, factor in bound.terms.items())
         culprit = min((atom for atom in count.leaves() if not is_launch_wide(atom)), key=self._can_be_evaluated)
         what = culprit.name if culprit.name not in ("", "either") else culprit.node.text if culprit.node else "a value"
         reason = f"its size depends on `{what}`, which a launch of `{self.kernel.name}` cannot bound"
         remedy = "pass the largest size as a kernel parameter and clamp to it with min(), or give --assume 'n<=32'"
         raise Obstacle(reason, culprit.node or node, remedy)
+
+    def _term(self, ranges: Ranges, atoms: tuple[Atom, ...]) -> Poly:
+        """A formula's spare one only enlarges a product whose factors are not negative, so those go by magnitude."""
+        spares = [not atom.poly.only(self._is_exact) for atom in atoms]
+        is_scaled = any(not spare and not ranges.proves(atom.poly) for atom, spare in zip(atoms, spares, strict=True))
+        needs_magnitudes, factors = sum(spares) > 1 or (any(spares) and is_scaled), []
+        for atom, has_spare in zip(atoms, spares, strict=True):
+            value = atom.poly.replace(self._evaluated)
+            if needs_magnitudes and not ranges.proves(atom.poly):
+                value = maximum([value, -value])
+            factors.append(value + has_spare)
+        return prod(factors, start=Poly(1))
 
     def _is_exact(self, atom: Atom) -> bool:
         return is_launch_wide(atom) or stored_value(self.kernel, atom) is not None
@@ -47,13 +60,14 @@ class LaunchSizes:
         if stored := stored_value(self.kernel, atom):
             self.doubts.append(
                 f"assumes that each launch can wait to read `{stored.name}` from the device, "
-                "outside any stream capture, and that nothing changes it while the kernel runs"
+                "outside any stream capture and even if no thread would, "
+                "and that nothing changes it while the kernel runs"
             )
             return stored.poly
         found = formula_for(atom, self._operand)
         if found and atom.node and not found.is_within_one:
             self.doubts.append(f"assumes that `{atom.node.text}` comes out the same when the kernel starts")
-        return found.value.replace(self._evaluated) + 1 if found else None
+        return found.value.replace(self._evaluated) if found else None
 
 
 def _is_grid(atom: Atom) -> bool:

@@ -1,12 +1,16 @@
 """Numbers in device memory that all threads of a launch see alike, and that the host can read before it."""
 
-from cuda_refactor.model.code import Function, Kind, Node
+from collections.abc import Iterator
+
+from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program
 
-from .access import Access, access, changes, type_of
+from .access import Access, access, changes, is_dereference, type_of
+from .contexts import call_chain
+from .guards import guards
 from .pointers import trace_variable
-from .symbolic import Atom, AtomKind
+from .symbolic import Atom, AtomKind, Poly
 from .values import Frame
 
 
@@ -49,10 +53,43 @@ def _through_parameter(kernel: Function, frame: Frame, load: Node) -> Atom | Non
     if parameter is None or parameter.type.kind is not TypeKind.POINTER or load.type.volatile:
         return None
     is_as_declared = parameter.type.pointee.canonical == type_of(node[0]).pointee.canonical
-    if not is_as_declared or _may_be_stored(frame.program, kernel, parameter, load):
+    if (
+        not is_as_declared
+        or _may_be_stored(frame.program, kernel, parameter, load)
+        or _is_optional(frame, load, address)
+    ):
         return None
     text = parameter.name + (f"->{node.name}" if node.kind is Kind.MEMBER else f"[{index}]") + fields
     return Atom(AtomKind.STORED, text, text, load.type, variable=parameter)
+
+
+def _is_optional(frame: Frame, load: Node, address: Poly) -> bool:
+    """Whether a guard tests the pointer, or can keep a whole launch from a load that would then come before it."""
+    for outer, place in call_chain(frame, load):
+        for guard in (guard for guard in guards(place) if not guard.is_assertion):
+            inputs = list(_inputs(outer, guard.condition))
+            uses = [name for name, value in inputs if value == address]
+            picks_some = any(_varies(atom) for _, value in inputs for atom in value.leaves())
+            if not all(is_dereference(use.parent) for use in uses) or not (uses or picks_some):
+                return True
+    return False
+
+
+def _inputs(frame: Frame, expression: Node) -> Iterator[tuple[Node, Poly]]:
+    """The names that an expression is worked out from, also through variables, with their values."""
+    pending = [(frame, expression)]
+    for home, part in pending:
+        for name in part.find(Kind.NAME, Kind.BUILTIN):
+            value = home.value(name)
+            yield name, value
+            sources = [(atom.frame, atom.node) for atom in value.leaves() if atom.kind is AtomKind.OPAQUE and atom.node]
+            pending += [source for source in sources if all(source[1] is not seen for _, seen in pending)]
+
+
+def _varies(atom: Atom) -> bool:
+    """From thread to thread, or from pass to pass."""
+    is_index = atom.kind is AtomKind.BUILTIN and "Idx" in atom.name
+    return is_index or (atom.node is not None and atom.node.kind in LOOPS)
 
 
 def _may_be_stored(program: Program, kernel: Function, parameter: Variable, load: Node) -> bool:

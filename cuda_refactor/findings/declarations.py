@@ -29,6 +29,11 @@ def pointer_to(type_text: str, name: str = "") -> str:
     return declare(type_text, f"*{name}")
 
 
+def null_of(type_text: str) -> str:
+    """A bare `NULL` is an integer, which can select another overload."""
+    return f"({pointer_to(type_text)})NULL"
+
+
 def declarator_span(declaration: Node) -> Span:
     """From the first `*` of a variable, or its name, to the end of its initialiser."""
     require_exact(declaration.parent)

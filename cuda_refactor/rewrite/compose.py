@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from cuda_refactor.analysis.contexts import block_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.render import RUNTIME
-from cuda_refactor.findings.declarations import pointer_to, remove_declarators
+from cuda_refactor.findings.declarations import null_of, pointer_to, remove_declarators
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.requests import (
@@ -86,13 +86,13 @@ class _Composer:
             self._pass_down(region)
 
     def _pass_down(self, region: Region) -> None:
-        declaration = pointer_to(region.element_text, region.name)
+        declaration, null = pointer_to(region.element_text, region.name), null_of(region.element_text)
         for function in self.program.callers(region.function):
             if function.on_device and not function.is_kernel:
                 self.signatures.add_parameter(function, declaration)
                 for call in self.program.uses(function).calls:
                     self.signatures.add_argument(
-                        function, call, declaration, region.name if call.function.on_device else "NULL"
+                        function, call, declaration, region.name if call.function.on_device else null
                     )
 
     def finish(self) -> list[Edit]:

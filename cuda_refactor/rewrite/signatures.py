@@ -8,6 +8,8 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token
 
+from .namesakes import require_no_rival
+
 LINE_LIMIT = 120
 
 
@@ -58,6 +60,9 @@ class Signatures:
                 raise Obstacle(f"`{function.name}` needs a parameter, but is instantiated explicitly", name)
             starts = [start for start, _ in _items(source, closer)][: len(function.parameters)]
             self._add(function, source.span(closer), starts, declaration, declaration)
+        added = len(self._additions[source.span(closer)])
+        counts = range(self._without_defaults(function) + added, len(function.parameters) + added + 1)
+        require_no_rival(self.program, function, counts)
 
     def _parameter_lists(self, function: Function) -> list[tuple[Span, SourceFile, Token]]:
         declared = [each.name_span for each in function.unit.declarations if each.symbol == function.symbol]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuda_refactor.analysis.buffers import Group
 from cuda_refactor.analysis.factories import require_temporary, taken_by_callers
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.findings.declarations import pointer_to
+from cuda_refactor.findings.declarations import null_of, pointer_to
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.findings.requests import ParameterRequest
@@ -39,7 +39,7 @@ def lend_slices(program: Program, group: Group, sites_for: Callable[[Group], Sit
     edits, requests, names, count = [], [], [], len(group.buffers)
     for position, site in enumerate(parts[0].sites[:count]):
         name = fresh_name(program, derived_name(site.allocation.name, "slice"), [function], site.allocation.node.span)
-        arguments = dict.fromkeys(program.uses(function).calls, "NULL")
+        arguments = dict.fromkeys(program.uses(function).calls, null_of(site.region.element_text))
         for sites in parts:
             for result, own in zip(sites.group.buffers, sites.sites[position::count], strict=True):
                 arguments[result.origin] = own.region.name

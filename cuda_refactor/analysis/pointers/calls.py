@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import TypeKind
+from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program, lambda_called
 
 from .. import library
@@ -84,21 +84,41 @@ def _is_release(trail: Trail, call: Node, argument: Node, function: Function, su
     found = releaser(trail.program, function) if len(trail.program.targets(call).functions) == 1 else None
     if found is None or summary.stores:
         return False
-    if found.clears and not (argument.variable and next_read(argument.variable, call) is None):
-        return False
+    if found.clears:
+        if argument.variable is None or next_read(argument.variable, call):
+            return False
+        trail.clearings.append((call, argument.variable))
     whole = {release for release in summary.frees if not summary.unaccounted.get(release)}
     trail.flow.frees += [call] * (call not in trail.flow.frees)
     trail.flow.unaccounted[call] = trail.flow.unaccounted.get(call, found.frees) - whole
     return True
 
 
+def reader_of_cleared(flow: Flow, call: Node, given: Variable) -> Node | None:
+    """Where a pointer that `call` sets to null can be seen under another name, or by the caller."""
+    aliases = [
+        holder
+        for holder, paths in flow.holders.items()
+        if holder.type.kind is TypeKind.REFERENCE or any(path.count("*") > 1 for path in paths)
+    ]
+    if given in aliases and flow.stores:
+        return call
+    readers = (next_read(holder, call, flow.frees) for holder in (flow.holders if given in aliases else aliases))
+    return next(filter(None, readers), None)
+
+
+def inherit(flow: Flow, summary: Flow) -> None:
+    """What a callee demands of the memory, its caller does too."""
+    flow.escapes += summary.escapes
+    flow.doubts += summary.doubts
+    flow.atomics += summary.atomics
+    flow.global_only += summary.global_only
+    flow.alignment = max(flow.alignment, summary.alignment)
+
+
 def _apply(trail: Trail, summary: Flow, call: Node, function: Function) -> None:
     trail.touch(call, reads=bool(summary.reads), writes=bool(summary.writes))
-    trail.flow.escapes += summary.escapes
-    trail.flow.doubts += summary.doubts
-    trail.flow.atomics += summary.atomics
-    trail.flow.global_only += summary.global_only
-    trail.flow.alignment = max(trail.flow.alignment, summary.alignment)
+    inherit(trail.flow, summary)
     for release in summary.frees:
         remedy = "free it in the function that allocates it, or in one that does nothing else"
         trail.flow.escapes.append(Obstacle(f"it is freed in `{function.name}`", release, remedy))

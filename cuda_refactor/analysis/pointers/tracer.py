@@ -9,9 +9,10 @@ from cuda_refactor.program.program import Program
 
 from .. import library
 from ..access import STEPS, Access, access, is_null, type_of
+from ..construction import KEEPS_ITS_ADDRESS, special_members
 from ..memo import table
 from ..obstacles import Obstacle
-from .calls import follow_call, hand_over
+from .calls import follow_call, hand_over, inherit, reader_of_cleared
 from .flow import HEAP_ALIGNMENT, POINTER, THIS, Exit, Flow, Path
 from .trail import Trail
 
@@ -26,23 +27,38 @@ def trace(program: Program, origins: Iterable[Node], exits: Sequence[Exit] = (),
     tracer.receivers = [origin.arguments[position] for origin in origins for position, _ in exits if position >= 0]
     for origin in origins:
         tracer.flow.carriers.add(origin)
+        if _is_expanded_twice(origin):
+            reason = "it is in an argument that a macro expands more than once"
+            tracer.flow.escapes.append(Obstacle(reason, origin, "write out each allocation"))
         for position, path in exits:
             hand_over(tracer, origin, program.targets(origin).functions[0], position, path)
         if library.library_name(origin) == "cudaMalloc":
             tracer.through(origin[0], ("*", *POINTER))
         elif not exits:
             tracer.follow(origin, POINTER)
-            tracer.flow.escapes += _kept_by_constructors(program, origin)
+            if origin.kind is Kind.NEW:
+                _follow_construction(program, origin, tracer.flow)
     tracer.run()
     tracer.check_frees()
     return tracer.flow
 
 
-def _kept_by_constructors(program: Program, origin: Node) -> list[Obstacle]:
-    calls = [child for child in origin.children if child.kind is Kind.CONSTRUCT and origin.kind is Kind.NEW]
-    constructors = [function for call in calls for function in program.targets(call).functions]
-    summaries = [_summary(program, function, THIS, POINTER) for function in constructors]
-    return [obstacle for summary in summaries if summary for obstacle in summary.escapes]
+def _is_expanded_twice(origin: Node) -> bool:
+    return origin.exact and sum(node.span == origin.span for node in origin.function.root.find(origin.kind)) > 1
+
+
+def _follow_construction(program: Program, origin: Node, flow: Flow) -> None:
+    try:
+        functions = special_members(program, origin)
+    except Obstacle as obstacle:
+        flow.escapes.append(obstacle)
+        return
+    for function in functions:
+        summary = _summary(program, function, THIS, POINTER)
+        if summary:
+            inherit(flow, summary)
+        if summary is None or summary.stores or summary.frees:
+            flow.escapes.append(Obstacle(f"`{function.name}` keeps its address", function.name_span, KEEPS_ITS_ADDRESS))
 
 
 def trace_variable(program: Program, function: Function, variable: Variable) -> Flow:
@@ -97,6 +113,10 @@ class _Tracer(Trail):
             if is_lost or release in others.flow.frees or self.flow.unaccounted.get(release):
                 reason = "the statement that frees it can also free other memory"
                 self.flow.escapes.append(Obstacle(reason, release, "give the buffer a pointer variable of its own"))
+        for call, variable in self.clearings:
+            if reader := reader_of_cleared(self.flow, call, variable):
+                reason = f"`{call.name}` also clears a pointer to it, which can be read afterwards"
+                self.flow.escapes.append(Obstacle(reason, reader, "clear the pointer in the caller"))
 
     def _step_on_element(self, node: Node) -> None:
         parent = node.parent

@@ -24,6 +24,8 @@ class Trail:
         """Whether to go on through a `__shared__` pointer of the function's own."""
         self.receivers: list[Node] = []
         """The arguments through which the calls being traced hand over the memory."""
+        self.clearings: list[tuple[Node, Variable]] = []
+        """Releases that also set a pointer to null, each with the variable that it is given."""
         self.pending: list[tuple[Node, Path]] = []
         self._seen: set[tuple[Node, Path]] = set()
         self.merges: list[tuple[Node | None, Callable[[Trail], None]]] = []

@@ -1,0 +1,164 @@
+"""The code that runs on the objects of a `new` although the expression does not name it."""
+
+from collections.abc import Iterator
+
+from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.names import TYPE_WORDS, words
+from cuda_refactor.program.program import Program
+from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.tokens import Token, TokenKind
+
+from .obstacles import Obstacle
+from .templates import concrete_types
+
+KEEPS_ITS_ADDRESS = "set such pointers after the allocation, in the function that makes it"
+
+
+def special_members(program: Program, new: Node) -> list[Function]:
+    """Constructors and destructors of the class, its bases and its members. Raises if some cannot be followed."""
+    element, unit = new.type.pointee.scalar, new.function.unit
+    ending = [token.text for token in new.tokens[-2:]]
+    has_arguments = ending[-1:] in ([")"], ["}"]) and ending[0] not in ("(", "{")
+    calls = [child for child in new.children if child.kind is Kind.CONSTRUCT and child.type.scalar == element]
+    found = []
+    for type_ in concrete_types(program, new.function, element) or []:
+        if type_.scalar.kind is not TypeKind.RECORD or (type_.plain and not has_arguments):
+            continue
+        chosen = _with_delegates(program, calls)
+        classes = _classes(program, unit, type_.scalar, new)
+        _require_plain_initialisers(program, unit, classes, type_.scalar)
+        settled = {function.name.partition("<")[0] for function in chosen if not function.template_parameters}
+        names = {*(classes.keys() - settled), *(f"~{name}" for name in classes)}
+        _require_bodies(unit, names, new)
+        found += chosen + [each for each in unit.functions if each.name.partition("<")[0] in names and each.on_device]
+    return found
+
+
+def _with_delegates(program: Program, calls: list[Node]) -> list[Function]:
+    found: list[Function] = []
+    pending = list(calls)
+    for call in pending:
+        fresh = [function for function in program.targets(call).functions if function not in found]
+        found += fresh
+        pending += [part for function in fresh for part in function.root.children if part.kind is Kind.CONSTRUCT]
+    return found
+
+
+def _parts(type_: Type) -> Iterator[Type]:
+    yield type_
+    for member in type_.fields or ():
+        if member.type.scalar.kind is TypeKind.RECORD:
+            yield from _parts(member.type.scalar)
+
+
+def _classes(program: Program, unit: Unit, type_: Type, new: Node) -> dict[str, list[Span]]:
+    """The user's classes that an object is made of. Where its layout is not known, all that its definition names."""
+    defined: dict[str, list[Span]] = {}
+    for name, span in unit.named_values:
+        defined.setdefault(name.rpartition("::")[2], []).append(span)
+    found: dict[str, list[Span]] = {}
+    pending = []
+    for part in _parts(type_):
+        spelled = words(part.canonical.partition("<")[0])
+        is_library = "::" in part.canonical or part.canonical.startswith(("__", "dim3"))
+        if spelled and spelled[-1] in defined:
+            found[spelled[-1]] = defined[spelled[-1]]
+        elif not is_library and (not part.plain or _is_declared_in(new.function, part.canonical)):
+            raise Obstacle(f"the constructors of `{part.spelling}` cannot be followed", new, "define it at file scope")
+        pending += words(part.canonical) if part.fields is None else []
+    macros = program.names(unit).macros
+    for word in pending:
+        named = [token.text for _, macro in macros.get(word, []) for token in macro.body]
+        for span in defined.get(word, []):
+            found[word] = defined[word]
+            named += _held_by_value(unit.sources[span.path], span) if span.path in unit.sources else []
+        pending += [each for each in dict.fromkeys(named) if each not in pending]
+    return found
+
+
+def _is_declared_in(function: Function, name: str) -> bool:
+    tokens = function.source.tokens
+    heads = (token for token in function.body.tokens if token.text in ("struct", "class"))
+    return any(tokens.after(head).text == name and tokens.after(head, 2).text in ("{", ":") for head in heads)
+
+
+def _outline(source: SourceFile, span: Span) -> Iterator[Token]:
+    """The tokens of a definition, without what is in parentheses or in the bodies of methods."""
+    tokens, end = source.tokens, 0
+    for token in tokens.between(span.start, span.end):
+        if token.start >= end:
+            yield token
+            if token.text == "(" or (token.text == "{" and tokens.after(token, -1).text in (")", "}", "const")):
+                end = tokens.partner(token).end
+
+
+def _held_by_value(source: SourceFile, span: Span) -> list[str]:
+    names = (token for token in _outline(source, span) if token.kind is TokenKind.WORD)
+    return [name.text for name in names if source.tokens.after(name).text not in ("*", "&")]
+
+
+def _require_bodies(unit: Unit, names: set[str], new: Node) -> None:
+    for declaration in unit.declarations:
+        source = unit.sources.get(declaration.name_span.path)
+        if source is None or declaration.is_host_only or declaration.symbol in unit.definitions:
+            continue
+        name = source.slice(declaration.name_span)
+        if name in names and not source.skim.code[declaration.name_span.end :].partition(";")[0].endswith(
+            ("default", "delete")
+        ):
+            raise Obstacle(f"it is passed to `{name}`, whose body is not in sight", new, "define it in its class")
+
+
+def _require_plain_initialisers(program: Program, unit: Unit, classes: dict[str, list[Span]], type_: Type) -> None:
+    """A default member initialiser, like `int *data = cells;`, is part of no function that could be followed."""
+    homes = [
+        (unit.sources[span.path], span) for spans in classes.values() for span in spans if span.path in unit.sources
+    ]
+    values = [(source, value) for source, span in homes for value in _initialisers(source, span)]
+    in_values = {(source.path, token.start) for source, value in values for token in value}
+    declared = [
+        (source.tokens.after(token, -1).text, token.text, source.tokens.after(token).text)
+        for source, span in homes
+        for token in _outline(source, span)
+        if token.kind is TokenKind.WORD and (source.path, token.start) not in in_values
+    ]
+    members = {"this"} | {name for _, name, after in declared if after in (";", ",", "[", "=", "{", "(")}
+    members -= {*classes, *(name.rpartition("::")[2] for name, at in unit.named_values if _is_inside(at, homes))}
+    numbers = {member.name for part in _parts(type_) for member in part.fields or () if member.type.is_arithmetic}
+    numbers |= {name for before, name, after in declared if before in TYPE_WORDS and after in (";", ",", "=", "{")}
+    for source, value in values:
+        texts = [token.text for token in value]
+        for text in texts:
+            bodies = (token.text for _, macro in program.names(unit).macros.get(text, []) for token in macro.body)
+            texts += [each for each in dict.fromkeys(bodies) if each not in texts]
+        only_computes = "&" not in texts and "(" not in texts
+        if (members - numbers if only_computes else members).intersection(texts):
+            raise Obstacle("a member's initialiser may keep its address", source.span(value[0]), KEEPS_ITS_ADDRESS)
+
+
+def _is_inside(span: Span, homes: list[tuple[SourceFile, Span]]) -> bool:
+    return any(home.covers(span) for _, home in homes)
+
+
+def _initialisers(source: SourceFile, span: Span) -> Iterator[list[Token]]:
+    tokens = source.tokens
+    outline = list(_outline(source, span))
+    body = next((token.end for token in outline if token.text == "{"), span.end)
+    for token in outline:
+        before = tokens.after(token, -1)
+        follows_a_name = before.text == "]" or (
+            before.kind is TokenKind.WORD and before.text not in ("operator", "const")
+        )
+        if token.start < body or not follows_a_name:
+            continue
+        if token.text == "=":
+            end = next((each.start for each in outline if each.text == ";" and each.start > token.start), span.end)
+            yield tokens.between(token.end, end)
+        elif token.text == "{":
+            inside = tokens.between(token.end, tokens.partner(token).start)
+            is_in_constructor = tokens.after(before, -1).text in (":", ",") and tokens.after(
+                tokens.partner(token)
+            ).text in (",", "{")
+            if not is_in_constructor and all(each.text != ";" for each in inside):
+                yield inside
