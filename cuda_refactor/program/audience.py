@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from cuda_refactor.model.code import Function
 from cuda_refactor.project.disk import header_name
@@ -19,11 +20,27 @@ FlagsOf = Callable[[str], ParseFlags]
 _FILE_NAME = re.compile(r"(?<![\w.+-])[\w.+-]*\.[A-Za-z]\w*")
 
 
+class _IncludedNames(NamedTuple):
+    """File names in lower case. "" stands for one that a macro gives."""
+
+    written: set[str]
+    unresolved: set[str]
+    in_macros: set[str]
+
+
+def _last_parts(names: set[str]) -> set[str]:
+    return {name.rpartition("/")[2].lower() for name in names}
+
+
+def _file_names(text: str) -> set[str]:
+    return set(_FILE_NAME.findall(text.lower()))
+
+
 class Audience:
     def __init__(self, linker: Linker, flags_of: FlagsOf) -> None:
         self._linker, self._flags_of = linker, flags_of
         self._tree = linker.tree
-        self._open_names: dict[str, set[str]] = {}
+        self._names: dict[str, _IncludedNames] = {}
 
     def roots(self, function: Function, path: str) -> list[str]:
         """The files to parse, besides the function's own, to see what its name means in `path`."""
@@ -65,24 +82,23 @@ class Audience:
         tree, flags = self._tree, self._flags_of(root)
         if any(path in tree.closure(file) for file in (root, *flags.forced_includes)):
             return True
-        if root not in self._open_names:
-            self._open_names[root] = self._find_open_names(root, flags)
-        return any(Path(file).name.lower() in self._open_names[root] for file in tree.includers_at_any_depth(path))
+        names = {Path(file).name.lower() for file in tree.includers_at_any_depth(path)}
+        own = [self._included_names(file) for file in tree.closure(root)]
+        if any(names & (each.written if flags.include_dirs else each.unresolved) for each in own):
+            return True
+        in_macros = [_file_names(" ".join(flags.macros)), *(each.in_macros for each in own)]
+        return any("" in each.written for each in own) and any(names & each for each in in_macros)
 
-    def _find_open_names(self, root: str, flags: ParseFlags) -> set[str]:
-        """The names of files that `root` may include, though its closure has no file of theirs or another."""
-        sources = [self._tree.source(file) for file in self._tree.closure(root) if self._tree.text(file)]
-        written = [(s, header_name(line.rest)) for s in sources for line in s.skim.lines if line.keyword == "include"]
-        names = [name for source, name in written if flags.include_dirs or name not in self._tree.includes(source.path)]
-        if any(not name for _, name in written):
-            texts = (
-                source.text[line.start : line.end]
-                for source in sources
-                for line in source.skim.lines
-                if line.keyword == "define"
+    def _included_names(self, path: str) -> _IncludedNames:
+        if path not in self._names:
+            source = self._tree.source(path) if self._tree.text(path) else SourceFile(path, "")
+            written = {header_name(line.rest) for line in source.skim.lines if line.keyword == "include"}
+            unresolved = written - self._tree.includes(path).keys()
+            macros = " ".join(
+                source.text[line.start : line.end] for line in source.skim.lines if line.keyword == "define"
             )
-            names += _FILE_NAME.findall(" ".join((*flags.macros, *texts)))
-        return {name.rpartition("/")[2].lower() for name in names}
+            self._names[path] = _IncludedNames(_last_parts(written), _last_parts(unresolved), _file_names(macros))
+        return self._names[path]
 
     def _may_link(self, function: Function, root: str, needs_prototype: bool = False) -> bool:
         if function.is_internal or self._linker.are_separate_programs(function.unit.path, root):
