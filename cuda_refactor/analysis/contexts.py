@@ -15,6 +15,8 @@ def under_callers(program: Program, function: Function, depth: int = 3) -> list[
     alone = [Frame(program, function)]
     if depth == 0 or function.is_kernel or function.name == "main":
         return alone
+    if not function.on_device and program.has_far_reaching_name(function):
+        return alone
     uses = program.uses(function)
     if not uses.is_closed or not uses.calls or any(call.function is function for call in uses.calls):
         return alone

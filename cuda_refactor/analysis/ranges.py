@@ -37,6 +37,7 @@ class Ranges:
         self.frame = frame
         self.sizes_are_positive = sizes_are_positive
         self.facts: list[Poly] = []
+        self._proofs: dict[tuple[Poly, int, int], bool] = {}
         self._budget = 0
         self._depth = 0
         self._assumed: list[tuple[str, int]] = [(a.name, a.limit) for a in frame.program.settings.assumptions]
@@ -78,8 +79,11 @@ class Ranges:
         constant = poly.folded().constant
         if constant is not None:
             return constant >= 0
-        bounds = self._search(-poly.folded(), lambda atom: False, fold=True)
-        return any((bound.constant or 0) <= 0 for bound in bounds)
+        key = poly, self._depth, len(self.facts)
+        if key not in self._proofs:
+            bounds = self._search(-poly.folded(), lambda atom: False, fold=True)
+            self._proofs[key] = any((bound.constant or 0) <= 0 for bound in bounds)
+        return self._proofs[key]
 
     def upper_bounds(self, poly: Poly, keep: Keep) -> list[Poly]:
         """Values that `poly` does not exceed, made only of atoms that `keep` accepts."""

@@ -158,6 +158,8 @@ class Poly:
 
     def folded(self) -> "Poly":
         """With the constants that no build can change replaced by their values."""
+        if not any(atom.is_fixed or atom.operands for atoms in self.terms for atom in atoms):
+            return self
         return self.replace(lambda atom: atom.value if atom.is_fixed else None)
 
     def in_this_build(self) -> "Poly":

@@ -38,13 +38,16 @@ def analyse(
     if entry := results.load(key):
         return replace(cast(Result, entry[0]), settings=settings, tree=tree)
 
-    from .assembly import assemble  # these import the rules and libclang, which a cached run does not need
-    from .batch import Batch
-    from .rules import selected_rules
+    from .headstart import header_folder  # these import libclang and the rules, which a cached run does not need
 
-    selected_rules(settings)
-    batch = Batch(scope, settings, working_dir, progress)
-    outcomes = batch.run()
+    with header_folder(settings, next(map(flags.of, scope.files), None)) as headers:
+        from .assembly import assemble
+        from .batch import Batch
+        from .rules import selected_rules
+
+        selected_rules(settings)
+        batch = Batch(scope, settings, working_dir, headers, progress)
+        outcomes = batch.run()
     result = assemble(outcomes, scope, settings, working_dir)
     if settings.use_cache and not batch.broken:
         results.store(key, replace(result, tree=Tree(())), _whole_tree(tree, batch.answers))

@@ -1,6 +1,5 @@
 """Spreads a run over workers. Each root is surveyed alone, and those whose fixes meet in a file again together."""
 
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import cast
 
 from cuda_refactor.frontend.parser import Precompiling
-from cuda_refactor.project import cache
 from cuda_refactor.project.build_flags import BuildFlags
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.openings import Sharing, opening_of
@@ -18,6 +16,7 @@ from cuda_refactor.project.settings import Settings
 
 from .executors import Executor, executor_for
 from .grouping import connected
+from .headstart import HeaderFolder
 from .outcome import Outcome, Survey
 from .processes import Lost
 from .result import FileReport, FileState
@@ -29,7 +28,10 @@ Progress = Callable[[int, int], None]
 
 
 class Batch:
-    def __init__(self, scope: Scope, settings: Settings, working_dir: Path, progress: Progress | None) -> None:
+    def __init__(
+        self, scope: Scope, settings: Settings, working_dir: Path, headers: HeaderFolder, progress: Progress | None
+    ) -> None:
+        self._headers = headers
         self.scope, self.settings, self.working_dir = scope, settings, working_dir
         self.flags = BuildFlags(settings, working_dir)
         self.cache = ResultCache(scope.tree, self.flags, settings, working_dir)
@@ -81,6 +83,7 @@ class Batch:
                 yield parts, cast(Outcome, entry[0]), entry[1]
             else:
                 pending.append(Survey(parts))
+        pending.sort(key=self._size, reverse=True)  # so that no long survey is left to run alone at the end
         while pending:
             surveys, pending = pending, []
             for index, output in self._executor.run(self._surveyor, surveys, self.settings.max_file_seconds):
@@ -92,6 +95,9 @@ class Batch:
                     pending.append(retry)
                 else:
                     yield survey.parts, self._failure(survey, output), Answers({}, {})
+
+    def _size(self, survey: Survey) -> int:
+        return sum(len(self.scope.tree.text(path)) for part in survey.parts for path in part.owned)
 
     def _accept(self, survey: Survey, outcome: Outcome, answers: Answers) -> None:
         for (kind, path), digest in answers.tree.items():
@@ -130,8 +136,7 @@ class Batch:
         trees[name] = tree
         self._resources.callback(trees.pop, name, None)
         sharing = Sharing(opening_of(part.root, self.flags.of(part.root), tree).headers for part in self._parts)
-        folder = cache.usable_folder("headers") if self.settings.use_cache else None
-        folder = folder or Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="cuda-refactor-")))
+        folder = self._headers.ready()
         return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, sharing))
 
 

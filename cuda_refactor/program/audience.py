@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cuda_refactor.model.code import Function
 from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, distance
+from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, SCRIPT_SUFFIXES, distance
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import Token, TokenKind
 
@@ -17,6 +17,7 @@ from .linker import Linker, follows_a_type, opens_a_body
 from .names import TYPE_WORDS
 
 FlagsOf = Callable[[str], ParseFlags]
+_MANY_FILES = 4
 _FILE_NAME = re.compile(r"(?<![\w.+-])[\w.+-]*\.[A-Za-z]\w*")
 
 
@@ -55,6 +56,16 @@ class Audience:
             compiled = [file for file in inner if file.lower().endswith(CUDA_SUFFIXES + HOST_SUFFIXES)]
             found = [file for file in compiled if self._may_link(function, file, needs_prototype=True)]
         return found
+
+    def is_large(self, function: Function) -> bool:
+        tree = self._tree
+        paths = [path for path in tree.containing(function.name) if not path.lower().endswith(SCRIPT_SUFFIXES)]
+        roots = {root for path in paths for root in self.roots(function, path)}
+        # A call in another file is resolved by parsing every definition that lies as near to it.
+        near = {
+            path for root in roots for path in paths if distance(root, path) <= distance(root, function.source.path)
+        }
+        return len(roots) > _MANY_FILES or sum(self._linker.defines(path, function.name) for path in near) > _MANY_FILES
 
     def pasting(self, function: Function) -> list[str]:
         """The roots that may declare the function under a name made with `##`, and so never spell it."""

@@ -82,7 +82,7 @@ class Linker:
             if found and distance(unit.path, path) > min(distance(unit.path, f.source.path) for f in found.values()):
                 break
             roots = [root for root in self.tree.units_of(path) if not self.are_separate_programs(unit.path, root)]
-            for root in roots if roots and self._defines(path, name) else ():
+            for root in roots if roots and self.defines(path, name) else ():
                 other = self.load(root)
                 for symbol in chain:
                     function = other.definitions.get(symbol) if other else None
@@ -91,7 +91,7 @@ class Linker:
                         break
         return list(found.values())
 
-    def _defines(self, path: str, name: str) -> bool:
+    def defines(self, path: str, name: str) -> bool:
         source = self.tree.source(path)
         return any(opens_a_body(source, token) for token in source.tokens.spelling(name))
 
@@ -99,7 +99,7 @@ class Linker:
         """Whether the name, written in `path`, more likely means another program's function."""
         own = distance(path, function.source.path)
         nearer = [other for other in self.tree.containing(function.name) if distance(path, other) < own]
-        return any(other.lower().endswith(CODE_SUFFIXES) and self._defines(other, function.name) for other in nearer)
+        return any(other.lower().endswith(CODE_SUFFIXES) and self.defines(other, function.name) for other in nearer)
 
     def are_separate_programs(self, first: str, second: str) -> bool:
         return first != second and all(map(self.tree.always_defines_main, (first, second)))

@@ -63,6 +63,10 @@ class Program:
             self._uses[function] = self._finder.find(function)
         return self._uses[function]
 
+    def has_far_reaching_name(self, function: Function) -> bool:
+        """Whether `uses` would have to parse so many files that a proof which can do without had better."""
+        return self._audience.is_large(function)
+
     def twins(self, function: Function) -> list[Function]:
         """The same definition as the other files that include it compile it."""
         roots = self._audience.compilers(function.source.path)

@@ -21,18 +21,15 @@ def conditions(frame: Frame, node: Node) -> list[tuple[Frame, Guard]]:
 def many_run(frame: Frame, node: Node, among: Varies) -> bool:
     """Whether there is evidence that several threads of a block, or several blocks, run `node`."""
     kernel = list(call_chain(frame, node))[-1][0].function
-    if (
-        not _has_many(frame.program, kernel, among)
-        or node.enclosing(Kind.SWITCH, Kind.LAMBDA)
-        or node.function.has_goto
-    ):
+    if node.enclosing(Kind.SWITCH, Kind.LAMBDA) or node.function.has_goto:
         return False
     if Ranges(frame, node).proves(-builtin(f"{_INDEX[among]}.x")):
         return False
-    return not any(
+    is_singled_out = any(
         among in variation(outer, guard.condition) and _may_single_out(outer, guard, among)
         for outer, guard in conditions(frame, node)
     )
+    return not is_singled_out and _has_many(frame.program, kernel, among)
 
 
 def _has_many(program: Program, kernel: Function, among: Varies) -> bool:
