@@ -73,14 +73,23 @@ def _adds_to_itself(code: str, assignment: re.Match[str]) -> bool:
 
 
 def may_meet_dynamic_shared(program: Program, function: Function) -> bool:
-    """Whether it is device code, or launches a kernel, that may use `extern __shared__`."""
+    """Whether it may name an `extern __shared__`, or be or launch a kernel that may reach one."""
     outline = program.outline(function)
-    if not (_has_device_code(program, function) or _LAUNCH.search(outline.code)):
+    if not (function.is_kernel or _LAUNCH.search(outline.code) or _may_name_shared(program, function)):
         return False
     key = may_meet_dynamic_shared, function.unit
     if key not in program.memo:
         program.memo[key] = _has_dynamic_shared(program, function.unit)
     return bool(program.memo[key])
+
+
+def _may_name_shared(program: Program, function: Function) -> bool:
+    outline, unit = program.outline(function), function.unit
+    if not _has_device_code(program, function):
+        return False
+    named = (span for name, span in unit.named_values if name.rpartition("::")[2] in outline.words)
+    lines = (unit.sources[span.path].line(span.start) for span in named if span.path in unit.sources)
+    return outline.may_spell("__shared__") or any("extern" in line or "__shared__" in line for line in lines)
 
 
 def _has_dynamic_shared(program: Program, unit: Unit) -> bool:

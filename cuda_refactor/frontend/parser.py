@@ -145,7 +145,8 @@ class _Parser:
         if not places:
             return True
         inactive = _inactive(parsed, Entities(self.sources, self.tree))
-        return all(any(span.covers(place) for span in inactive) for place in places)
+        doubtful = {place.path for place in places if not any(span.covers(place) for span in inactive)}
+        return not doubtful or doubtful.isdisjoint(map(os.path.realpath, parsed.included_files()))
 
     def _buffers(self) -> dict[str, SourceFile]:
         overlay = self.tree.overlay

@@ -5,10 +5,12 @@ import re
 import tempfile
 import zlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from cuda_refactor.project import cache
 from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.folders import stamp
 from cuda_refactor.project.openings import ALWAYS, Chain, Opening
 from cuda_refactor.project.skim import Skim, words_in
 from cuda_refactor.project.source import Span
@@ -126,10 +128,14 @@ def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _L
         saved.replace(path)
     files = frozenset(parsed.included_files()) | (below.files if below else frozenset())
     parsed.close()
-    words: set[str] = set()
-    macros: set[str] = set()
-    for file in files - below.files if below else ():
-        code = Skim(Path(file).read_text("latin-1")).code
-        words.update(words_in(code), (name[::-1] + "(" for name in set(_REVERSED_CALL.findall(code[::-1]))))
-        macros.update(_DEFINITION.findall(code))
-    return _Layer(checksum, files, frozenset(words), frozenset(macros))
+    scanned = [_scan(file, stamp(file)) for file in files - below.files] if below else []
+    words, macros = (frozenset[str]().union(*(each[part] for each in scanned)) for part in (0, 1))
+    return _Layer(checksum, files, words, macros)
+
+
+@lru_cache(maxsize=512)
+def _scan(path: str, _stamp: object) -> tuple[set[str], set[str]]:
+    """A header's words and macros. The standard ones recur in many layers."""
+    code = Skim(Path(path).read_text("latin-1")).code
+    called = {name[::-1] + "(" for name in set(_REVERSED_CALL.findall(code[::-1]))}
+    return words_in(code) | called, set(_DEFINITION.findall(code))

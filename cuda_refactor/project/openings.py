@@ -26,7 +26,7 @@ _STANDARD_HEADERS = (
 )
 _CUDA_HEADERS = r"(?:thrust|cub|cuda|cooperative_groups)/[\w/.]+|(?:cooperative_groups|cuda_[bf][fp]\d+|mma)\.h"
 _LIBRARY_HEADER = re.compile(f"{_STANDARD_HEADERS}|{_CUDA_HEADERS}")
-_USING_DIRECTIVE = re.compile(r"using\s+namespace\b")
+_USING_DIRECTIVE = re.compile(r"using\s+namespace\s+(?:::)?(?:std|thrust|cub|cuda|cooperative_groups|nvcuda)\b")
 _MAX_INCLUDE_DEPTH = 64
 
 
@@ -62,7 +62,7 @@ class _Reader:
             return True
         self._seen.add(path)
         skim = self.tree.source(path).skim
-        # After `using namespace`, a library's names would compete with the user's.
+        # After `using namespace std`, a library's names would compete with the user's.
         using = _USING_DIRECTIVE.search(skim.code)
         for line in skim.lines:
             if using and using.start() < line.start:
