@@ -40,4 +40,4 @@ def find_nvcc() -> list[str]:
     for folder in _toolkit_folders():
         if (folder / "bin" / "nvcc").is_file():
             return [str(folder / "bin" / "nvcc")]
-    raise UserError("nvcc not found: put a CUDA toolkit on PATH, or pip install 'cuda-refactor[nvcc]'")
+    raise UserError("nvcc not found: put a CUDA toolkit on PATH, or pip install nvidia-cuda-nvcc")
