@@ -46,7 +46,7 @@ def analyse(
         from .rules import selected_rules
 
         selected_rules(settings)
-        batch = Batch(scope, settings, working_dir, headers, progress)
+        batch = Batch(scope, settings, working_dir, results, headers, progress)
         outcomes = batch.run()
     result = assemble(outcomes, scope, settings, working_dir)
     if settings.use_cache and not batch.broken:

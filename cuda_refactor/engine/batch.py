@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import cast
 
 from cuda_refactor.frontend.parser import Precompiling
-from cuda_refactor.project.build_flags import BuildFlags
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.openings import Sharing, opening_of
 from cuda_refactor.project.settings import Settings
@@ -29,14 +28,19 @@ Progress = Callable[[int, int], None]
 
 class Batch:
     def __init__(
-        self, scope: Scope, settings: Settings, working_dir: Path, headers: HeaderFolder, progress: Progress | None
+        self,
+        scope: Scope,
+        settings: Settings,
+        working_dir: Path,
+        cache: ResultCache,
+        headers: HeaderFolder,
+        progress: Progress | None,
     ) -> None:
         self._headers = headers
         self.scope, self.settings, self.working_dir = scope, settings, working_dir
-        self.flags = BuildFlags(settings, working_dir)
-        self.cache = ResultCache(scope.tree, self.flags, settings, working_dir)
+        self.cache = cache
         self.answers: list[Answers] = []
-        self.broken: dict[str, str] = {}
+        self.broken: set[str] = set()
         """Files that ended a worker. That may not happen again, so no result that they touch is cached."""
         self._parts = scope.parts()
         self._progress = progress or (lambda done, total: None)
@@ -113,7 +117,7 @@ class Batch:
         culprit = lost.subject if lost.subject and lost.subject not in known else next(roots, None)
         if culprit is None:
             return None
-        self.broken[culprit] = self._reason(lost)
+        self.broken.add(culprit)
         return replace(survey, broken=(*survey.broken, (culprit, self._reason(lost))))
 
     def _reason(self, lost: Lost) -> str:
@@ -135,7 +139,7 @@ class Batch:
         tree, name = self.scope.tree, uuid.uuid4().hex
         trees[name] = tree
         self._resources.callback(trees.pop, name, None)
-        sharing = Sharing(opening_of(part.root, self.flags.of(part.root), tree).headers for part in self._parts)
+        sharing = Sharing(opening_of(part.root, self.cache.flags.of(part.root), tree).headers for part in self._parts)
         folder = self._headers.ready()
         return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, sharing))
 

@@ -43,7 +43,7 @@ def answers_to(asked: Iterable[Question], tree: Tree, flags: Mapping[str, ParseF
 
 class ResultCache:
     def __init__(self, tree: Tree, flags: BuildFlags, settings: Settings, working_dir: Path) -> None:
-        self._tree, self._flags = tree, flags
+        self._tree, self.flags = tree, flags
         self._folder = store.cache_folder() / "results" if settings.use_cache else None
         telling = replace(settings, jobs=None, scheduler=None, verify=VerifySettings())
         self._context = (
@@ -52,7 +52,7 @@ class ResultCache:
 
     def load(self, key: object) -> tuple[object, Answers] | None:
         entry = store.load(self._folder / store.digest((self._context, key))) if self._folder else None
-        return entry if isinstance(entry, tuple) and entry[1].still_hold(self._tree, self._flags) else None
+        return entry if isinstance(entry, tuple) and entry[1].still_hold(self._tree, self.flags) else None
 
     def store(self, key: object, value: object, answers: Answers) -> None:
         if self._folder:

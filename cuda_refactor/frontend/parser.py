@@ -44,7 +44,7 @@ def parse(path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling) 
     ):
         folders = (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes), *map(str, tree.roots))
         entities.add_headers(parsed.included_files(), folders)
-    unit = UnitLowering(parsed, entities).unit(path, _macro_bodies(flags))
+    unit = UnitLowering(parsed, entities).unit(path, flags.macro_bodies)
     unit.inactive.extend(_inactive(parsed, entities))
     unit.problems.extend(_problems(parsed, entities))
     _note_foreign_headers(unit.sources, flags, tree)
@@ -58,10 +58,6 @@ def parse_errors(path: str, flags: ParseFlags, tree: Tree, precompiling: Precomp
     problems = _problems(parsed, Entities(parser.sources, tree))
     parsed.close()
     return problems
-
-
-def _macro_bodies(flags: ParseFlags) -> dict[str, str]:
-    return {re.split("[=(]", flag[2:])[0]: flag.partition("=")[2] for flag in flags.macros}
 
 
 def _inactive(parsed: Translation, entities: Entities) -> list[Span]:

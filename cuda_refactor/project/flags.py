@@ -55,7 +55,11 @@ class ParseFlags:
 
     @property
     def macro_names(self) -> frozenset[str]:
-        return frozenset(re.split("[=(]", flag[2:])[0] for flag in self.macros)
+        return frozenset(self.macro_bodies)
+
+    @property
+    def macro_bodies(self) -> dict[str, str]:
+        return {re.split("[=(]", flag[2:])[0]: flag.partition("=")[2] for flag in self.macros}
 
     def for_nvcc(self) -> list[str]:
         listed = [*(f"-I{folder}" for folder in self.include_dirs), *self.macros]
