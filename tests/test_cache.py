@@ -22,7 +22,7 @@ OF_SIZE_N = SMALL.replace("new int[4]", "new int[N]")
 
 
 @pytest.fixture
-def surveyed(monkeypatch):
+def analysed(monkeypatch):
     """The names of the files that workers were asked to check."""
     names, run = [], ProcessPool.run
 
@@ -34,23 +34,23 @@ def surveyed(monkeypatch):
     return names
 
 
-def test_nothing_is_parsed_when_nothing_changed(project, surveyed):
+def test_nothing_is_parsed_when_nothing_changed(project, analysed):
     project.write("a.cu", SIZED + LAUNCHER)
     first = project.analyse()
     again = project.analyse()
-    assert surveyed == ["a.cu"]
+    assert analysed == ["a.cu"]
     assert again.diff() == first.diff() != b""
     assert [each.findings for each in again.patches] == [again.findings]
 
 
-def test_only_the_files_that_read_a_changed_header_are_checked_again(project, surveyed):
+def test_only_the_files_that_read_a_changed_header_are_checked_again(project, analysed):
     project.write("a.cu", '#include "size.h"\n' + OF_SIZE_N)
     project.write("b.cu", SMALL.replace("pick", "other"))
     project.write("size.h", "#define N 4\n")
     assert project.outcomes(select=("local-array",)) == [("local-array", "safe")] * 2
     project.write("size.h", "#define N 4000\n")
     assert project.outcomes(select=("local-array",)) == [("local-array", "declined"), ("local-array", "safe")]
-    assert surveyed == ["a.cu", "b.cu", "a.cu"]
+    assert analysed == ["a.cu", "b.cu", "a.cu"]
 
 
 def test_a_new_launch_in_a_new_file_joins_the_fix(project):

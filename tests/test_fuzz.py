@@ -16,7 +16,7 @@ from cuda_refactor.project import annotations
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags, anchored, parse_flags
 from cuda_refactor.project.launch_brackets import launch_brackets
-from cuda_refactor.project.openings import opening_of
+from cuda_refactor.project.preamble import preamble_of
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
@@ -87,7 +87,7 @@ def test_mending_keeps_every_offset(folder, text):
     tree = Tree((folder,), {source.path: source})
     unknown = dialect.unknown_scopes(["no template named 'T'"], [source])
     assert len(dialect.mended(source, tree, unknown | {"k"})) == len(text)
-    assert all(header in text for header in opening_of(source.path, ParseFlags(), tree).headers)
+    assert all(header in text for header in preamble_of(source.path, ParseFlags(), tree).headers)
     assert all(line.startswith("#") for line in stand_ins.lines_for(["an error"], [source]))
     guessed = switches.switches_of(Span(source.path, 0, len(text)), source, ParseFlags(), [source])
     assert all(macro[2:] in text for macro in guessed.macros)

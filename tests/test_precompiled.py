@@ -3,7 +3,7 @@
 import pytest
 
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.openings import Sharing, opening_of
+from cuda_refactor.project.preamble import Layering, preamble_of
 from cuda_refactor.project.tree import Tree
 
 from .support import SMALL
@@ -11,7 +11,7 @@ from .support import SMALL
 
 def headers_of(project, text, flags=None):
     path = project.write("a.cu", text)
-    return opening_of(str(path), flags or ParseFlags(), Tree((project.folder,))).headers
+    return preamble_of(str(path), flags or ParseFlags(), Tree((project.folder,))).headers
 
 
 def test_only_headers_that_this_build_likely_reads_are_moved_up(project):
@@ -34,13 +34,13 @@ def test_a_projects_own_copy_of_a_library_is_not_replaced(project):
 
 
 def test_files_share_their_lower_layers():
-    sharing = Sharing([["vector", "map"], ["map", "vector", "set"], ["vector", "map", "list"], ["vector"]])
-    assert sharing.chain(["set", "map", "vector"]) == (("vector",), ("map",), ("set",))
-    assert sharing.chain([]) == ()
+    layering = Layering([["vector", "map"], ["map", "vector", "set"], ["vector", "map", "list"], ["vector"]])
+    assert layering.chain(["set", "map", "vector"]) == (("vector",), ("map",), ("set",))
+    assert layering.chain([]) == ()
 
 
 @pytest.mark.parametrize(
-    "opening",
+    "preamble",
     [
         "#define push_back append\n#include <vector>\nvoid f(std::vector<int> &v) { v.append(1); }\n",
         "#if 1\n#define push_back append\n#endif\n#include <vector>\nvoid f(std::vector<int> &v) { v.append(1); }\n",
@@ -53,10 +53,10 @@ def test_files_share_their_lower_layers():
         "using namespace std;\nint vector;\nint f() { return vector; }\n#include <vector>\n",
     ],
 )
-def test_what_comes_before_a_header_keeps_its_effect(project, opening):
+def test_what_comes_before_a_header_keeps_its_effect(project, preamble):
     project.write("twice.h", "#ifdef AGAIN\n#define push_back append\n#endif\n")
     project.write("append.h", "#define push_back append\n")
-    project.write("a.cu", opening + SMALL)
+    project.write("a.cu", preamble + SMALL)
     assert project.analyse().files[0].problems == ()
 
 

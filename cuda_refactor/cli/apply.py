@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import Format, FormatOption, Request, with_common_options
-from .running import INCONCLUSIVE, finish, print_findings, run_analysis, say
+from .output import say
+from .running import INCONCLUSIVE, finish, print_findings, run_analysis
 from .verify import exit_status, progress_for
 from .verify_options import ResultsOption, with_verify_options
 

@@ -1,7 +1,8 @@
 """The `check` command."""
 
 from .options import Format, FormatOption, Request, with_common_options
-from .running import FOUND, finish, print_findings, run_analysis, show
+from .output import show
+from .running import FOUND, finish, print_findings, run_analysis
 
 
 @with_common_options

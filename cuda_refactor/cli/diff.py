@@ -10,7 +10,8 @@ import typer
 from cuda_refactor.project.errors import UserError
 
 from .options import Format, FormatOption, Request, with_common_options
-from .running import finish, print_findings, run_analysis, say
+from .output import say
+from .running import finish, print_findings, run_analysis
 
 if TYPE_CHECKING:
     from cuda_refactor.engine.result import Result

@@ -10,7 +10,8 @@ from typer.core import TyperGroup
 
 from cuda_refactor.project.errors import UserError
 
-from .running import ERROR, say
+from .output import say
+from .running import ERROR
 
 _PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 

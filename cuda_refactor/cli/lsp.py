@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .running import say
+from .output import say
 
 
 def lsp(

@@ -9,7 +9,8 @@ import typer
 from cuda_refactor.project.errors import UserError
 
 from .options import Format, FormatOption, Request, with_common_options
-from .running import ERROR, FOUND, print_findings, run_analysis, say, show
+from .output import say, show
+from .running import ERROR, FOUND, print_findings, run_analysis
 from .tune import INTERRUPTED, NO_GPU, BudgetOption, can_measure, require_own_inputs, run_tuning
 from .verify_options import with_verify_options
 

@@ -12,7 +12,7 @@ from cuda_refactor.project.config import find_config, read_config
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.settings import Assumption, Settings
 
-from .running import say
+from .output import say
 
 _TAKES_A_HEADER = ("-include", "--pre-include", "-imacros")
 

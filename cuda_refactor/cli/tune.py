@@ -11,8 +11,9 @@ import typer
 from cuda_refactor.project.errors import UserError
 
 from .options import Request, with_common_options
+from .output import say
 from .progress import Progress
-from .running import ERROR, INCONCLUSIVE, run_analysis, say
+from .running import ERROR, INCONCLUSIVE, run_analysis
 from .verify_options import ResultsOption, with_verify_options
 
 if TYPE_CHECKING:

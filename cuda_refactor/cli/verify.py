@@ -11,7 +11,8 @@ import typer
 from cuda_refactor.project.errors import UserError
 
 from .options import Format, FormatOption, Request, with_common_options
-from .running import FOUND, INCONCLUSIVE, finish, run_analysis, say
+from .output import say
+from .running import FOUND, INCONCLUSIVE, finish, run_analysis
 from .verify_options import ResultsOption, with_verify_options
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from .options import Request
-from .running import say
+from .output import say
 
 ResultsOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Read the results of a bundle; run nothing.")]
 

@@ -1,4 +1,4 @@
-"""Spreads a run over workers. Each root is surveyed alone, and those whose fixes meet in a file again together."""
+"""Spreads a run over workers. Each root is analysed alone, and those whose fixes meet in a file again together."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,17 +10,17 @@ from typing import cast
 
 from cuda_refactor.frontend.parser import Precompiling
 from cuda_refactor.project.errors import UserError
-from cuda_refactor.project.openings import Sharing, opening_of
+from cuda_refactor.project.preamble import Layering, preamble_of
 from cuda_refactor.project.settings import Settings
 
 from .executors import Executor, executor_for
 from .grouping import connected
 from .headstart import HeaderFolder
-from .outcome import Outcome, Survey
+from .outcome import AnalysisTask, Outcome
 from .processes import Lost
 from .result_cache import Answers, ResultCache
 from .scope import Part, Scope
-from .survey import Surveyor, trees
+from .task_runner import TaskRunner, trees
 
 Progress = Callable[[int, int], None]
 
@@ -47,12 +47,12 @@ class Batch:
 
     def run(self) -> list[Outcome]:
         with self._resources:
-            outcomes = self._survey([(part,) for part in self._parts])
-            outcomes |= self._survey([(part,) for part in self._unreached(outcomes)])
+            outcomes = self._analyse([(part,) for part in self._parts])
+            outcomes |= self._analyse([(part,) for part in self._unreached(outcomes)])
             while meeting := _meeting(outcomes):
                 for parts in (parts for group in meeting for parts in group):
                     del outcomes[parts]
-                outcomes |= self._survey([sum(group, ()) for group in meeting])
+                outcomes |= self._analyse([sum(group, ()) for group in meeting])
         return list(outcomes.values())
 
     def _unreached(self, outcomes: dict[tuple[Part, ...], Outcome]) -> list[Part]:
@@ -68,55 +68,55 @@ class Batch:
                     moved.setdefault(readers.get(path, path), []).append(path)
         return [Part(root, tuple(paths)) for root, paths in moved.items()]
 
-    def _survey(self, tasks: list[tuple[Part, ...]]) -> dict[tuple[Part, ...], Outcome]:
-        self._total += len(tasks)
+    def _analyse(self, groups: list[tuple[Part, ...]]) -> dict[tuple[Part, ...], Outcome]:
+        self._total += len(groups)
         outcomes = {}
-        for parts, outcome, answers in self._results(tasks):
+        for parts, outcome, answers in self._results(groups):
             outcomes[parts] = outcome
             self.answers.append(answers)
             self.is_complete &= outcome.is_complete
             self._done += 1
             self._progress(self._done, self._total)
-        return {parts: outcomes[parts] for parts in tasks}
+        return {parts: outcomes[parts] for parts in groups}
 
-    def _results(self, tasks: list[tuple[Part, ...]]) -> Iterator[tuple[tuple[Part, ...], Outcome, Answers]]:
+    def _results(self, groups: list[tuple[Part, ...]]) -> Iterator[tuple[tuple[Part, ...], Outcome, Answers]]:
         pending = []
-        for parts in tasks:
+        for parts in groups:
             if entry := self.cache.load(parts):
                 yield parts, cast(Outcome, entry[0]), entry[1]
             else:
-                pending.append(Survey(parts))
-        pending.sort(key=self._size, reverse=True)  # so that no long survey is left to run alone at the end
+                pending.append(AnalysisTask(parts))
+        pending.sort(key=self._size, reverse=True)  # so that no long task is left to run alone at the end
         while pending:
-            surveys, pending = pending, []
-            for index, output in self._executor.run(self._surveyor, surveys, self.settings.max_file_seconds):
-                survey = surveys[index]
+            tasks, pending = pending, []
+            for index, output in self._executor.run(self._runner, tasks, self.settings.max_file_seconds):
+                task = tasks[index]
                 if not isinstance(output, Lost):
-                    self._accept(survey, *output)
-                    yield survey.parts, *output
-                elif retry := self._without_culprit(survey, output):
+                    self._accept(task, *output)
+                    yield task.parts, *output
+                elif retry := self._without_culprit(task, output):
                     pending.append(retry)
                 else:
-                    yield survey.parts, Outcome.failed(survey.parts, self._reason(output)), Answers({}, {})
+                    yield task.parts, Outcome.failed(task.parts, self._reason(output)), Answers({}, {})
 
-    def _size(self, survey: Survey) -> int:
-        return sum(len(self.scope.tree.text(path)) for part in survey.parts for path in part.owned)
+    def _size(self, task: AnalysisTask) -> int:
+        return sum(len(self.scope.tree.text(path)) for part in task.parts for path in part.owned)
 
-    def _accept(self, survey: Survey, outcome: Outcome, answers: Answers) -> None:
+    def _accept(self, task: AnalysisTask, outcome: Outcome, answers: Answers) -> None:
         for (kind, path), digest in answers.tree.items():
             if kind == "digest" and digest != self.scope.tree.digest(path):
                 where = "is not the same for the Dask workers" if self.settings.scheduler else "changed during the run"
                 raise UserError(f"{path} {where}")
         if outcome.is_complete:
-            self.cache.store(survey.parts, outcome, answers)
+            self.cache.store(task.parts, outcome, answers)
 
-    def _without_culprit(self, survey: Survey, lost: Lost) -> Survey | None:
-        known = dict(survey.broken)
-        roots = (part.root for part in survey.parts if part.root not in known)
+    def _without_culprit(self, task: AnalysisTask, lost: Lost) -> AnalysisTask | None:
+        known = dict(task.broken)
+        roots = (part.root for part in task.parts if part.root not in known)
         culprit = lost.subject if lost.subject and lost.subject not in known else next(roots, None)
         if culprit is None:
             return None
-        return replace(survey, broken=(*survey.broken, (culprit, self._reason(lost))))
+        return replace(task, broken=(*task.broken, (culprit, self._reason(lost))))
 
     def _reason(self, lost: Lost) -> str:
         if lost.timed_out:
@@ -128,17 +128,21 @@ class Batch:
         return self._resources.enter_context(executor_for(self.settings))
 
     @cached_property
-    def _surveyor(self) -> Surveyor:
+    def _runner(self) -> TaskRunner:
         tree, name = self.scope.tree, uuid.uuid4().hex
         trees[name] = tree
         self._resources.callback(trees.pop, name, None)
-        sharing = Sharing(opening_of(part.root, self.cache.flags.of(part.root), tree).headers for part in self._parts)
+        layering = Layering(
+            preamble_of(part.root, self.cache.flags.of(part.root), tree).headers for part in self._parts
+        )
         folder = self._headers.ready()
-        return Surveyor(name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, sharing))
+        return TaskRunner(
+            name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, layering)
+        )
 
 
 def _meeting(outcomes: dict[tuple[Part, ...], Outcome]) -> list[list[tuple[Part, ...]]]:
-    """The surveys that edit, or have findings in, a file that another edits."""
+    """The tasks that edit, or have findings in, a file that another edits."""
     edited = {path for outcome in outcomes.values() for path in outcome.edited}
 
     def files(parts: tuple[Part, ...]) -> set[str]:

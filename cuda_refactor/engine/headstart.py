@@ -11,7 +11,7 @@ from cuda_refactor.frontend.standards import first_choice
 from cuda_refactor.project import cache
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.openings import Opening
+from cuda_refactor.project.preamble import Preamble
 from cuda_refactor.project.settings import Settings
 
 
@@ -24,7 +24,7 @@ class HeaderFolder:
     def _prepare(self, flags: ParseFlags | None) -> None:
         with suppress(UserError):  # the workers meet it too, and report it for each file
             if flags and self._path:
-                precompiled(self._path, first_choice(flags.standard), flags, (), Opening(), rebuild=False)
+                precompiled(self._path, first_choice(flags.standard), flags, (), Preamble(), rebuild=False)
 
     def ready(self) -> Path | None:
         """Call it before forking. None if there is no folder to write to."""

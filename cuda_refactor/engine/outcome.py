@@ -9,7 +9,7 @@ from .scope import Part
 
 
 @dataclass(frozen=True)
-class Survey:
+class AnalysisTask:
     parts: tuple[Part, ...]
     """Several, once their fixes have been found to meet in a file."""
     broken: tuple[tuple[str, str], ...] = ()

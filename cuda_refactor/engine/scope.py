@@ -13,8 +13,9 @@ from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import CODE_SUFFIXES, CUDA_SUFFIXES, is_within, search_root, walk
 from cuda_refactor.project.gitignore import Patterns
 from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.skim import has_kernel
 from cuda_refactor.project.tree import Tree
-from cuda_refactor.project.unread import UNREAD_SUFFIXES, has_kernel, why_unread
+from cuda_refactor.project.unread import UNREAD_SUFFIXES, why_unread
 from cuda_refactor.rewrite.support import SUPPORT_HEADER
 
 from .result import FileReport, FileState

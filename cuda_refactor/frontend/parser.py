@@ -14,7 +14,7 @@ from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.hip import is_hip
-from cuda_refactor.project.openings import Sharing, opening_of
+from cuda_refactor.project.preamble import Layering, preamble_of
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
@@ -45,7 +45,7 @@ _BROKEN_LIBRARY = 50
 class Precompiling:
     folder: Path | None
     """Where precompiled headers are kept. None turns them off."""
-    sharing: Sharing = field(default_factory=lambda: Sharing([]))
+    layering: Layering = field(default_factory=lambda: Layering([]))
 
 
 def parse(
@@ -127,7 +127,7 @@ class _Parser:
         self.sources = {path: tree.source(path)} | {
             file: tree.source(file) for file in tree.closure(path) if tree.text(file)
         }
-        self.opening = opening_of(path, flags, tree)
+        self.preamble = preamble_of(path, flags, tree)
         self.stand_in_headers = [str(STUBS / name) for name in stand_ins.headers_for(self.sources.values())]
         if any("warpSize" in source.text for source in self.sources.values()) and is_hip(tree, path):
             self.stand_in_headers.append(str(STUBS / "wavefront.h"))
@@ -167,8 +167,8 @@ class _Parser:
     def _libraries_ahead(self, parsed: Translation) -> list[str]:
         """A macro of the user's can break today's version of a library that is included after it."""
         outside = [each for each in _problems(parsed, Entities(self.sources, self.tree)) if not each.span.path]
-        is_broken = len(outside) > _BROKEN_LIBRARY and bool(self.opening.defined)
-        return [f"#include <{header}>" for header in self.opening.headers if is_broken]
+        is_broken = len(outside) > _BROKEN_LIBRARY and bool(self.preamble.defined)
+        return [f"#include <{header}>" for header in self.preamble.headers if is_broken]
 
     def _with_device_code(self, standard: str) -> Translation:
         parsed, root = self._parse(standard), self.sources[self.path]
@@ -179,7 +179,7 @@ class _Parser:
                 break
             parsed.close()
             self.flags += guessed
-            self.opening = opening_of(self.path, self.flags, self.tree)
+            self.preamble = preamble_of(self.path, self.flags, self.tree)
             parsed = self._parse(standard)
         return parsed
 
@@ -200,11 +200,11 @@ class _Parser:
         def attempt(start: list[str]) -> Translation | None:
             return Translation.parse(self.path, [*arguments, *start, *forced], texts, self.options) if start else None
 
-        folder, chain = self.precompiling.folder, self.precompiling.sharing.chain(self.opening.headers)
+        folder, chain = self.precompiling.folder, self.precompiling.layering.chain(self.preamble.headers)
         parsed = None
         for rebuild in (False, True):  # Clang refuses a layer once a header in it has changed
             if folder and not parsed:
-                layers = precompiled(folder, standard, self.flags, chain, self.opening, rebuild, self.side)
+                layers = precompiled(folder, standard, self.flags, chain, self.preamble, rebuild, self.side)
                 parsed = attempt(layers.libraries or layers.prelude)
                 if parsed and layers.libraries and not self._was_guessed_right(layers.must_be_inactive, parsed):
                     parsed.close()
@@ -225,18 +225,18 @@ class _Parser:
 
     def _was_guessed_right(self, places: list[Span], parsed: Translation) -> bool:
         """Whether `places` are inactive, and the includes of the precompiled libraries are not."""
-        if not places and not self.opening.must_be_active:
+        if not places and not self.preamble.must_be_active:
             return True
         entities = Entities(self.sources, self.tree)
         inactive = [Span(*entities.place(start), entities.place(end)[1]) for start, end in parsed.skipped_ranges()]
-        paths = {place.path for place in (*places, *self.opening.must_be_active)}
+        paths = {place.path for place in (*places, *self.preamble.must_be_active)}
         inactive = [span for span in inactive if span.path in paths]
         readings = Counter(map(os.path.realpath, parsed.included_files().elements()))
 
         def is_ever_active(place: Span) -> bool:
             return sum(span.covers(place) for span in inactive) < readings[place.path]
 
-        return all(map(is_ever_active, set(self.opening.must_be_active))) and not any(map(is_ever_active, places))
+        return all(map(is_ever_active, set(self.preamble.must_be_active))) and not any(map(is_ever_active, places))
 
     def _buffers(self) -> dict[str, SourceFile]:
         overlay = self.tree.overlay

@@ -14,7 +14,7 @@ from cuda_refactor.model.resolutions import Side
 from cuda_refactor.project import cache
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import stamp
-from cuda_refactor.project.openings import ALWAYS, Chain, Opening
+from cuda_refactor.project.preamble import ALWAYS, Chain, Preamble
 from cuda_refactor.project.skim import Skim, words_in
 from cuda_refactor.project.source import Span
 
@@ -60,7 +60,7 @@ def precompiled(
     standard: str,
     flags: ParseFlags,
     chain: Chain,
-    opening: Opening,
+    preamble: Preamble,
     rebuild: bool,
     side: Side = Side.DEVICE,
 ) -> Layers:
@@ -81,12 +81,12 @@ def precompiled(
             layer = _obtain(path, headers, arguments + loading, below, rebuild)
         except OSError:
             return Layers(prelude)
-        for name in opening.defined.keys() & layer.words:
-            clashes += opening.defined[name][name in known :]
+        for name in preamble.defined.keys() & layer.words:
+            clashes += preamble.defined[name][name in known :]
         if layer.checksum is None or ALWAYS in clashes:
             return Layers(prelude)
         loading, below = ["-include-pch", str(path)], layer
-        if tested := frozenset(opening.tested & layer.macros):
+        if tested := frozenset(preamble.tested & layer.macros):
             before, after = (_defined(tested, (*arguments, *each), layer.checksum) for each in (prelude, loading))
             if after is None or before != after:
                 return Layers(prelude)

@@ -2,17 +2,25 @@
 
 import hashlib
 import os
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .disk import header_name
-
-if TYPE_CHECKING:
-    from .tree import Tree
+from .source import SourceFile
 
 _MAX_INCLUDE_DEPTH = 64
 
 
-def include_contexts(tree: "Tree", root: str) -> dict[str, str]:
+class Files(Protocol):
+    """The part of `Tree` that is needed here."""
+
+    def text(self, path: str) -> str: ...
+    def source(self, path: str) -> SourceFile: ...
+    def includes(self, path: str, /) -> dict[str, str]: ...
+    def closure(self, path: str, /) -> list[str]: ...
+    def containing(self, word: str, /) -> list[str]: ...
+
+
+def include_contexts(tree: Files, root: str) -> dict[str, str]:
     """For each file that `root` reads, a digest of all the code and directives up to its end."""
     reader = _Reader(tree, root)
     reader.read(root, is_certain=True, depth=0)
@@ -20,7 +28,7 @@ def include_contexts(tree: "Tree", root: str) -> dict[str, str]:
 
 
 class _Reader:
-    def __init__(self, tree: "Tree", root: str) -> None:
+    def __init__(self, tree: Files, root: str) -> None:
         self.tree, self.root = tree, root
         self.contexts: dict[str, str] = {}
         self._digest = hashlib.sha1(usedforsecurity=False)

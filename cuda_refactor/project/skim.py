@@ -15,10 +15,15 @@ _DIRECTIVE = re.compile(r"#[ \t]*([a-z]+)[ \t]*((?:[^\\\r\n]+|\\[ \t]*\r?\n|\\)*
 _HEADER_NAME = re.compile(r"""[ \t]*["<]([^">\r\n]+)""")
 _NOT_WORDS = str.maketrans({code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) in "_$")})
 _MACRO_NAME = re.compile(r"\w+")
+_KERNEL = re.compile(r"__global__\b[^;]{0,400}?\bvoid\b[^;]*?\)(?:\s|\\[nr]?|[\"',+])*\{|\bvoid\s+__global__\b")
 
 
 def words_in(text: str) -> set[str]:
     return set(text.translate(_NOT_WORDS).split())
+
+
+def has_kernel(text: str) -> bool:
+    return "__global__" in text and bool(_KERNEL.search(text))
 
 
 class Line(NamedTuple):

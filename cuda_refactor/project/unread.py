@@ -1,6 +1,5 @@
 """Files that hold kernels in a form that is not read."""
 
-import re
 from pathlib import Path
 
 from .embedded.paths import can_embed
@@ -16,11 +15,6 @@ UNREAD_SUFFIXES = (
     ".tpl",
     ".template",
 )
-_KERNEL = re.compile(r"__global__\b[^;]{0,400}?\bvoid\b[^;]*?\)(?:\s|\\[nr]?|[\"',+])*\{|\bvoid\s+__global__\b")
-
-
-def has_kernel(text: str) -> bool:
-    return "__global__" in text and bool(_KERNEL.search(text))
 
 
 def why_unread(path: str) -> str:

@@ -11,7 +11,7 @@ from cuda_refactor.engine.outcome import Outcome
 from cuda_refactor.engine.processes import working_on
 from cuda_refactor.engine.rules import installed_rules
 from cuda_refactor.engine.scope import Part
-from cuda_refactor.engine.survey import outcome_of
+from cuda_refactor.engine.task_runner import outcome_of
 from cuda_refactor.findings.finding import Finding, Status
 from cuda_refactor.model.code import Function
 from cuda_refactor.project.embedded.paths import is_virtual

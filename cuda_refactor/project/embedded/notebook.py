@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cuda_refactor.project.folders import CODE_SUFFIXES
+from cuda_refactor.project.skim import has_kernel
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.project.unread import has_kernel
 
 from .compilers import MACRO_OPTION, Library
 from .model import Cell, Contents, EmbeddedFile

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from cuda_refactor.project.skim import Skim, words_in
+from cuda_refactor.project.skim import Skim, has_kernel, words_in
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.project.unread import has_kernel
 
 from .compilers import LOADER_WORDS, MACRO_OPTION, Compilation, Library, has_unmarked_function
 from .model import ALL_ON_DEVICE, EmbeddedFile

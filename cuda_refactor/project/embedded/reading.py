@@ -3,8 +3,8 @@
 from pathlib import PurePosixPath
 from weakref import WeakKeyDictionary
 
+from cuda_refactor.project.skim import has_kernel
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.project.unread import has_kernel
 
 from .compilers import LOADER_WORDS
 from .model import Contents

@@ -23,7 +23,7 @@ from cuda_refactor.rewrite.planner import Plan
 
 from .analyser import Analyser, described
 from .grouping import connected
-from .outcome import Outcome, Survey
+from .outcome import AnalysisTask, Outcome
 from .processes import working_on
 from .result import FileReport, FileState, Patch
 from .result_cache import Answers, answers_to
@@ -36,7 +36,7 @@ trees: dict[str, Tree] = {}
 
 
 @dataclass(frozen=True)
-class Surveyor:
+class TaskRunner:
     run_name: str
     roots: tuple[Path, ...]
     overlay: Mapping[str, SourceFile]
@@ -44,7 +44,7 @@ class Surveyor:
     working_dir: Path
     precompiling: Precompiling
 
-    def __call__(self, survey: Survey) -> tuple[Outcome, Answers]:
+    def __call__(self, task: AnalysisTask) -> tuple[Outcome, Answers]:
         if self.run_name not in trees:
             trees.clear()
             trees[self.run_name] = Tree(self.roots, self.overlay)
@@ -52,14 +52,14 @@ class Surveyor:
         with tree.noting() as asked:
             analyser = Analyser(tree, self.settings, self.working_dir)
             analyser.units.precompiling = self.precompiling
-            analyser.units.failures.update(survey.broken)
+            analyser.units.failures.update(task.broken)
             try:
                 with closing(analyser.units), _raising_dropped_errors():
-                    outcome = _survey(analyser, survey.parts)
+                    outcome = _analyse(analyser, task.parts)
             except Exception as error:  # a fault on one file must not cost the user the others
                 if isinstance(error, UserError) or os.environ.get("CUDA_REFACTOR_DEBUG"):
                     raise
-                return Outcome.failed(survey.parts, described(error)), Answers({}, {})
+                return Outcome.failed(task.parts, described(error)), Answers({}, {})
         return outcome, answers_to(asked, tree, analyser.units.flags_used())
 
 
@@ -76,7 +76,7 @@ def _raising_dropped_errors() -> Iterator[None]:
         raise error
 
 
-def _survey(analyser: Analyser, parts: tuple[Part, ...]) -> Outcome:
+def _analyse(analyser: Analyser, parts: tuple[Part, ...]) -> Outcome:
     findings: list[Finding] = []
     reports, reached = [], set()
     checked: set[Span] = set()

@@ -32,7 +32,7 @@ _MAX_INCLUDE_DEPTH = 64
 
 
 @dataclass
-class Opening:
+class Preamble:
     """What a file does up to its last library header that may be read ahead of all its own text."""
 
     headers: list[str] = field(default_factory=list)
@@ -44,11 +44,11 @@ class Opening:
     """Include lines under `#if` that were guessed to lead to one of the headers."""
 
 
-def opening_of(path: str, flags: ParseFlags, tree: Tree) -> Opening:
+def preamble_of(path: str, flags: ParseFlags, tree: Tree) -> Preamble:
     reader = _Reader(flags, tree)
     if not flags.forced_includes:
         reader.read(path, guessed=(), depth=0)
-    return reader.opening
+    return reader.preamble
 
 
 class _Branches:
@@ -76,7 +76,7 @@ class _Branches:
 class _Reader:
     def __init__(self, flags: ParseFlags, tree: Tree) -> None:
         self.flags, self.tree = flags, tree
-        self.opening = Opening()
+        self.preamble = Preamble()
         self._seen: set[str] = set()
         self._defined = [(name, ALWAYS) for name in flags.macro_names]
         self._tested: set[str] = set()
@@ -120,15 +120,15 @@ class _Reader:
             return False
         if own := found or self.tree.includes(path).get(name):
             return self.read(own, guessed, depth + 1)
-        if self._defined and not _cost(name) and 2 in map(_cost, self.opening.headers):
+        if self._defined and not _cost(name) and 2 in map(_cost, self.preamble.headers):
             return True  # Thrust and CUB mostly have it already, and would clash with some macro set since
-        if guessed is not None and _LIBRARY_HEADER.fullmatch(name) and name not in self.opening.headers:
-            self.opening.must_be_active += guessed
-            self.opening.headers.append(name)
+        if guessed is not None and _LIBRARY_HEADER.fullmatch(name) and name not in self.preamble.headers:
+            self.preamble.must_be_active += guessed
+            self.preamble.headers.append(name)
             for macro, place in self._defined:
-                self.opening.defined.setdefault(macro, []).append(place)
+                self.preamble.defined.setdefault(macro, []).append(place)
             self._defined.clear()
-            self.opening.tested |= self._tested
+            self.preamble.tested |= self._tested
         return True
 
 
@@ -137,13 +137,13 @@ def _cost(header: str) -> int:
     return 2 if header.startswith(("thrust/", "cub/")) else 0 if re.fullmatch(_STANDARD_HEADERS, header) else 1
 
 
-class Sharing:
+class Layering:
     """Layers headers for sharing: the costliest and commonest lowest, and a new one where files part."""
 
-    def __init__(self, openings: Iterable[list[str]]) -> None:
-        openings = list(openings)
-        self._popularity = Counter(header for headers in openings for header in headers)
-        ranked = list(map(self._ranked, openings))
+    def __init__(self, preambles: Iterable[list[str]]) -> None:
+        preambles = list(preambles)
+        self._popularity = Counter(header for headers in preambles for header in headers)
+        ranked = list(map(self._ranked, preambles))
         users = Counter(own[: length + 1] for own in ranked for length in range(len(own)))
         always_continued = {prefix[:-1] for prefix, count in users.items() if users[prefix[:-1]] == count}
         self._ends = {
