@@ -12,6 +12,7 @@ from cuda_refactor.frontend.parser import Precompiling
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.preamble import Layering, preamble_of
 from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.shared_headers import SharedHeaders
 
 from .executors import Executor, executor_for
 from .grouping import connected
@@ -132,13 +133,11 @@ class Batch:
         tree, name = self.scope.tree, uuid.uuid4().hex
         trees[name] = tree
         self._resources.callback(trees.pop, name, None)
-        layering = Layering(
-            preamble_of(part.root, self.cache.flags.of(part.root), tree).headers for part in self._parts
-        )
-        folder = self._headers.ready()
-        return TaskRunner(
-            name, tree.roots, tree.overlay, self.settings, self.working_dir, Precompiling(folder, layering)
-        )
+        roots = [(part.root, self.cache.flags.of(part.root)) for part in self._parts]
+        layering = Layering(preamble_of(root, flags, tree).headers for root, flags in roots)
+        shared_headers = SharedHeaders.among(roots, tree)
+        precompiling = Precompiling(self._headers.ready(), layering, shared_headers)
+        return TaskRunner(name, tree.roots, tree.overlay, self.settings, self.working_dir, precompiling)
 
 
 def _meeting(outcomes: dict[tuple[Part, ...], Outcome]) -> list[list[tuple[Part, ...]]]:

@@ -10,7 +10,7 @@ from cuda_refactor.project import interrupts
 from cuda_refactor.project.embedded.model import ALL_ON_DEVICE
 from cuda_refactor.project.embedded.paths import is_virtual
 from cuda_refactor.project.skim import words_in
-from cuda_refactor.project.source import SourceFile, Span
+from cuda_refactor.project.source import SourceFile, Span, per_source
 
 from .cursors import Cursor
 from .entities import FUNCTION_KINDS, Entities, qualified_name, template_chain
@@ -48,7 +48,6 @@ def lower_declarations(root: Cursor, unit: Unit, entities: Entities) -> dict[Fun
         if kind in _CONTAINERS:
             pending += reversed(cursor.children)
         elif kind in FUNCTION_KINDS and _is_instantiation(cursor):
-            entities.callee(cursor)
             entities.instantiated_here.append(cursor)
         elif kind in FUNCTION_KINDS:
             if _is_free(cursor) and cursor.canonical not in entities.free_functions.get(cursor.spelling, ()):
@@ -138,8 +137,14 @@ def _may_override(method: Cursor, entities: Entities) -> bool:
     owner = method.semantic_parent
     if owner is None or all(each.kind != CursorKind.CXX_BASE_SPECIFIER for each in owner.leading_children):
         return False
-    virtual = re.compile(rf"\bvirtual\b[^;{{]*?(?<!\w){re.escape(method.spelling)}\s*\(")
-    return any("virtual" in source.text and virtual.search(source.skim.code) for source in entities.sources.values())
+    name = method.spelling
+    heads = (head for source in entities.sources.values() for head in _virtual_heads(source) if name in head)
+    return any(re.search(rf"(?<!\w){re.escape(name)}\s*\(", head) for head in heads)
+
+
+@per_source
+def _virtual_heads(source: SourceFile) -> list[str]:
+    return re.findall(r"\bvirtual\b[^;{]*", source.skim.code) if "virtual" in source.text else []
 
 
 def _with_attributes(source: SourceFile, start: int) -> int:
@@ -154,6 +159,9 @@ def _with_attributes(source: SourceFile, start: int) -> int:
 def template_instances(unit: Unit, entities: Entities) -> dict[str, list[TemplateArguments]]:
     """Each template's arguments, following the calls that instantiations make in turn."""
     instances: dict[str, list[TemplateArguments]] = {}
+    for cursor in entities.instantiated_here:
+        if cursor.kind in FUNCTION_KINDS:
+            entities.callee(cursor)  # which adds it to `instantiations`
     for cursor in entities.instantiations:  # grows while it is walked
         interrupts.poll()
         pattern = template_chain(cursor)[-1]

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.hip import is_hip
 from cuda_refactor.project.preamble import Layering, preamble_of
+from cuda_refactor.project.shared_headers import SharedHeaders, files_of
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
@@ -31,8 +32,9 @@ from .arguments import (
 from .entities import Entities
 from .lowering import Parsed, UnitLowering
 from .precompiled import precompiled
+from .project_layer import project_layer
 from .resolutions import compilation
-from .skipping import unused_bodies, without_bodies
+from .skipping import unused_bodies, used_names, without_bodies
 from .translation import CHECKING, READING, Translation
 
 _STAND_IN_LINES = str(STUBS / "for_this_file.h")
@@ -46,6 +48,7 @@ class Precompiling:
     folder: Path | None
     """Where precompiled headers are kept. None turns them off."""
     layering: Layering = field(default_factory=lambda: Layering([]))
+    shared_headers: SharedHeaders = field(default_factory=SharedHeaders)
 
 
 def parse(
@@ -68,12 +71,13 @@ def parse(
 
     parser = _Parser(path, flags, tree, precompiling, READING, Side.DEVICE)
     parser.skipped = unused_bodies(parser.sources, wanted, is_sketch) if path in wanted else {}
+    parser.sketched = used_names(parser.sources, wanted) if is_sketch and path in wanted else None
     parsed = parser.with_entities(parser.run(), parser.sources)
     unit = UnitLowering(replace(parsed, skipped={}) if is_sketch else parsed, parse_whole).unit(
         path, parser.flags.macro_bodies
     )
-    unit.inactive.extend(_inactive(parsed.translation, parsed.entities))
-    unit.problems.extend(_problems(parsed.translation, parsed.entities))
+    unit.inactive.extend(_inactive(parsed.translation, unit.sources))
+    unit.problems.extend(_problems(parsed.translation, unit.sources))
     _note_foreign_headers(parsed.translation, unit.sources, flags, tree)
     return unit
 
@@ -82,40 +86,41 @@ def compile_for(side: Side, path: str, flags: ParseFlags, tree: Tree, precompili
     """Its problems include those that a unit's leave out, such as a call from device code to the host."""
     parser = _Parser(path, flags, tree, precompiling, CHECKING, side)
     parsed, entities = parser.run(), Entities(parser.sources, tree)
-    found = compilation(parsed.root, entities, _problems(parsed, entities))
+    found = compilation(parsed.root, entities, _problems(parsed, entities.sources))
     parsed.close()
     return found
 
 
-def _inactive(parsed: Translation, entities: Entities) -> list[Span]:
-    spans = (Span(*entities.place(start), entities.place(end)[1]) for start, end in parsed.skipped_ranges())
-    return [span for span in spans if span.path in entities.sources]
+def _inactive(parsed: Translation, sources: Collection[str]) -> list[Span]:
+    return [span for span in parsed.inactive if span.path in sources]
 
 
-def _problems(parsed: Translation, entities: Entities) -> list[Problem]:
-    places = [(*entities.place(location), message) for location, message in parsed.errors]
-    return [
-        Problem(Span(file, offset, offset) if file in entities.sources else Span("", 0, 0), message)
-        for file, offset, message in places
-    ]
+def _problems(parsed: Translation, sources: Collection[str]) -> list[Problem]:
+    return [error if error.span.path in sources else Problem(Span("", 0, 0), error.message) for error in parsed.errors]
 
 
 def _note_foreign_headers(
     parsed: Translation, sources: Mapping[str, SourceFile], flags: ParseFlags, tree: Tree
 ) -> None:
     """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
-    named = (*flags.include_dirs, *environment_folders())
-    for path, source in sources.items():
-        for name in (header_name(line.rest) for line in source.skim.includes):
-            beside, target = os.path.normpath(Path(path).parent / name), tree.includes(path).get(name)
-            if target != beside:
-                tree.stamp(beside)  # it may appear, or be a link that comes to lead elsewhere
-            others = () if target else (*flags.toolkit_dirs, *system_folders())
-            for folder in (*named, *others):
-                tree.stamp(folder + os.sep + name)
-    for path in (*flags.forced_includes, *parsed.included_files()):
+    for path in _possible_headers(sources.values(), flags, tree):
+        tree.stamp(path)
+    for path in (*flags.forced_includes, *parsed.included_files):
         if path not in sources and not path.startswith(str(STUBS)):
             tree.stamp(str(Path(path).absolute()))
+
+
+def _possible_headers(sources: Iterable[SourceFile], flags: ParseFlags, tree: Tree) -> Iterator[str]:
+    """Where their include lines may lead, other than to the file that the tree has for each."""
+    named = (*flags.include_dirs, *environment_folders())
+    for source in sources:
+        folder, targets = os.path.dirname(source.path), tree.includes(source.path)  # noqa: PTH120
+        for name in (header_name(line.rest) for line in source.skim.includes):
+            beside = os.path.normpath(os.path.join(folder, name))  # noqa: PTH118
+            if targets.get(name) != beside:
+                yield beside  # it may appear, or be a link that comes to lead elsewhere
+            others = () if name in targets else (*flags.toolkit_dirs, *system_folders())
+            yield from (each + os.sep + name for each in (*named, *others))
 
 
 class _Parser:
@@ -134,6 +139,9 @@ class _Parser:
         self.unknown_scopes: set[str] = set()
         self.stand_in_lines: list[str] = []
         self.skipped: dict[str, list[Body]] = {}
+        self.sketched: set[str] | None = None
+        """In a sketch, the names that matter."""
+        self._precompiled_files: Collection[str] = ()
 
     def with_entities(self, parsed: Translation, sources: dict[str, SourceFile]) -> Parsed:
         entities, flags = Entities(sources, self.tree), self.flags
@@ -141,9 +149,9 @@ class _Parser:
         has_computed_include = any(line.keyword == "include" and not line.rest for line in lines)
         if flags.include_dirs or flags.forced_includes or has_computed_include:
             folders = (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes), *map(str, self.tree.roots))
-            entities.add_headers(list(parsed.included_files()), folders)
+            entities.add_headers(list(parsed.included_files), folders)
         skipped = {path: [Span(path, each.start, each.end) for each in own] for path, own in self.skipped.items()}
-        return Parsed(parsed, entities, _problems(parsed, entities), skipped)
+        return Parsed(parsed, entities, _problems(parsed, entities.sources), skipped)
 
     def run(self) -> Translation:
         """Parses again for as long as a parse shows what would make the next one better."""
@@ -166,14 +174,14 @@ class _Parser:
 
     def _libraries_ahead(self, parsed: Translation) -> list[str]:
         """A macro of the user's can break today's version of a library that is included after it."""
-        outside = [each for each in _problems(parsed, Entities(self.sources, self.tree)) if not each.span.path]
+        outside = [each for each in _problems(parsed, self.sources) if not each.span.path]
         is_broken = len(outside) > _BROKEN_LIBRARY and bool(self.preamble.defined)
         return [f"#include <{header}>" for header in self.preamble.headers if is_broken]
 
     def _with_device_code(self, standard: str) -> Translation:
         parsed, root = self._parse(standard), self.sources[self.path]
         for _ in range(_MAX_NESTED_SWITCHES if switches.is_all_conditional(root) else 0):
-            branch = switches.hiding_branch(root, _inactive(parsed, Entities(self.sources, self.tree)))
+            branch = switches.hiding_branch(root, _inactive(parsed, self.sources))
             guessed = switches.switches_of(branch, root, self.flags, self.sources.values()) if branch else None
             if not (guessed and guessed.macros):
                 break
@@ -190,7 +198,6 @@ class _Parser:
         if self.side is Side.PLAIN:
             return self._parse_plain(arguments)
         texts = {name: dialect.mended(each, self.tree, self.unknown_scopes) for name, each in self._buffers().items()}
-        texts |= {path: without_bodies(texts[path], self.sources[path], own) for path, own in self.skipped.items()}
         added = list(self.stand_in_headers)
         if self.stand_in_lines:
             added.append(_STAND_IN_LINES)
@@ -198,20 +205,52 @@ class _Parser:
         forced = [word for file in (*added, *self.flags.forced_includes) for word in ("-include", file)]
 
         def attempt(start: list[str]) -> Translation | None:
-            return Translation.parse(self.path, [*arguments, *start, *forced], texts, self.options) if start else None
+            if not start:
+                return None
+            self._precompiled_files = ()
+            return Translation.parse(self.path, [*arguments, *start, *forced], self._shortened(texts), self.options)
 
         folder, chain = self.precompiling.folder, self.precompiling.layering.chain(self.preamble.headers)
         parsed = None
         for rebuild in (False, True):  # Clang refuses a layer once a header in it has changed
             if folder and not parsed:
                 layers = precompiled(folder, standard, self.flags, chain, self.preamble, rebuild, self.side)
-                parsed = attempt(layers.libraries or layers.prelude)
+                start = layers.libraries or layers.prelude
+                parsed = self._on_shared_headers(arguments, [*start, *forced], texts, layers.checksum) or attempt(start)
                 if parsed and layers.libraries and not self._was_guessed_right(layers.must_be_inactive, parsed):
                     parsed.close()
                     parsed = attempt(layers.prelude)
         parsed = parsed or attempt(["-include", CUDA_WRAPPER])
         if parsed is None:
             raise UserError("libclang could not parse the file")
+        return parsed
+
+    def _shortened(self, texts: dict[str, str]) -> dict[str, str]:
+        own = {path: bodies for path, bodies in self.skipped.items() if path not in self._precompiled_files}
+        return texts | {path: without_bodies(texts[path], self.sources[path], bodies) for path, bodies in own.items()}
+
+    def _on_shared_headers(
+        self, arguments: list[str], start: list[str], texts: dict[str, str], checksum: int | None
+    ) -> Translation | None:
+        """`start` loads the layers below, and `checksum` is that of the top one."""
+        folder, tree = self.precompiling.folder, self.tree
+        if not folder or checksum is None or self.options != READING:
+            return None
+        if self.skipped and not self.sources[self.path].words_in_braces:
+            return None  # it only instantiates templates, which costs nothing while their bodies are skipped
+        if not (headers := self.precompiling.shared_headers.of(self.path, self.flags, tree)):
+            return None
+        sources = {file: self.sources[file] for file in files_of(headers, tree)}
+        own = {file: text for file, text in texts.items() if file in sources or file == _STAND_IN_LINES}
+        present = sorted(filter(tree.stamp, set(_possible_headers(sources.values(), self.flags, tree))))
+        layer = project_layer(folder, headers, arguments + start, own, Entities(sources, tree), (checksum, present))
+        if layer is None:
+            return None
+        self._precompiled_files = set(sources)
+        parsed = layer.parse(self.path, arguments, self._shortened(texts), self.sketched)
+        if parsed:  # the problems must not depend on whether there is a layer
+            unread = [Span(path, body.start, body.end) for path in sources for body in self.skipped.get(path, ())]
+            parsed.errors[:] = [error for error in parsed.errors if not any(each.covers(error.span) for each in unread)]
         return parsed
 
     def _parse_plain(self, arguments: list[str]) -> Translation:
@@ -227,11 +266,9 @@ class _Parser:
         """Whether `places` are inactive, and the includes of the precompiled libraries are not."""
         if not places and not self.preamble.must_be_active:
             return True
-        entities = Entities(self.sources, self.tree)
-        inactive = [Span(*entities.place(start), entities.place(end)[1]) for start, end in parsed.skipped_ranges()]
         paths = {place.path for place in (*places, *self.preamble.must_be_active)}
-        inactive = [span for span in inactive if span.path in paths]
-        readings = Counter(map(os.path.realpath, parsed.included_files().elements()))
+        inactive = _inactive(parsed, paths)
+        readings = Counter(map(os.path.realpath, parsed.included_files.elements()))
 
         def is_ever_active(place: Span) -> bool:
             return sum(span.covers(place) for span in inactive) < readings[place.path]
@@ -249,4 +286,4 @@ class _Parser:
 
 
 def _messages(parsed: Translation) -> list[str]:
-    return [message for _, message in parsed.errors]
+    return [error.message for error in parsed.errors]

@@ -8,6 +8,7 @@ from cuda_refactor.project.skim import words_in
 from cuda_refactor.project.source import SourceFile, per_source
 
 _BODY_GIVES_MEANING = re.compile(r"constexpr|consteval|\bauto\b", re.IGNORECASE)
+_LASTING_PRAGMA = re.compile(r"(?:push_macro|pop_macro|pack)\b")
 _BLANKS = bytes(code if code in b"\r\n" else ord(" ") for code in range(256))
 _MIN_BYTES = 4000
 """Less is not worth the risk of a second parse."""
@@ -19,8 +20,7 @@ def unused_bodies(sources: Mapping[str, SourceFile], wanted: Collection[str], is
         return {}
     macros = [macro for source in sources.values() for macro in source.macro_words]
     bodies = [(path, body) for path, source in sources.items() for body in source.bodies]
-    first = (word for path in sources if path in wanted for word in sources[path].words_in_braces)
-    used = _reached(first, [*macros, *((body.name, body.words) for _, body in bodies)])
+    used = used_names(sources, wanted)
     if not is_sketch:
         on_device = _with_macros({"__device__", "__global__"}, macros)
         heads = [body.head_words for _, body in bodies if body.name in used]
@@ -42,6 +42,15 @@ def unused_bodies(sources: Mapping[str, SourceFile], wanted: Collection[str], is
         elif telling.isdisjoint(body.head_words) or (is_sketch and body.name not in in_declarations):
             unused.setdefault(path, []).append(body)
     return unused if sum(body.end - body.start for own in unused.values() for body in own) >= _MIN_BYTES else {}
+
+
+def used_names(sources: Mapping[str, SourceFile], wanted: Collection[str]) -> set[str]:
+    """The words that the functions of the `wanted` files lead to, through macros and other functions."""
+    macros = [macro for source in sources.values() for macro in source.macro_words]
+    functions = [(body.name, body.words) for source in sources.values() for body in source.bodies]
+    return _reached(
+        (word for path in sources if path in wanted for word in sources[path].words_in_braces), macros + functions
+    )
 
 
 def _reached(first: Iterable[str], definitions: list[tuple[str, frozenset[str]]]) -> set[str]:
@@ -76,5 +85,6 @@ def without_bodies(text: str, source: SourceFile, bodies: Collection[Body]) -> s
     for body in bodies:
         data[body.start : body.end] = original[body.start : body.end].translate(_BLANKS)
         for line in source.skim.lines_between(body.start, body.end):
-            data[line.start : line.end] = original[line.start : line.end]
+            if line.keyword != "pragma" or _LASTING_PRAGMA.match(line.rest):  # `unroll` would miss its loop
+                data[line.start : line.end] = original[line.start : line.end]
     return data.decode("latin-1")

@@ -9,6 +9,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from ctypes import CDLL, CFUNCTYPE, POINTER, c_char_p, c_int, c_uint, c_void_p, py_object
 from functools import cache, cached_property
+from typing import NamedTuple
+
+from cuda_refactor.model.code import Problem
+from cuda_refactor.project.source import Span
 
 from .cursors import Cursor, root_cursor
 from .libclang import (
@@ -20,6 +24,7 @@ from .libclang import (
     Usage,
     end_of,
     file_name,
+    place,
     start_of,
     take_bytes,
 )
@@ -28,6 +33,7 @@ _PREPROCESSING_RECORD, _INCOMPLETE, _FOR_SAVING, _SKIP_BODIES, _KEEP_GOING = 0x0
 CHECKING = _KEEP_GOING | _PREPROCESSING_RECORD
 READING = CHECKING | _INCOMPLETE
 """Leaves out the last pass, which looks through every device function of the toolkit for calls to the host."""
+PRECOMPILING_PROJECT = READING | _FOR_SAVING
 PRECOMPILING = _INCOMPLETE | _FOR_SAVING | _SKIP_BODIES
 """A library's functions are never lowered. Clang keeps the bodies that constants and `auto` need."""
 _ERROR = 3
@@ -65,11 +71,20 @@ def _index() -> int:
     return index
 
 
+class Record(NamedTuple):
+    """What a parse found that a precompiled header does not keep."""
+
+    errors: list[Problem]
+    inactive: list[Span]
+    included_files: Counter[str]
+
+
 class Translation:
     def __init__(self, handle: int) -> None:
         self._handle = handle
         self._dispose = weakref.finalize(self, _api.disposeTranslationUnit, handle)
         self._dispose.atexit = False
+        self._paths = {0: ""}
 
     @classmethod
     def parse(cls, path: str, arguments: Sequence[str], texts: Mapping[str, str], options: int) -> "Translation | None":
@@ -90,7 +105,7 @@ class Translation:
     def is_open(self) -> bool:
         return self._dispose.alive
 
-    @property
+    @cached_property
     def root(self) -> Cursor:
         return root_cursor(self._handle)
 
@@ -119,24 +134,43 @@ class Translation:
         return not os.waitpid(child, 0)[1]
 
     @cached_property
-    def errors(self) -> list[tuple[Location, str]]:
+    def errors(self) -> list[Problem]:
         diagnostics = (_api.getDiagnostic(self._handle, index) for index in range(_api.getNumDiagnostics(self._handle)))
-        return [
-            (_api.getDiagnosticLocation(each), take_bytes(_api.getDiagnosticSpelling(each)).decode(errors="replace"))
-            for each in diagnostics
-            if _api.getDiagnosticSeverity(each) >= _ERROR
-        ]
+        errors = []
+        for each in (each for each in diagnostics if _api.getDiagnosticSeverity(each) >= _ERROR):
+            location, message = _api.getDiagnosticLocation(each), take_bytes(_api.getDiagnosticSpelling(each))
+            errors.append(Problem(self._span(location, location), message.decode(errors="replace")))
+        return errors
 
-    def skipped_ranges(self) -> list[tuple[Location, Location]]:
+    @cached_property
+    def inactive(self) -> list[Span]:
         """Outside precompiled headers."""
         listed = _api.getAllSkippedRanges(self._handle)
         ranges = listed.contents.ranges[: listed.contents.count]
-        found = [(start_of(item), end_of(item)) for item in ranges if item.start < _FIRST_PRECOMPILED_CODE]
+        found = [self._span(start_of(item), end_of(item)) for item in ranges if item.start < _FIRST_PRECOMPILED_CODE]
         _api.disposeSourceRangeList(listed)
         return found
 
+    @cached_property
     def included_files(self) -> Counter[str]:
         """With how often each was read."""
         found: list[int] = []
         _api.getInclusions(self._handle, _collect_inclusion, found)
         return Counter({os.fsdecode(file_name(handle)): count for handle, count in Counter(found).items()})
+
+    def _span(self, start: Location, end: Location) -> Span:
+        handle, offset = place(start)
+        if handle not in self._paths:
+            self._paths[handle] = os.path.realpath(os.fsdecode(file_name(handle)))
+        return Span(self._paths[handle], offset, place(end)[1])
+
+    def record(self, without: str) -> Record:
+        files = Counter({file: count for file, count in self.included_files.items() if file != without})
+        return Record(self.errors, self.inactive, files)
+
+    def prepend(self, declarations: list[Cursor], record: Record) -> None:
+        """Makes what a precompiled header holds count as a part of this parse."""
+        self.root.children[:0] = declarations
+        self.errors[:0] = record.errors
+        self.inactive[:0] = record.inactive
+        self.included_files.update(record.included_files)

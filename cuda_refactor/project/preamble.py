@@ -27,6 +27,11 @@ _STANDARD_HEADERS = (
 )
 _CUDA_HEADERS = r"(?:thrust|cub|cuda|cooperative_groups)/[\w/.]+|(?:cooperative_groups|cuda_[bf][fp]\d+|mma)\.h"
 _LIBRARY_HEADER = re.compile(f"{_STANDARD_HEADERS}|{_CUDA_HEADERS}")
+_C_HEADER = re.compile(
+    r"c?(?:assert|ctype|errno|float|inttypes|limits|math|std(?:arg|def|int|io|lib)|string|time)(?:\.h)?"
+    r"|utility|type_traits|cuda(?:_runtime(?:_api)?)?\.h"
+)
+"""These are too small to be worth a layer."""
 _USING_DIRECTIVE = re.compile(r"using\s+namespace\s+(?:::)?(?:std|thrust|cub|cuda|cooperative_groups|nvcuda)\b")
 _MAX_INCLUDE_DEPTH = 64
 
@@ -130,6 +135,10 @@ class _Reader:
             self._defined.clear()
             self.preamble.tested |= self._tested
         return True
+
+
+def is_library_header(name: str) -> bool:
+    return bool(_LIBRARY_HEADER.fullmatch(name) or _C_HEADER.fullmatch(name))
 
 
 def _cost(header: str) -> int:

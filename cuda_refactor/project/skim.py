@@ -57,6 +57,11 @@ class Skim:
         outside = _DIRECTIVE.sub("", self.code[: lines[0].start()]) + self.code[lines[-1].end() :]
         return None if outside.removeprefix("\xef\xbb\xbf").strip() else lines[0].start()
 
+    @property
+    def guard_macro(self) -> str | None:
+        definitions = (line for line in self.lines if line.keyword == "define")
+        return None if self.guard_start is None else next(definitions).rest.partition(" ")[0].strip()
+
     @cached_property
     def lines(self) -> list[Line]:
         lines, depth = [], 0 if self.guard_start is None else -1

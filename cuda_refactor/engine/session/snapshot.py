@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -17,6 +18,7 @@ from cuda_refactor.project import annotations, interrupts
 from cuda_refactor.project.embedded.paths import can_embed, is_virtual
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.shared_headers import SharedHeaders
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Question, Tree
 from cuda_refactor.rewrite.compose import compose
@@ -85,7 +87,14 @@ class Snapshot:
             is_cuda = any(name.lower().endswith((".cu", ".cuh")) for name in (path, *(part.root for part in parts)))
             is_cuda |= has_device_code(self.tree, path) or can_embed(path)
             self._parts[path] = parts if is_cuda else []
+            self._precompile_headers_of(self._parts[path])
         return self._parts[path]
+
+    def _precompile_headers_of(self, parts: list[Part]) -> None:
+        """An open file is parsed again at each keystroke, so its headers are worth it even if no other has them."""
+        units = self._analyser.units
+        shared = SharedHeaders.among([(part.root, units.flags.of(part.root)) for part in parts], self.tree, min_users=1)
+        units.precompiling = replace(units.precompiling, shared_headers=shared)
 
     def _unit(self, part: Part) -> Unit:
         if (unit := self._analyser.unit(part.root)) is None:
