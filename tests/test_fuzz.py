@@ -10,13 +10,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.frontend import dialect, stand_ins, switches
 from cuda_refactor.patch.read import read_diff
+from cuda_refactor.program.file_outline import FileOutline, items_of
 from cuda_refactor.project import annotations
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags, anchored, parse_flags
 from cuda_refactor.project.launch_brackets import launch_brackets
 from cuda_refactor.project.preamble import preamble_of
+from cuda_refactor.project.shared_headers import leading_headers
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
@@ -91,6 +94,18 @@ def test_mending_keeps_every_offset(folder, text):
     assert all(line.startswith("#") for line in stand_ins.lines_for(["an error"], [source]))
     guessed = switches.switches_of(Span(source.path, 0, len(text)), source, ParseFlags(), [source])
     assert all(macro[2:] in text for macro in guessed.macros)
+
+
+@given(pieces([*CODE, "namespace ", "struct ", "template ", "#pragma once\n"]))
+def test_the_look_before_parsing_covers_all_code(folder, text):
+    source = SourceFile(str(folder / "a.cu"), text)
+    tree, items = Tree((folder,), {source.path: source}), items_of(source)
+    assert [0, *(item.end for item in items)] == [*(item.start for item in items), len(text)]
+    outline = FileOutline([(source, item) for item in items], source.path, tree, {})
+    assert not file_prefilters.may_allocate(outline) or "include" in text or "##" in text
+    assert all(word in text for word in outline.variables if word != "auto")
+    assert not file_prefilters.may_lay_out_shared(outline) or text.strip()
+    assert all(header in text for header in leading_headers(source.path, ParseFlags(), tree))
 
 
 @given(st.lists(pieces(FLAG, 5), max_size=4), pieces(FLAG), st.booleans())

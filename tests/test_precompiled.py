@@ -1,9 +1,14 @@
 """Precompiled library headers never change what a file means."""
 
+from functools import cache
+
 import pytest
 
+from cuda_refactor.program.calls import reachable
 from cuda_refactor.project.flags import ParseFlags
-from cuda_refactor.project.preamble import Layering, preamble_of
+from cuda_refactor.project.preamble import INCLUDES_THRUST_CORE, Layering, preamble_of
+from cuda_refactor.project.skim import Skim
+from cuda_refactor.project.toolkit import find_headers
 from cuda_refactor.project.tree import Tree
 
 from .support import SMALL
@@ -65,3 +70,29 @@ def test_a_header_that_one_file_includes_is_not_lent_to_another(project):
         project.write(f"{name}.cu", "#include <vector>\nstd::vector<int> v;\n")
     project.write("d.cu", "__global__ void k() {}\nstd::vector<int> v;\n")
     assert [file.state for file in project.analyse().files] == ["ok", "ok", "ok", "partial"]
+
+
+def test_thrusts_core_is_lent_only_to_headers_that_include_it():
+    folder = find_headers() / "cccl"
+
+    @cache
+    def includes(name):
+        lines = Skim((folder / name).read_text("latin-1")).includes
+        return [line.rest for line in lines if not line.is_conditional and (folder / line.rest).is_file()]
+
+    names = [
+        name for path in folder.glob("thrust/*.h") if INCLUDES_THRUST_CORE.fullmatch(name := f"thrust/{path.name}")
+    ]
+    assert len(names) > 10
+    assert all("thrust/copy.h" in reachable([name], includes) for name in names)
+    layering = Layering([["thrust/sort.h"], ["thrust/device_vector.h"]])
+    assert layering.chain(["thrust/sort.h"]) == (("thrust/copy.h",), ("thrust/sort.h",))
+
+
+@pytest.mark.parametrize(
+    "own",
+    ["", "double max(double a, double b) { return a; }\n", "static double max(double a, double b) { return a; }\n"],
+)
+def test_min_and_max_on_the_host_may_be_the_users_own(project, own):
+    project.write("a.cu", own + "double f(double a) { return max(a, 2.0); }\n" + SMALL)
+    assert project.analyse().files[0].problems == ()

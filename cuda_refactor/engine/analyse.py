@@ -31,7 +31,7 @@ def analyse(
     settings, working_dir = settings or Settings(), Path(working_dir or ".").resolve()
     paths = [paths] if isinstance(paths, str | Path) else paths
     given = [Path(os.path.realpath(working_dir / path)) for path in paths]
-    tree = tree_around(given, working_dir).with_overlay(overlay or {})
+    tree = tree_around(given, working_dir, settings.use_cache).with_overlay(overlay or {})
     scope = Scope(given, tree, settings, working_dir)
     flags = BuildFlags(settings, working_dir)
     results = ResultCache(tree, flags, settings, working_dir)

@@ -84,7 +84,7 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
 
 def collect_rarely() -> None:
     gc.freeze()
-    gc.set_threshold(100_000, 5, 5)  # by default a third of the time goes to scanning tokens and nodes
+    gc.set_threshold(200_000, 10, 10)  # by default a third of the time goes to scanning tokens and nodes
 
 
 def peak_bytes() -> int:

@@ -21,8 +21,9 @@ from cuda_refactor.rewrite.support import SUPPORT_HEADER
 from .result import FileReport, FileState
 
 
-def tree_around(paths: Sequence[Path], working_dir: Path) -> Tree:
-    return Tree(tuple(dict.fromkeys(search_root(path, working_dir) for path in paths if os.path.exists(path))))  # noqa: PTH110
+def tree_around(paths: Sequence[Path], working_dir: Path, use_cache: bool = False) -> Tree:
+    roots = dict.fromkeys(search_root(path, working_dir) for path in paths if os.path.exists(path))  # noqa: PTH110
+    return Tree(tuple(roots), use_cache=use_cache)
 
 
 def exclusions(settings: Settings, working_dir: Path) -> Patterns:
@@ -40,6 +41,7 @@ class Scope:
         self.reports: list[FileReport] = []
         """For the paths that need no parsing."""
         self._excluded = exclusions(settings, working_dir)
+        self._given = set(map(str, given))
         self._folders = [str(path if os.path.isdir(path) else path.parent) for path in given]  # noqa: PTH112
         listed = dict.fromkeys(file for path in given for file in self._expand(path))
         self.files = dict.fromkeys(file for file in listed if self._has_text(file))
@@ -120,7 +122,8 @@ class Scope:
             covered = [path for path in self.tree.closure(root) if self.covers(path)]
             files += [path for path in covered if path not in taken]
             taken.update(covered)
-            parts.append(Part(root, tuple(files), tuple(path for path in covered if path not in files)))
+            shared = tuple(path for path in covered if path not in files)
+            parts.append(Part(root, tuple(files), shared, is_named=not self._given.isdisjoint(files)))
         return self._without_repeats(parts, flags_of)
 
     def _without_repeats(self, parts: "list[Part]", flags_of: Callable[[str], ParseFlags]) -> "list[Part]":
@@ -147,3 +150,5 @@ class Part:
     owned: tuple[str, ...]
     shared: tuple[str, ...] = ()
     """Files that another root owns. Only their functions under `#if` are checked here, as it may not see those."""
+    is_named: bool = False
+    """The user named one of its files, and so wants to hear of its errors."""

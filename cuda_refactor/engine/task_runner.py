@@ -29,6 +29,7 @@ from .result import FileReport, FileState, Patch
 from .result_cache import Answers, answers_to
 from .rules import installed_rules
 from .scope import Part, has_device_code
+from .screening import outcome_without_parsing
 
 _MAX_PROBLEMS = 20
 trees: dict[str, Tree] = {}
@@ -47,7 +48,7 @@ class TaskRunner:
     def __call__(self, task: AnalysisTask) -> tuple[Outcome, Answers]:
         if self.run_name not in trees:
             trees.clear()
-            trees[self.run_name] = Tree(self.roots, self.overlay)
+            trees[self.run_name] = Tree(self.roots, self.overlay, self.settings.use_cache)
         tree = trees[self.run_name]
         with tree.noting() as asked:
             analyser = Analyser(tree, self.settings, self.working_dir)
@@ -77,6 +78,8 @@ def _raising_dropped_errors() -> Iterator[None]:
 
 
 def _analyse(analyser: Analyser, parts: tuple[Part, ...]) -> Outcome:
+    if len(parts) == 1 and (outcome := outcome_without_parsing(analyser, parts[0])):
+        return outcome
     findings: list[Finding] = []
     reports, reached = [], set()
     checked: set[Span] = set()

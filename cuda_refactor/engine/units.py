@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cuda_refactor.frontend.parser import Precompiling, compile_for, parse
+from cuda_refactor.frontend.preprocessing import files_read
 from cuda_refactor.model.code import Unit
 from cuda_refactor.model.resolutions import Compilation, Side
 from cuda_refactor.project.build_flags import BuildFlags
@@ -48,6 +49,17 @@ class Units:
                 self.tree.text(file)
         self._noted.add(path)
         return self.loaded.get(path)
+
+    def files_read(self, path: str) -> set[str] | None:
+        """Without parsing it. None if the file has a problem that its directives show."""
+        if path in self.failures:
+            return None
+        try:
+            self._require_within_limit(path)
+            with working_on(path):
+                return files_read(path, self.flags_of(path), self.tree, self.precompiling.folder)
+        except UserError:
+            return None
 
     def _require_within_limit(self, path: str) -> None:
         limit = self.settings.max_file_bytes

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.model.code import Function, Node
+from cuda_refactor.program.file_outline import FileOutline
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
@@ -70,6 +71,8 @@ class Rule:
     """A quick look at the function's text. `check`, which costs the lowering of its body, runs only if it holds."""
     is_default: bool = True
     """If not, only measuring shows whether its fixes help, so it runs only when selected or under `tune`."""
+    concerns_file: Callable[[FileOutline], bool] = lambda file: True
+    """The same for a file's text. A file that concerns no rule is not parsed."""
 
 
 def fixable(

@@ -34,6 +34,7 @@ VARIABLE_KINDS = (
 )
 _ARRAY_VALUES = (CursorKind.INIT_LIST_EXPR, CursorKind.STRING_LITERAL, CursorKind.CALL_EXPR, CursorKind.UNEXPOSED_EXPR)
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/local/cuda", str(STUBS.resolve()))
+_MACRO_TOKEN = re.compile(r"\w+|##|[#?]")
 _FIRST_MACRO_CODE = 1 << 31
 
 
@@ -87,8 +88,9 @@ class Entities:
     @cached_property
     def printing_macros(self) -> set[str]:
         """Those that always make a string of an argument. A check does that only for its message."""
-        macros = [macro for source in self.sources.values() if source.skim.macros for macro in source.directives.macros]
-        bodies = {macro.name.text: {token.text for token in macro.body} for macro in macros if macro.parameters}
+        macros = (macro for source in self.sources.values() for macro in source.skim.macros)
+        split = ((name, *rest.partition(")")) for name, rest in macros if rest.startswith("("))
+        bodies = {name: set(_MACRO_TOKEN.findall(body)) for name, head, _, body in split if head.strip("( \t")}
         bodies = {name: body for name, body in bodies.items() if not re.search("assert|check|safe|err", name, re.I)}
         found = {name for name, body in bodies.items() if "#" in body and body.isdisjoint(("if", "?"))}
         return found | {name for name, body in bodies.items() if not found.isdisjoint(body)}

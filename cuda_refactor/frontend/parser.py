@@ -13,6 +13,7 @@ from cuda_refactor.project.bodies import Body
 from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.folders import HOST_SUFFIXES
 from cuda_refactor.project.hip import is_hip
 from cuda_refactor.project.preamble import Layering, preamble_of
 from cuda_refactor.project.shared_headers import SharedHeaders, files_of
@@ -70,7 +71,10 @@ def parse(
         return whole.with_entities(whole.run(), unit.sources)
 
     parser = _Parser(path, flags, tree, precompiling, READING, Side.DEVICE)
-    parser.skipped = unused_bodies(parser.sources, wanted, is_sketch) if path in wanted else {}
+    if path in wanted:
+        parser.skipped = unused_bodies(parser.sources, wanted, is_sketch)
+    elif wanted and path.lower().endswith(HOST_SUFFIXES):  # it is parsed for a call, which is mostly in the file itself
+        parser.skipped = unused_bodies(parser.sources, [path], is_sketch=False)
     parser.sketched = used_names(parser.sources, wanted) if is_sketch and path in wanted else None
     parsed = parser.with_entities(parser.run(), parser.sources)
     unit = UnitLowering(replace(parsed, skipped={}) if is_sketch else parsed, parse_whole).unit(
@@ -78,7 +82,7 @@ def parse(
     )
     unit.inactive.extend(_inactive(parsed.translation, unit.sources))
     unit.problems.extend(_problems(parsed.translation, unit.sources))
-    _note_foreign_headers(parsed.translation, unit.sources, flags, tree)
+    note_foreign_headers(parsed.translation, unit.sources, flags, tree)
     return unit
 
 
@@ -99,9 +103,7 @@ def _problems(parsed: Translation, sources: Collection[str]) -> list[Problem]:
     return [error if error.span.path in sources else Problem(Span("", 0, 0), error.message) for error in parsed.errors]
 
 
-def _note_foreign_headers(
-    parsed: Translation, sources: Mapping[str, SourceFile], flags: ParseFlags, tree: Tree
-) -> None:
+def note_foreign_headers(parsed: Translation, sources: Mapping[str, SourceFile], flags: ParseFlags, tree: Tree) -> None:
     """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
     for path in _possible_headers(sources.values(), flags, tree):
         tree.stamp(path)
@@ -158,16 +160,21 @@ class _Parser:
         sources, standard = self.sources.values(), standards.first_choice(self.flags.standard)
         if self.side is Side.PLAIN:
             return self._parse(standard)
+        self.stand_in_lines = guessed = stand_ins.likely_lines(self.sources[self.path], sources)
         parsed = self._with_device_code(standard)
+        if guessed and parsed.errors and not stand_ins.are_harmless(_messages(parsed)):
+            parsed.close()
+            self.stand_in_lines = guessed = []
+            parsed = self._parse(standard)
         if other := standards.second_choice(self.flags.standard, _messages(parsed), sources):
             again = self._parse(other)
             if len(again.errors) < len(parsed.errors):
                 parsed, standard = again, other
         self.unknown_scopes = dialect.unknown_scopes(_messages(parsed), sources)
-        self.stand_in_lines = stand_ins.lines_for(_messages(parsed), sources)
+        self.stand_in_lines = list(dict.fromkeys(stand_ins.lines_for(_messages(parsed), sources) + guessed))
         if len(parsed.errors) > _BROKEN_LIBRARY:
             self.stand_in_lines += self._libraries_ahead(parsed)
-        if not self.unknown_scopes and not self.stand_in_lines:
+        if not self.unknown_scopes and self.stand_in_lines == guessed:
             return parsed
         parsed.close()
         return self._parse(standard)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from cuda_refactor.project.bodies import Body, words_outside
-from cuda_refactor.project.skim import words_in
+from cuda_refactor.project.skim import Line, words_leading_to
 from cuda_refactor.project.source import SourceFile, per_source
 
 _BODY_GIVES_MEANING = re.compile(r"constexpr|consteval|\bauto\b", re.IGNORECASE)
-_LASTING_PRAGMA = re.compile(r"(?:push_macro|pop_macro|pack)\b")
+_LASTING_PRAGMA = re.compile(r"(?:push_macro|pop_macro|pack|once)\b")
 _BLANKS = bytes(code if code in b"\r\n" else ord(" ") for code in range(256))
+_SHORT_BYTES = 200
 _MIN_BYTES = 4000
 """Less is not worth the risk of a second parse."""
 
@@ -22,14 +23,17 @@ def unused_bodies(sources: Mapping[str, SourceFile], wanted: Collection[str], is
     bodies = [(path, body) for path, source in sources.items() for body in source.bodies]
     used = used_names(sources, wanted)
     if not is_sketch:
-        on_device = _with_macros({"__device__", "__global__"}, macros)
+        on_device = words_leading_to({"__device__", "__global__"}, macros)
         heads = [body.head_words for _, body in bodies if body.name in used]
-        heads += [frozenset(words_in(source.skim.code)) for path, source in sources.items() if path in wanted]
+        heads += [source.words for path, source in sources.items() if path in wanted]
         if any("template" in words and words & on_device for words in heads):
             return {}  # the analysis of a device template needs every instantiation
+        used -= _long_host_functions(sources, on_device)
     # Other declarations can depend on the body of a `constexpr` or `auto` function.
     in_heads = frozenset[str]().union(*(body.head_words for _, body in bodies))
-    telling = _with_macros({"constexpr", "consteval", "auto", *filter(_BODY_GIVES_MEANING.search, in_heads)}, macros)
+    telling = words_leading_to(
+        {"constexpr", "consteval", "auto", *filter(_BODY_GIVES_MEANING.search, in_heads)}, macros
+    )
     in_declarations = set()
     if is_sketch:
         constant = [(body.name, body.words) for _, body in bodies if not telling.isdisjoint(body.head_words)]
@@ -53,6 +57,19 @@ def used_names(sources: Mapping[str, SourceFile], wanted: Collection[str]) -> se
     )
 
 
+def _long_host_functions(sources: Mapping[str, SourceFile], on_device: set[str]) -> set[str]:
+    """A proof seldom looks into one, unless it names a kernel or a device function. Their libraries cost the most."""
+    bodies = [body for source in sources.values() for body in source.bodies]
+    device_names = {body.name for body in bodies if not on_device.isdisjoint(body.head_words)}
+    kept = set(device_names)
+    for source in sources.values():
+        for body in source.bodies:
+            is_short = body.end - body.start < _SHORT_BYTES
+            if is_short or not device_names.isdisjoint(body.words) or "<<<" in source.skim.code[body.start : body.end]:
+                kept.add(body.name)
+    return {body.name for body in bodies} - kept
+
+
 def _reached(first: Iterable[str], definitions: list[tuple[str, frozenset[str]]]) -> set[str]:
     leads_to: dict[str, list[frozenset[str]]] = {}
     for name, words in definitions:
@@ -71,11 +88,9 @@ def _words_outside(source: SourceFile) -> set[str]:
     return words_outside(source.skim, source.bodies)
 
 
-def _with_macros(words: set[str], macros: list[tuple[str, frozenset[str]]]) -> set[str]:
-    """The words, and the macros that can stand for one of them."""
-    while more := {name for name, body in macros if name not in words and not words.isdisjoint(body)}:
-        words = words | more
-    return words
+def outlasts_its_code(line: Line) -> bool:
+    """Without its loop, `#pragma unroll` is an error."""
+    return line.keyword != "pragma" or bool(_LASTING_PRAGMA.match(line.rest))
 
 
 def without_bodies(text: str, source: SourceFile, bodies: Collection[Body]) -> str:
@@ -85,6 +100,6 @@ def without_bodies(text: str, source: SourceFile, bodies: Collection[Body]) -> s
     for body in bodies:
         data[body.start : body.end] = original[body.start : body.end].translate(_BLANKS)
         for line in source.skim.lines_between(body.start, body.end):
-            if line.keyword != "pragma" or _LASTING_PRAGMA.match(line.rest):  # `unroll` would miss its loop
+            if outlasts_its_code(line):
                 data[line.start : line.end] = original[line.start : line.end]
     return data.decode("latin-1")

@@ -15,6 +15,10 @@ _REMOVED_FEATURES = {
     "device_heap.h": re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*(?:malloc|free)\b)"),
 }
 _HOST_FUNCTION = re.compile(r"(?:no matching function for call to|to __device__ function) '(?:min|max|rsqrtf?|printf)'")
+_HOST_FUNCTIONS = '#include "host_functions.h"'
+_CALLS_MIN_OR_MAX = re.compile(r"m(?<![\w:.>]m)(?:in|ax)\s*\(")
+_HAS_OWN_MIN_OR_MAX = re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*m(?:in|ax)\b)|define\s+m(?:in|ax)\b")
+_NAMES_HOST_FUNCTION = re.compile(r"'(?:min|max|rsqrtf?)'|overloaded")
 _UNKNOWN_NAME = re.compile(r"(?:unknown type name|use of undeclared identifier) '(\w+)'")
 _MISSING_HEADER = re.compile(r"'(.*)' file not found")
 _LIBRARY_TYPES = {
@@ -61,6 +65,20 @@ def headers_for(sources: Collection[SourceFile]) -> list[str]:
     return [name for name, feature in _REMOVED_FEATURES.items() if any(source.has(feature) for source in sources)]
 
 
+def likely_lines(root: SourceFile, sources: Collection[SourceFile]) -> list[str]:
+    """What a first parse would most likely ask for. Having it at once saves the second."""
+    on_host = (body for body in root.bodies if body.head_words.isdisjoint(("__device__", "__global__")))
+    is_called = root.has(_CALLS_MIN_OR_MAX) and any(
+        _CALLS_MIN_OR_MAX.search(root.skim.code, body.start, body.end) for body in on_host
+    )
+    return [_HOST_FUNCTIONS] if is_called and not any(source.has(_HAS_OWN_MIN_OR_MAX) for source in sources) else []
+
+
+def are_harmless(errors: Collection[str]) -> bool:
+    """Whether the `likely_lines` have caused none of the errors."""
+    return not any(map(_NAMES_HOST_FUNCTION.search, errors))
+
+
 def lines_for(errors: Collection[str], sources: Collection[SourceFile]) -> list[str]:
     """What may mend the errors of a first parse."""
     if not errors:
@@ -78,4 +96,4 @@ def lines_for(errors: Collection[str], sources: Collection[SourceFile]) -> list[
         own = re.compile(rf"define\s+{word}\b|typedef[^;]*{word}\s*;")
         if not any(own.search(source.skim.code) for source in sources):
             lines.append(f"#define {word} {_MICROSOFT_WORDS[word]}")
-    return lines + ['#include "host_functions.h"'] * any(map(_HOST_FUNCTION.search, errors))
+    return lines + [_HOST_FUNCTIONS] * any(map(_HOST_FUNCTION.search, errors))

@@ -1,5 +1,6 @@
 """What the names at file scope mean, in this build and in others."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
@@ -65,6 +66,28 @@ def _is_in_its_typedef(name: str, span: Span, named: set[tuple[str, Span]]) -> b
     return any(other == name and around != span and around.covers(span) for other, around in named)
 
 
+class _Macros(Mapping[str, list[tuple[SourceFile, Macro]]]):
+    """Lexes a header only when one of its macros is looked up."""
+
+    def __init__(self, sources: Iterable[SourceFile]) -> None:
+        self._homes: dict[str, list[SourceFile]] = {}
+        for source in sources:
+            for name in dict(source.skim.macros):
+                self._homes.setdefault(name, []).append(source)
+
+    def __getitem__(self, name: str) -> list[tuple[SourceFile, Macro]]:
+        return [(source, macro) for source in self._homes[name] for macro in source.directives.by_name.get(name, ())]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._homes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)
+
+
 class Names:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
@@ -72,13 +95,9 @@ class Names:
         self._known_meanings: dict[str, set[object]] = {}
 
     @cached_property
-    def macros(self) -> dict[str, list[tuple[SourceFile, Macro]]]:
+    def macros(self) -> Mapping[str, list[tuple[SourceFile, Macro]]]:
         """Every definition of each macro, active or not."""
-        found: dict[str, list[tuple[SourceFile, Macro]]] = {}
-        for source in self.unit.sources.values():
-            for macro in source.directives.macros if source.skim.macros else ():
-                found.setdefault(macro.name.text, []).append((source, macro))
-        return found
+        return _Macros(self.unit.sources.values())
 
     @cached_property
     def macro_bodies(self) -> dict[str, list[str]]:

@@ -1,11 +1,13 @@
 """What a function's text shows before its body is lowered. It errs towards seeing too much."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from cuda_refactor.model.code import Function, Unit
 from cuda_refactor.project.skim import words_in
+from cuda_refactor.project.source import SourceFile
 
 _MACRO_LIKE_CALL = re.compile(r"\b([A-Z][A-Z0-9_]{2,})\s*\(")
 _MIN_PASTED = 2
@@ -31,6 +33,28 @@ class Outline:
         return has_ends or "include" in self.words
 
 
+def macro_bodies(sources: Iterable[SourceFile], defined: Mapping[str, str]) -> dict[str, str]:
+    """For each name, all its definitions in a row."""
+    bodies = dict(defined)
+    for source in sources:
+        for name, body in source.skim.macros:
+            bodies[name] = f"{bodies.get(name, '')} {body}"
+    return bodies
+
+
+def outline_of(code: str, macros: Mapping[str, str]) -> Outline:
+    parts = [code]
+    words: set[str] = set()
+    for part in parts:
+        fresh = words_in(part) - words
+        words |= fresh
+        parts += [macros[name] for name in sorted(fresh) if name in macros]
+    code = "\n".join(parts)
+    parameters = (words_in(part.partition(")")[0]) for part in parts[1:] if part.startswith(" ("))
+    macro_words = frozenset(word for word in words if word in macros).union(*parameters)
+    return Outline(code, frozenset(words), macro_words, bool(_HIDES_WORDS.search(code)))
+
+
 class Outlines:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
@@ -38,10 +62,7 @@ class Outlines:
 
     @cached_property
     def _macros(self) -> dict[str, str]:
-        bodies = dict(self.unit.command_line_macros)
-        for source in self.unit.sources.values():
-            for name, body in source.skim.macros:
-                bodies[name] = f"{bodies.get(name, '')} {body}"
+        bodies = macro_bodies(self.unit.sources.values(), self.unit.command_line_macros)
         for name, span in self.unit.named_values:
             if (home := self.unit.sources.get(span.path)) and home.text.startswith(("typedef", "using"), span.start):
                 declaration, short = home.skim.code[span.start : span.end], name.rpartition("::")[2]
@@ -51,16 +72,8 @@ class Outlines:
 
     def of(self, function: Function) -> Outline:
         if function not in self._outlines:
-            parts = [function.source.skim.code[function.span.start : function.span.end]]
-            words: set[str] = set()
-            for part in parts:
-                fresh = words_in(part) - words
-                words |= fresh
-                parts += [self._macros[name] for name in sorted(fresh & self._macros.keys())]
-            code = "\n".join(parts)
-            parameters = (words_in(part.partition(")")[0]) for part in parts[1:] if part.startswith(" ("))
-            macro_words = frozenset(words & self._macros.keys()).union(*parameters)
-            self._outlines[function] = Outline(code, frozenset(words), macro_words, bool(_HIDES_WORDS.search(code)))
+            code = function.source.skim.code[function.span.start : function.span.end]
+            self._outlines[function] = outline_of(code, self._macros)
         return self._outlines[function]
 
     def spelling(self, word: str) -> list[Function]:

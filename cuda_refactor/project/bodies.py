@@ -25,6 +25,58 @@ class Body(NamedTuple):
     is_member: bool
 
 
+class Item(NamedTuple):
+    """A declaration or a function, directly in a namespace or a class."""
+
+    start: int
+    brace: int
+    """Where its first `{` stands, or else its end."""
+    end: int
+    in_class: bool
+
+    def text(self, skim: Skim) -> str:
+        return self.head(skim) + skim.code[self.brace : self.end]
+
+    def head(self, skim: Skim) -> str:
+        return skim.without_directives[self.start : self.brace]
+
+
+def top_level_items(skim: Skim) -> list[Item]:
+    """They cover all the code. Where an `#if` makes the braces unclear, there is just one."""
+    text, uneven = _one_build(skim)
+    unclear = [Item(0, 0, len(text), False)]
+    items: list[Item] = []
+    scopes: list[bool] = []  # whether each is a class
+    start = opened = depth = 0
+    for brace in _BRACES.finditer(text):
+        end = brace.end()
+        if depth:
+            depth += (brace[0] == "{") - (brace[0] == "}")
+            if not depth and items and items[-1].end == start and _continues(text[start:opened], items[-1]):
+                items[-1] = items[-1]._replace(end=end)
+            elif not depth:
+                items.append(Item(start, opened, end, any(scopes)))
+        elif brace[0] == "{" and not (scope := _SCOPE.search(text, max(start, end - 1 - _MAX_HEAD), end - 1)):
+            opened, depth = brace.start(), 1
+        else:
+            items.append(Item(start, end, end, any(scopes)))
+            if brace[0] == "{" and scope:
+                scopes.append(not scope[0].startswith(("namespace", "extern")))
+            elif brace[0] == "}" and scopes:
+                scopes.pop()
+            elif brace[0] == "}":
+                return unclear
+        if not depth:
+            start = end
+    is_unclear = depth or scopes or any(item.brace < offset < item.end for offset in uneven for item in items)
+    return unclear if is_unclear else [*items, Item(start, len(text), len(text), False)]
+
+
+def _continues(head: str, before: Item) -> bool:
+    """As after a member's initialiser or a default argument in braces."""
+    return before.brace < before.end and not re.match(r"\s*[\w~\[]", head)
+
+
 def function_bodies(skim: Skim) -> list[Body]:
     """Leaves out constructors, destructors and operators, and whatever a macro or an `#if` makes unclear."""
     text, uneven = _one_build(skim)
@@ -68,10 +120,9 @@ def _one_build(skim: Skim) -> tuple[str, set[int]]:
 
     Of branches that all open the same number, only the first stays.
     """
-    code, uneven = bytearray(skim.code, "latin-1"), set()
+    code, uneven = bytearray(skim.without_directives, "latin-1"), set()
     groups: list[list[Line]] = []
     for line in skim.lines:
-        code[line.start : line.end] = b" " * (line.end - line.start)
         if line.keyword.startswith("if"):
             groups.append([line])
         elif line.keyword.startswith("el") and groups:

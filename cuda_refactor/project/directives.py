@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 
 from .tokens import Token, TokenKind, Tokens
 
@@ -54,6 +55,13 @@ class Directives:
                     open_branches.append(line[0].start)
                 self._changes.append(line[0].start)
                 self._branches.append(open_branches[-1])
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Macro]]:
+        found: dict[str, list[Macro]] = {}
+        for macro in self.macros:
+            found.setdefault(macro.name.text, []).append(macro)
+        return found
 
     def branch_at(self, offset: int) -> int:
         """Where the innermost `#if` branch around `offset` starts, or -1. An include guard is no branch."""

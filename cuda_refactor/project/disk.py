@@ -8,18 +8,19 @@ from functools import cached_property
 from itertools import permutations
 from pathlib import Path
 
+from . import cache
 from .embedded.paths import can_embed
 from .embedded.reading import may_hold_cuda
 from .errors import UserError
 from .folders import CODE_SUFFIXES, FOREIGN_SUFFIXES, distance, entries
-from .skim import words_in
+from .name_index import NameIndex
 from .source import SourceFile, per_source
 
 _INCLUDE = re.compile(r"""#[ \t]*include(?:[ \t]*["<]([^">\r\n]+)|[ \t]+[A-Za-z_])""")
 _IDLE_PARTS = re.compile(r"(?:^|(?<=/))(?:\./+)+|(?<=/)/+")
 _MANGLED = re.compile(r"_Z[NL0-9]")
 _TOOLKIT_HEADERS = ("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "math.h", "string.h", "time.h", "stdint.h")
-_SCANS_BEFORE_INDEXING = 40
+_SCANS_BEFORE_INDEXING = 20
 """Indexing every word costs about as much as this many searches."""
 _MAX_LEXED_BYTES = 3_000_000
 
@@ -48,8 +49,10 @@ def _mangles(text: str, word: str) -> bool:
 
 
 class Disk:
-    def __init__(self, roots: tuple[Path, ...]) -> None:
+    def __init__(self, roots: tuple[Path, ...], use_cache: bool) -> None:
         self.roots = roots
+        self._index_path = cache.cache_folder() / "names" / cache.digest(roots) if use_cache else None
+        self._index: NameIndex | None = None
         self._sources: dict[str, SourceFile | str] = {}
         self._includes: dict[str, dict[str, str]] = {}
         self._includers: dict[str, dict[str, list[str]]] = {}
@@ -125,22 +128,20 @@ class Disk:
 
     def containing(self, word: str) -> list[str]:
         if word not in self._containing:
-            if len(self._containing) < _SCANS_BEFORE_INDEXING or not (word.isascii() and word.isidentifier()):
-                found = [path for path in self.files if mentions(self.text(path), word)]
-            else:
+            if not self._containing:
+                self._index = NameIndex.load(self._index_path, self._readable)
+            elif self._index is None and len(self._containing) >= _SCANS_BEFORE_INDEXING:
+                self._index = NameIndex.build(self._index_path, self._readable)
+            if self._index and word.isascii() and word.isidentifier():
                 mangled = (path for path in self._with_mangled_names if _mangles(self.text(path), word))
-                found = sorted({*self._by_word.get(word, ()), *mangled})
-            self._containing[word] = found
+                self._containing[word] = sorted({*self._index.files(word), *mangled})
+            else:
+                self._containing[word] = [path for path, each in self._readable.items() if mentions(each.text, word)]
         return self._containing[word]
 
     @cached_property
-    def _by_word(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for path in self.files:
-            for word in words_in(self.text(path).encode("ascii", "replace").decode()):
-                if not word[0].isdigit():
-                    index.setdefault(word, []).append(path)
-        return index
+    def _readable(self) -> dict[str, SourceFile]:
+        return {path: self.source(path) for path in self.files if self.text(path)}
 
     @cached_property
     def _with_mangled_names(self) -> list[str]:

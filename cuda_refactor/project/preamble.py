@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 from .conditions import USUAL_MACROS, likely_holds
 from .disk import header_name
@@ -27,6 +28,12 @@ _STANDARD_HEADERS = (
 )
 _CUDA_HEADERS = r"(?:thrust|cub|cuda|cooperative_groups)/[\w/.]+|(?:cooperative_groups|cuda_[bf][fp]\d+|mma)\.h"
 _LIBRARY_HEADER = re.compile(f"{_STANDARD_HEADERS}|{_CUDA_HEADERS}")
+_THRUST_CORE = "thrust/copy.h"
+INCLUDES_THRUST_CORE = re.compile(
+    r"thrust/(?:count|(?:device|host)_vector|equal|extrema|find|inner_product|logical|mismatch|partition|reduce|remove"
+    r"|scatter|sort|transform_reduce|uninitialized_copy|unique)\.h"
+)
+"""The core is nine tenths of each of these, so one layer of it serves files that have no header in common."""
 _C_HEADER = re.compile(
     r"c?(?:assert|ctype|errno|float|inttypes|limits|math|std(?:arg|def|int|io|lib)|string|time)(?:\.h)?"
     r"|utility|type_traits|cuda(?:_runtime(?:_api)?)?\.h"
@@ -49,11 +56,18 @@ class Preamble:
     """Include lines under `#if` that were guessed to lead to one of the headers."""
 
 
+_preambles: WeakKeyDictionary[Tree, dict[tuple[str, ParseFlags], Preamble]] = WeakKeyDictionary()
+"""Forked workers inherit those that were read to plan the layers."""
+
+
 def preamble_of(path: str, flags: ParseFlags, tree: Tree) -> Preamble:
-    reader = _Reader(flags, tree)
-    if not flags.forced_includes:
-        reader.read(path, guessed=(), depth=0)
-    return reader.preamble
+    known = _preambles.setdefault(tree, {})
+    if (path, flags) not in known:
+        reader = _Reader(flags, tree)
+        if not flags.forced_includes:
+            reader.read(path, guessed=(), depth=0)
+        known[path, flags] = reader.preamble
+    return known[path, flags]
 
 
 class _Branches:
@@ -137,8 +151,12 @@ class _Reader:
         return True
 
 
+def is_costly_header(name: str) -> bool:
+    return bool(_LIBRARY_HEADER.fullmatch(name))
+
+
 def is_library_header(name: str) -> bool:
-    return bool(_LIBRARY_HEADER.fullmatch(name) or _C_HEADER.fullmatch(name))
+    return is_costly_header(name) or bool(_C_HEADER.fullmatch(name))
 
 
 def _cost(header: str) -> int:
@@ -146,11 +164,16 @@ def _cost(header: str) -> int:
     return 2 if header.startswith(("thrust/", "cub/")) else 0 if re.fullmatch(_STANDARD_HEADERS, header) else 1
 
 
+def _with_core(headers: list[str]) -> list[str]:
+    has_core = any(map(INCLUDES_THRUST_CORE.fullmatch, headers))
+    return list(dict.fromkeys([_THRUST_CORE, *headers])) if has_core else headers
+
+
 class Layering:
     """Layers headers for sharing: the costliest and commonest lowest, and a new one where files part."""
 
     def __init__(self, preambles: Iterable[list[str]]) -> None:
-        preambles = list(preambles)
+        preambles = list(map(_with_core, preambles))
         self._popularity = Counter(header for headers in preambles for header in headers)
         ranked = list(map(self._ranked, preambles))
         users = Counter(own[: length + 1] for own in ranked for length in range(len(own)))
@@ -163,6 +186,6 @@ class Layering:
         return tuple(sorted(headers, key=lambda header: (-_cost(header), -self._popularity[header], header)))
 
     def chain(self, headers: list[str]) -> Chain:
-        own = self._ranked(headers)
+        own = self._ranked(_with_core(headers))
         ends = [end for end in range(1, len(own) + 1) if end == len(own) or own[:end] in self._ends]
         return tuple(own[start:end] for start, end in pairwise([0, *ends]))

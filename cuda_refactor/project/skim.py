@@ -14,12 +14,19 @@ _NOT_CODE = re.compile(
 _DIRECTIVE = re.compile(r"#[ \t]*([a-z]+)[ \t]*((?:[^\\\r\n]+|\\[ \t]*\r?\n|\\)*)")
 _HEADER_NAME = re.compile(r"""[ \t]*["<]([^">\r\n]+)""")
 _NOT_WORDS = str.maketrans({code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) in "_$")})
-_MACRO_NAME = re.compile(r"\w+")
+_MACRO_NAME = re.compile(r"[\w$\x80-\xff]+")
 _KERNEL = re.compile(r"__global__\b[^;]{0,400}?\bvoid\b[^;]*?\)(?:\s|\\[nr]?|[\"',+])*\{|\bvoid\s+__global__\b")
 
 
 def words_in(text: str) -> set[str]:
     return set(text.translate(_NOT_WORDS).split())
+
+
+def words_leading_to(words: set[str], macros: list[tuple[str, frozenset[str]]]) -> set[str]:
+    """The words, and the macros that can stand for one of them."""
+    while more := {name for name, body in macros if name not in words and not words.isdisjoint(body)}:
+        words = words | more
+    return words
 
 
 def has_kernel(text: str) -> bool:
@@ -73,6 +80,13 @@ class Skim:
             lines.append(Line(match.start(), match.end(), keyword, rest, depth > 0))
             depth += keyword.startswith("if") - (keyword == "endif")
         return lines
+
+    @cached_property
+    def without_directives(self) -> str:
+        code = bytearray(self.code, "latin-1")
+        for line in self.lines:
+            code[line.start : line.end] = b" " * (line.end - line.start)
+        return code.decode("latin-1")
 
     def _starts_line(self, offset: int) -> bool:
         before = self.code[self.code.rfind("\n", 0, offset) + 1 : offset].rpartition("\r")[2]

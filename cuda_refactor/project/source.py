@@ -128,6 +128,11 @@ class SourceFile:
         return [(name, frozenset(words_in(rest))) for name, rest in self.skim.macros]
 
     @cached_property
+    def words(self) -> frozenset[str]:
+        """Outside comments and strings."""
+        return frozenset(words_in(self.skim.code))
+
+    @cached_property
     def words_in_braces(self) -> frozenset[str]:
         """From the first `{` to the last `}`."""
         return frozenset(words_in(self.skim.code.partition("{")[2].rpartition("}")[0]))

@@ -47,10 +47,13 @@ def _question(method: "Callable[[Tree, str], Answer]") -> "Callable[[Tree, str],
 class Tree:
     """Reads each file once. `overlay` replaces or adds files without touching the disk."""
 
-    def __init__(self, roots: tuple[Path, ...], overlay: Mapping[str, SourceFile] | None = None) -> None:
+    def __init__(
+        self, roots: tuple[Path, ...], overlay: Mapping[str, SourceFile] | None = None, use_cache: bool = False
+    ) -> None:
+        """With `use_cache`, the index of names is kept in the cache folder."""
         self.roots = roots
         self.overlay = dict(overlay or {})
-        self._disk = Disk(roots)
+        self._disk = Disk(roots, use_cache)
         self._gitignore = GitIgnore(roots)
         self._answers: dict[Question, Any] = {}
         self._asked: set[Question] | None = None

@@ -1,3 +1,4 @@
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.analysis.source.prefilters import may_meet_dynamic_shared
 from cuda_refactor.findings.finding import Rule
 
@@ -9,4 +10,5 @@ RULE = Rule(
     check,
     rank=5,
     concerns=may_meet_dynamic_shared,
+    concerns_file=file_prefilters.may_meet_dynamic_shared,
 )

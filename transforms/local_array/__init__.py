@@ -1,6 +1,14 @@
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.analysis.source.prefilters import may_allocate
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check
 
-RULE = Rule(NAME, "A small device allocation becomes a local array or object.", check, rank=2, concerns=may_allocate)
+RULE = Rule(
+    NAME,
+    "A small device allocation becomes a local array or object.",
+    check,
+    rank=2,
+    concerns=may_allocate,
+    concerns_file=file_prefilters.may_allocate,
+)

@@ -1,3 +1,4 @@
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.analysis.source.prefilters import may_declare_shared
 from cuda_refactor.findings.finding import Rule
 
@@ -9,4 +10,5 @@ RULE = Rule(
     check,
     rank=7,
     concerns=may_declare_shared,
+    concerns_file=file_prefilters.may_declare_shared,
 )

@@ -1,3 +1,4 @@
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.findings.finding import Rule
 
 from .rule import NAME, check, concerns
@@ -8,4 +9,5 @@ RULE = Rule(
     check,
     rank=8,
     concerns=concerns,
+    concerns_file=file_prefilters.may_update_memory,
 )

@@ -44,7 +44,7 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
     stores = [store for array in arrays for store in array.writes]
     short: dict[Launch, _Shortfall] = {}
     for launch in program.uses(kernel).launches if stores else ():
-        frames = launch_frames(program, kernel, launch) if len(launch.targets) == 1 else []
+        frames = launch_frames(program, kernel, launch) if _may_be_short(program, kernel, launch, stores) else []
         if found := [shortfall for frame in frames for store in stores if (shortfall := _shortfall(frame, store))]:
             short[launch] = min(found, key=lambda shortfall: shortfall.doubt is not None)
     if not short:
@@ -75,6 +75,18 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
     ]
 
 
+def _may_be_short(program: Program, kernel: Function, launch: Launch, stores: list[SharedAccess]) -> bool:
+    """Most launches settle it in their own function. Its callers are mostly in other files, which take a parse."""
+    frames = (Frame(program, each.node.function).launched(each, kernel) for each in launch.instances)
+    return len(launch.targets) == 1 and any(_may_exceed(frame, store) for frame in frames for store in stores)
+
+
+def _may_exceed(frame: Frame, store: SharedAccess) -> bool:
+    if store.offset is None or _is_skipped(frame, store):
+        return False
+    return not any(is_never_negative(frame, given_bytes(frame) - at_launch(frame, end)) for end in store.ends)
+
+
 def _shortfall(frame: Frame, store: SharedAccess) -> _Shortfall | None:
     """A launch that passes some bytes may have a reason for its count, so it is called short only with a witness."""
     suspicion, passes_none = _suspicion(frame, store), given_bytes(frame).folded() == 0
@@ -88,10 +100,10 @@ def _shortfall(frame: Frame, store: SharedAccess) -> _Shortfall | None:
 
 
 def _suspicion(frame: Frame, store: SharedAccess) -> _Shortfall | None:
+    if not _may_exceed(frame, store):
+        return None
     given = given_bytes(frame)
     ends = [at_launch(frame, end) for end in store.ends]
-    if store.offset is None or _is_skipped(frame, store) or any(is_never_negative(frame, given - end) for end in ends):
-        return None
     if given.folded() == 0:
         return _Shortfall("it passes none")
     unit = at_launch(frame, store.size).in_this_build()

@@ -1,3 +1,4 @@
+from cuda_refactor.analysis.source import file_prefilters
 from cuda_refactor.analysis.source.prefilters import may_allocate
 from cuda_refactor.findings.finding import Rule
 
@@ -9,4 +10,5 @@ RULE = Rule(
     check,
     rank=4,
     concerns=may_allocate,
+    concerns_file=file_prefilters.may_allocate,
 )

@@ -3,6 +3,7 @@
 import re
 
 from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.program.outline import Outline
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.skim import words_in
 from cuda_refactor.project.source import SourceFile, per_source
@@ -20,8 +21,9 @@ _UPDATE = re.compile(r"\+\+|--|[-+|&^]=")
 _REVERSED_LVALUE = re.compile(r"(?:\](?:[^][]|\][^][]*\[)*\[|\w|\.|>-)+\*?|\)[^()]*\(")
 _ADDS_TO_A_VARIABLE = re.compile(r"atomicAdd\w*\s*\(\s*&\s*\w+\s*,")
 _OPERAND_AFTER = re.compile(r"\s*(?:([\w:]+)\s*([\[.(]|->)?|([(*]))")
-_OPERAND_BEFORE = re.compile(r"\s*(?:(\w+)\s*([*.]|>-)?|([\])]))")
-"""Matches reversed text."""
+_OPERAND_BEFORE = re.compile(r"\s*(?:(?:\w+\s*\.\s*)*(\w+)\s*([*.]|>-|::)?|([\])]))")
+"""Matches reversed text. Of `a.b.c`, it is `a` that counts."""
+_LASTING = re.compile(r"(?:__shared__|static\b|extern\b)[^;]*|&\s*(?:__restrict__\s*)?\w+")
 _LAUNCH_WITH_BYTES = re.compile(r"<<<(?:(?:[^;,()]|\((?:[^;()]|\([^;()]*\))*\))*,){2}\s*[^0\s][^;]*>>>")
 _NOT_CALLED = re.compile(r"[=,(&{?:]\s*([A-Za-z_]\w*)\s*[,;)}:]")
 _SHARED_WORDS = {"extern", "__shared__"}
@@ -33,16 +35,20 @@ def _has_device_code(program: Program, function: Function) -> bool:
 
 
 def may_allocate(program: Program, function: Function) -> bool:
-    outline = program.outline(function)
-    return _has_device_code(program, function) and outline.may_spell("new", "malloc", "calloc", "cudaMalloc")
+    return _has_device_code(program, function) and spells_allocation(program.outline(function))
+
+
+def spells_allocation(outline: Outline) -> bool:
+    return outline.may_spell("new", "malloc", "calloc", "cudaMalloc")
 
 
 def may_have_own_array(program: Program, function: Function) -> bool:
-    if not _has_device_code(program, function):
-        return False
-    outline = program.outline(function)
+    return _has_device_code(program, function) and spells_own_array(program.outline(function))
+
+
+def spells_own_array(outline: Outline) -> bool:
     code = _SHARED_DECLARATION.sub(";", outline.code.partition("{")[2] or outline.code)
-    if outline.pastes or may_allocate(program, function) or _TYPE_AND_ARRAY.search(code[::-1]):
+    if outline.pastes or spells_allocation(outline) or _TYPE_AND_ARRAY.search(code[::-1]):
         return True
     while _FURTHER_ARRAY.search(code):
         code, count = _PARENTHESES.subn(" ", code)
@@ -57,10 +63,18 @@ def may_declare_shared(program: Program, function: Function) -> bool:
 
 def may_update_memory(program: Program, function: Function) -> bool:
     """Whether it may have an update, such as `++`, `+=` or `x = max(x, …)`, of anything but a variable of its own."""
-    outline = program.outline(function)
+    return spells_update(program.outline(function), _names_outside_functions(program, function.unit))
+
+
+@memoised
+def _names_outside_functions(program: Program, unit: Unit) -> set[str]:
+    return {name.rpartition("::")[2] for name, _ in unit.named_values}
+
+
+def spells_update(outline: Outline, variables: set[str]) -> bool:
+    """`variables` has the names of those outside functions."""
     code = outline.code
-    lasting = words_in(" ".join(re.findall(r"(?:__shared__|static\b)[^;]*|&\s*\w+", code)))
-    lasting |= {name.rpartition("::")[2] for name, _ in function.unit.named_values} | outline.macro_words
+    lasting = words_in(" ".join(_LASTING.findall(code))) | (variables & outline.words) | outline.macro_words
     ends = [(match.start(), match.end()) for match in _UPDATE.finditer(code)]
     ends += [(match.start(), match.end()) for match in _ASSIGNMENT.finditer(code) if _reads_its_target(code, match)]
     for start, end in ends:
@@ -86,18 +100,26 @@ def _reads_its_target(code: str, assignment: re.Match[str]) -> bool:
 
 def may_pass_bytes(program: Program, function: Function) -> bool:
     """Whether it may have a launch with a third argument other than 0."""
-    return bool(_LAUNCH_WITH_BYTES.search(program.outline(function).code))
+    return spells_launch_bytes(program.outline(function))
+
+
+def spells_launch_bytes(outline: Outline) -> bool:
+    return bool(_LAUNCH_WITH_BYTES.search(outline.code))
+
+
+def spells_launch(outline: Outline) -> bool:
+    return bool(_LAUNCH.search(outline.code))
 
 
 def may_meet_dynamic_shared(program: Program, function: Function) -> bool:
     """Whether it may name an `extern __shared__`, or be or launch a kernel that may reach one."""
     outline = program.outline(function)
-    if not (function.is_kernel or _LAUNCH.search(outline.code) or _may_name_shared(program, function)):
+    if not (function.is_kernel or spells_launch(outline) or _may_name_shared(program, function)):
         return False
     key = may_meet_dynamic_shared, function.unit
     if key not in program.memo:
-        program.memo[key] = _has_dynamic_shared(program, function.unit)
-    is_plain_kernel = function.is_kernel and not _LAUNCH.search(outline.code)
+        program.memo[key] = _reaches_dynamic_shared(program, function.unit)
+    is_plain_kernel = function.is_kernel and not spells_launch(outline)
     return bool(program.memo[key]) and (not is_plain_kernel or _may_lead_to_dynamic_shared(program, function))
 
 
@@ -156,8 +178,8 @@ def _shared_at_file_scope(program: Program, unit: Unit) -> set[str]:
     return {name.rpartition("::")[2] for name, words in lines if words & _SHARED_WORDS or words & macros}
 
 
-def _has_dynamic_shared(program: Program, unit: Unit) -> bool:
-    if any(map(_declares_dynamic_shared, unit.sources.values())):
+def _reaches_dynamic_shared(program: Program, unit: Unit) -> bool:
+    if any(map(has_dynamic_shared, unit.sources.values())):
         return True
     tree = program.tree
     for declaration in unit.declarations:
@@ -166,10 +188,11 @@ def _has_dynamic_shared(program: Program, unit: Unit) -> bool:
             if not declaration.is_kernel:
                 return True  # with separate compilation, it can lead to any file
             homes = (home for path in tree.containing(source.slice(name)) for home in tree.closure(path))
-            if any(tree.text(home) and _declares_dynamic_shared(tree.source(home)) for home in homes):
+            if any(tree.text(home) and has_dynamic_shared(tree.source(home)) for home in homes):
                 return True
     return False
 
 
-def _declares_dynamic_shared(source: SourceFile) -> bool:
+@per_source
+def has_dynamic_shared(source: SourceFile) -> bool:
     return "__shared__" in source.text and bool(_DYNAMIC_SHARED.search(source.skim.code))

@@ -24,7 +24,7 @@ class LiveTree:
     """`tree` is a new object after every change. `epoch` changes too, unless only known `.cu` files were edited."""
 
     def __init__(self, project: Project) -> None:
-        self.tree = Tree((project.root,))
+        self.tree = Tree((project.root,), use_cache=project.settings.use_cache)
         self.epoch = 0
         self.readings = 0
         """How often the tree has been read afresh."""
@@ -63,7 +63,8 @@ class LiveTree:
                 self._overlay(sources)
                 return
         if paths:
-            self.tree, self._unread, self._followed = Tree(self.tree.roots), None, set()
+            self.tree = Tree(self.tree.roots, use_cache=self._project.settings.use_cache)
+            self._unread, self._followed = None, set()
             self.epoch += 1
             self.readings += 1
 
