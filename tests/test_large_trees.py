@@ -142,3 +142,19 @@ def test_a_template_that_many_chains_of_calls_reach_lists_its_arguments_once(pro
     analyser = analyser_of(project)
     found = instances(analyser.program, function_named(analyser, project, "a.cu", "f0"))
     assert [arguments["T"].canonical for arguments in found] == ["int"]
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "__device__ void f(char *) = delete;",
+        "template <class T> struct S { template <class U> friend __device__ void f(S<U>); };",
+    ],
+)
+def test_no_other_file_is_parsed_for_a_function_that_cannot_be_there(project, declaration):
+    project.write("b.cu", "extern __shared__ int s[];\n__device__ void f(float *p) { *p = s[0]; }\n")
+    body = "template <class T> __global__ void k(T *p) { extern __shared__ T s[]; f(s); }\n"
+    project.write("a.cu", f"{declaration}\n__device__ void f(int *) {{}}\n{body}")
+    analyser = analyser_of(project)
+    analyser.program.reach(function_named(analyser, project, "a.cu", "k"))
+    assert len(analyser.units.loaded) == 1

@@ -107,7 +107,7 @@ def _macro_use(arguments: Span, function: Function) -> Span:
     tokens = function.source.tokens
     opener = tokens.enclosing(tokens.at(arguments.start))
     name, closer = tokens.after(opener, -1), tokens.partner(opener)
-    macros = {macro.name.text for source in function.unit.sources.values() for macro in source.directives.macros}
+    macros = {name for source in function.unit.sources.values() for name, _ in source.skim.macros}
     if name.text not in macros:  # the operator has another spelling, such as `and`
         return arguments
     is_alone = tokens.after(tokens.enclosing(name), -1).text not in macros

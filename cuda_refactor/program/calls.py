@@ -1,17 +1,20 @@
 """The call graph, with the calls that C++ makes implicitly and those that go through pointers and lambdas."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import Callee, ImplicitCall, Role, TypeKind
+from cuda_refactor.project.source import SourceFile, per_source
 
 from .implicit import depends_on_instantiation, instantiated
 from .library import library_function
 from .linker import Linker, Targets
 
 Vertex = TypeVar("Vertex", bound=Hashable)
+_NOT_CALLED = re.compile(r"(?<![\w$])(?!\d)[\w$\x80-\xff]++(?!\s*\()")
 
 
 def reachable(starts: Iterable[Vertex], successors: Callable[[Vertex], Iterable[Vertex]]) -> list[Vertex]:
@@ -181,12 +184,18 @@ def is_pointed_to(unit: Unit, function: Function) -> bool:
     """Whether its name is written other than in a call. A template's arguments may come before the parentheses."""
     if function.is_kernel or function.is_special:
         return False
-    for tokens in (source.tokens for source in unit.sources.values() if function.name in source.text):
+    for tokens in (source.tokens for source in unit.sources.values() if function.name in _not_called(source)):
         for name in tokens.spelling(function.name):
             last = tokens.angle_partner(tokens.after(name)) if tokens.after(name).text == "<" else name
             if tokens.after(last).text != "(":
                 return True
     return False
+
+
+@per_source
+def _not_called(source: SourceFile) -> set[str]:
+    """The words that stand somewhere without `(` after them. This spares lexing most of a large library."""
+    return set(_NOT_CALLED.findall(source.skim.code))
 
 
 def _is_passed_on(closure: Node) -> bool:

@@ -1,16 +1,19 @@
 """Finds the definitions that a call can reach, in its own file or another."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.code import Declaration, Function, Kind, Node, Unit
 from cuda_refactor.model.types import Callee
 from cuda_refactor.project.embedded.paths import host_path, is_virtual
 from cuda_refactor.project.folders import CODE_SUFFIXES, distance, nearer_than
+from cuda_refactor.project.skim import words_in
 from cuda_refactor.project.tree import Tree
 
 from .spellings import opens_a_body
 
+_NEEDS_NO_BODY = re.compile(r"[^;{]*=\s*(?:delete|default)\s*;")
 Loader = Callable[[str], Unit | None]
 
 
@@ -21,11 +24,20 @@ class Targets:
     """Nothing else can run, apart from a library function if the callee says so."""
 
 
+def may_be_defined_elsewhere(unit: Unit, declaration: Declaration) -> bool:
+    """False for `= delete` and `= default`, and for a friend template, to which Clang gives a symbol of its own."""
+    code, name = unit.sources[declaration.name_span.path].skim.code, declaration.name_span
+    head = code[max(code.rfind(end, 0, name.start) for end in ";{}") + 1 : name.start]
+    is_friend = {"friend", "template"} <= words_in(head) and any(own.name == declaration.name for own in unit.functions)
+    return not is_friend and not _NEEDS_NO_BODY.match(code, name.end)
+
+
 class Linker:
     def __init__(self, tree: Tree, load: Loader) -> None:
         self.tree = tree
         self.load = load
         self._targets: dict[tuple[Unit, Callee, int | None], Targets] = {}
+        self._specialized: dict[Unit, dict[str | None, list[Function]]] = {}
 
     def targets(self, call: Node) -> Targets:
         if call.callee is None:
@@ -49,14 +61,25 @@ class Linker:
             definitions = own or self._elsewhere(unit, callee.name.lstrip("~"), chain)
             complete &= bool(definitions)
             found += definitions
-            found += [function for function in unit.functions if function.specializes == chain[0]]
+            found += self._specializations(unit).get(chain[0], [])
         if argument_count is not None:
             found = [function for function in found if len(function.parameters) >= argument_count] or found
         complete = complete and not any(self._has_inactive_twin(function) for function in found)
         return Targets(tuple(dict.fromkeys(found)), complete)
 
+    def _specializations(self, unit: Unit) -> dict[str | None, list[Function]]:
+        """By the symbol of their template."""
+        if unit not in self._specialized:
+            self._specialized[unit] = {}
+            for function in unit.functions:
+                self._specialized[unit].setdefault(function.specializes, []).append(function)
+        return self._specialized[unit]
+
     def _elsewhere(self, unit: Unit, name: str, chain: tuple[str, ...]) -> list[Function]:
         """The nearest definitions in other files. One tree may hold many programs that share names."""
+        declarations = [each for each in unit.declarations if each.symbol in chain]
+        if not all(may_be_defined_elsewhere(unit, each) for each in declarations):
+            return []
         files = [
             path
             for path in self.tree.containing(name)
@@ -101,5 +124,6 @@ class Linker:
             function.unit.is_inactive(source.path, token.start)
             and (opens_a_body(source, token) or source.tokens.after(token, -1).text == "define")
             for source in function.unit.sources.values()
+            if function.name in source.words
             for token in source.tokens.spelling(function.name)
         )

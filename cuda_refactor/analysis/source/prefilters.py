@@ -2,7 +2,8 @@
 
 import re
 
-from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.model.code import Declaration, Function, Unit
+from cuda_refactor.program.linker import may_be_defined_elsewhere
 from cuda_refactor.program.outline import Outline
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.skim import words_in
@@ -19,6 +20,8 @@ _PARENTHESES = re.compile(r"\([^()]*\)")
 _ASSIGNMENT = re.compile(r"=(?<![-+*/%&|^<>=!]=)([^;=]*)")
 _UPDATE = re.compile(r"\+\+|--|[-+|&^]=")
 _REVERSED_LVALUE = re.compile(r"(?:\](?:[^][]|\][^][]*\[)*\[|\w|\.|>-)+\*?|\)[^()]*\(")
+_STARTS_LVALUE = re.compile(r"(?<![\w.])")
+_ENDS_READ = re.compile(r"(?![\w\[.]|=[^=])")
 _ADDS_TO_A_VARIABLE = re.compile(r"atomicAdd\w*\s*\(\s*&\s*\w+\s*,")
 _OPERAND_AFTER = re.compile(r"\s*(?:([\w:]+)\s*([\[.(]|->)?|([(*]))")
 _OPERAND_BEFORE = re.compile(r"\s*(?:(?:\w+\s*\.\s*)*(\w+)\s*([*.]|>-|::)?|([\])]))")
@@ -95,7 +98,13 @@ def _reads_its_target(code: str, assignment: re.Match[str]) -> bool:
         return False
     target, earlier = lvalue[0][::-1], ";".join(before[: -lvalue.end()].split(";")[-2:])
     around = earlier + ";" + "".join(assignment[1][:400].split())
-    return bool(re.search(rf"(?<![\w.]){re.escape(target)}(?![\w\[.]|=[^=])", around))
+    starts = (start for start in range(len(around)) if around.startswith(target, start)) if target in around else ()
+    return any(_is_whole_lvalue(around, start, start + len(target)) for start in starts)
+
+
+def _is_whole_lvalue(code: str, start: int, end: int) -> bool:
+    """It is no part of a longer one, and is not assigned to."""
+    return bool(_STARTS_LVALUE.match(code, start) and _ENDS_READ.match(code, end))
 
 
 def may_pass_bytes(program: Program, function: Function) -> bool:
@@ -148,8 +157,13 @@ def _device_functions(program: Program, unit: Unit) -> tuple[dict[str, list[Func
     not_called = set().union(*map(_names_not_called, unit.sources.values()))
     named = (function for functions in by_name.values() for function in functions if function.on_device)
     unnamed = [function for function in named if function.is_special or function.name in not_called]
-    on_device = (each for each in unit.declarations if not (each.is_host_only or each.is_kernel))
-    return by_name, unnamed, {each.name for each in on_device if each.symbol not in unit.definitions}
+    return by_name, unnamed, {each.name for each in _defined_elsewhere(unit) if not each.is_kernel}
+
+
+def _defined_elsewhere(unit: Unit) -> list[Declaration]:
+    """The kernels and device functions that only another file can define."""
+    undefined = (each for each in unit.declarations if not each.is_host_only and each.symbol not in unit.definitions)
+    return [each for each in undefined if may_be_defined_elsewhere(unit, each)]
 
 
 @per_source
@@ -182,14 +196,13 @@ def _reaches_dynamic_shared(program: Program, unit: Unit) -> bool:
     if any(map(has_dynamic_shared, unit.sources.values())):
         return True
     tree = program.tree
-    for declaration in unit.declarations:
-        source, name = unit.sources[declaration.name_span.path], declaration.name_span
-        if declaration.symbol not in unit.definitions and not declaration.is_host_only:
-            if not declaration.is_kernel:
-                return True  # with separate compilation, it can lead to any file
-            homes = (home for path in tree.containing(source.slice(name)) for home in tree.closure(path))
-            if any(tree.text(home) and has_dynamic_shared(tree.source(home)) for home in homes):
-                return True
+    for declaration in _defined_elsewhere(unit):
+        if not declaration.is_kernel:
+            return True  # with separate compilation, it can lead to any file
+        name = unit.sources[declaration.name_span.path].slice(declaration.name_span)
+        homes = (home for path in tree.containing(name) for home in tree.closure(path))
+        if any(tree.text(home) and has_dynamic_shared(tree.source(home)) for home in homes):
+            return True
     return False
 
 
