@@ -49,7 +49,8 @@ def seen(project, with_layer):
         ("template <int N> void f() {}\n#define F(n) template void f<n>()\nextern F(1);\n", True),
         ("template <int N> void f() {}\n#define F(n) template void f<n>()\n#define G F(1);\nG\n", False),
         ("template <int N> void f() {}\ntemplate void f<1>();\n", False),
-        ("template <int N> struct S { ~S() {} };\ninline void f() { S<1> s; }\n", False),
+        ("template <int N> struct S { ~S() {} };\ninline void f() { S<1> s; }\n", True),
+        ("template <int N> __device__ int f() { return N; }\n__device__ auto pointer = f<3>;\n", True),
         ('extern "C" void c();\ninline void c() {}\n', False),
     ],
 )

@@ -54,7 +54,7 @@ class UnitLowering:
         return lower_body(function, Cursor.from_buffer_copy(self._cursors[function]), self._parsed.entities)
 
     def instances(self, unit: Unit) -> dict[str, list[TemplateArguments]]:
-        self._open(bool(self._parsed.skipped))
+        self._open(bool(self._parsed.skipped) or self._parsed.translation.hides_instantiations)
         for function in unit.functions:  # any body can instantiate a template
             if function.nodes and function not in self._lowered:
                 self.nodes(function)

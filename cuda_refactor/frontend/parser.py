@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from cuda_refactor.model.code import Problem, Unit
 from cuda_refactor.model.resolutions import Compilation, Side
 from cuda_refactor.project import interrupts
 from cuda_refactor.project.bodies import Body
-from cuda_refactor.project.disk import header_name
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import HOST_SUFFIXES
@@ -25,12 +24,11 @@ from .arguments import (
     CUDA_WRAPPER,
     STUBS,
     base_arguments,
-    environment_folders,
     search_arguments,
-    system_folders,
     target_arguments,
 )
 from .entities import Entities
+from .foreign_headers import note_foreign_headers, possible_headers
 from .lowering import Parsed, UnitLowering
 from .precompiled import precompiled
 from .project_layer import project_layer
@@ -68,6 +66,7 @@ def parse(
 
     def parse_whole() -> Parsed:
         whole = _Parser(path, flags, tree, precompiling, READING, Side.DEVICE)
+        whole.needs_instantiations = True
         return whole.with_entities(whole.run(), unit.sources)
 
     parser = _Parser(path, flags, tree, precompiling, READING, Side.DEVICE)
@@ -103,28 +102,6 @@ def _problems(parsed: Translation, sources: Collection[str]) -> list[Problem]:
     return [error if error.span.path in sources else Problem(Span("", 0, 0), error.message) for error in parsed.errors]
 
 
-def note_foreign_headers(parsed: Translation, sources: Mapping[str, SourceFile], flags: ParseFlags, tree: Tree) -> None:
-    """Tells the tree, so that a cached result is dropped when such a header appears or changes."""
-    for path in _possible_headers(sources.values(), flags, tree):
-        tree.stamp(path)
-    for path in (*flags.forced_includes, *parsed.included_files):
-        if path not in sources and not path.startswith(str(STUBS)):
-            tree.stamp(str(Path(path).absolute()))
-
-
-def _possible_headers(sources: Iterable[SourceFile], flags: ParseFlags, tree: Tree) -> Iterator[str]:
-    """Where their include lines may lead, other than to the file that the tree has for each."""
-    named = (*flags.include_dirs, *environment_folders())
-    for source in sources:
-        folder, targets = os.path.dirname(source.path), tree.includes(source.path)  # noqa: PTH120
-        for name in (header_name(line.rest) for line in source.skim.includes):
-            beside = os.path.normpath(os.path.join(folder, name))  # noqa: PTH118
-            if targets.get(name) != beside:
-                yield beside  # it may appear, or be a link that comes to lead elsewhere
-            others = () if name in targets else (*flags.toolkit_dirs, *system_folders())
-            yield from (each + os.sep + name for each in (*named, *others))
-
-
 class _Parser:
     def __init__(
         self, path: str, flags: ParseFlags, tree: Tree, precompiling: Precompiling, options: int, side: Side
@@ -143,6 +120,7 @@ class _Parser:
         self.skipped: dict[str, list[Body]] = {}
         self.sketched: set[str] | None = None
         """In a sketch, the names that matter."""
+        self.needs_instantiations = False
         self._precompiled_files: Collection[str] = ()
 
     def with_entities(self, parsed: Translation, sources: dict[str, SourceFile]) -> Parsed:
@@ -249,9 +227,9 @@ class _Parser:
             return None
         sources = {file: self.sources[file] for file in files_of(headers, tree)}
         own = {file: text for file, text in texts.items() if file in sources or file == _STAND_IN_LINES}
-        present = sorted(filter(tree.stamp, set(_possible_headers(sources.values(), self.flags, tree))))
+        present = sorted(filter(tree.stamp, set(possible_headers(sources.values(), self.flags, tree))))
         layer = project_layer(folder, headers, arguments + start, own, Entities(sources, tree), (checksum, present))
-        if layer is None:
+        if layer is None or (layer.has_instantiations and self.needs_instantiations):
             return None
         self._precompiled_files = set(sources)
         parsed = layer.parse(self.path, arguments, self._shortened(texts), self.sketched)

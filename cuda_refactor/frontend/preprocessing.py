@@ -13,7 +13,7 @@ from cuda_refactor.project.tree import Tree
 
 from . import dialect, libclang, standards
 from .arguments import CUDA_WRAPPER, STUBS, base_arguments, search_arguments, system_folders, target_arguments
-from .parser import note_foreign_headers
+from .foreign_headers import note_foreign_headers
 from .precompiled import precompiled
 from .skipping import outlasts_its_code
 from .translation import READING, Translation

@@ -11,11 +11,12 @@ from cuda_refactor.project import cache
 from cuda_refactor.project.folders import stamp
 from cuda_refactor.project.preamble import is_library_header
 from cuda_refactor.project.shared_headers import Headers
+from cuda_refactor.version import VERSION
 
 from . import layer_files
 from .arguments import STUBS
 from .cursors import Cursor
-from .entities import Entities
+from .entities import FUNCTION_KINDS, Entities
 from .translation import PRECOMPILING_PROJECT, READING, Record, Translation
 
 _MARKER = str(STUBS / "layer_marker.h")
@@ -28,6 +29,8 @@ class ProjectLayer(layer_files.Layer):
     record: Record
     stamps: dict[str, object]
     """Of the other headers that went into it."""
+    has_instantiations: bool
+    """Of the user's templates. libclang lists none of them, and finds one only through a use."""
 
     def parse(
         self, path: str, arguments: Sequence[str], texts: Mapping[str, str], only: Collection[str] | None
@@ -39,6 +42,7 @@ class ProjectLayer(layer_files.Layer):
         if parsed is None or block is None:
             return None
         parsed.prepend(block.children if only is None else list(_needed(block, only)), self.record)
+        parsed.hides_instantiations = self.has_instantiations and only is None  # a sketch does without them
         return parsed
 
 
@@ -46,7 +50,7 @@ def project_layer(
     folder: Path, headers: Headers, arguments: list[str], texts: Mapping[str, str], entities: Entities, context: object
 ) -> ProjectLayer | None:
     """`texts` are those of the project's files that the headers lead to. `context` is all else that they depend on."""
-    key = cache.digest((headers, arguments, sorted(texts.items()), context))
+    key = cache.digest((VERSION, headers, arguments, sorted(texts.items()), context))
     path = folder / f"{key}.pch"
     try:
         layer = layer_files.obtain(path, lambda: _build(path, headers, arguments, texts, entities), _is_stale)
@@ -73,12 +77,12 @@ def _build(
         own = os.path.realpath(header)
         # The block can be the cause of an error: unbalanced braces, or a C function that is declared again.
         is_broken = any(error.span.path == own or "language linkage" in error.message for error in parsed.errors)
-        is_usable = not is_broken and not _instantiates_a_destructor(parsed, entities)
+        has_instantiations = any(each.kind in FUNCTION_KINDS and entities.owns(each) for each in parsed.root.children)
         stamps: dict[str, object] = {
             file: stamp(file) for file in parsed.included_files if os.path.realpath(file) not in texts
         }
-        checksum = layer_files.save(path, parsed if is_usable else None)
-        return ProjectLayer(checksum, path, parsed.record(without=header), stamps)
+        checksum = layer_files.save(path, None if is_broken else parsed)
+        return ProjectLayer(checksum, path, parsed.record(without=header), stamps, has_instantiations)
     finally:
         parsed.close()
 
@@ -95,8 +99,3 @@ def _needed(scope: Cursor, names: Collection[str]) -> Iterator[Cursor]:
             yield from _needed(cursor, names)
         elif cursor.kind not in _FREE_FUNCTIONS or (name := cursor.spelling) in names or not name.isidentifier():
             yield cursor
-
-
-def _instantiates_a_destructor(parsed: Translation, entities: Entities) -> bool:
-    """libclang finds a layer's instantiations only where code names them, and no code names a destructor."""
-    return any(each.kind == CursorKind.DESTRUCTOR and entities.owns(each) for each in parsed.root.children)

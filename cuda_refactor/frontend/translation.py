@@ -85,6 +85,8 @@ class Translation:
         self._dispose = weakref.finalize(self, _api.disposeTranslationUnit, handle)
         self._dispose.atexit = False
         self._paths = {0: ""}
+        self.hides_instantiations = False
+        """Some lie in a precompiled header, so `root` does not list them."""
 
     @classmethod
     def parse(cls, path: str, arguments: Sequence[str], texts: Mapping[str, str], options: int) -> "Translation | None":
