@@ -8,20 +8,19 @@ from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import counted_loop
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, allocated_name, runs_on_device
 from cuda_refactor.analysis.heap.buffers import Group, groups
-from cuda_refactor.analysis.memory.access import is_null, strip_casts
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.library import tests_for_heap
 from cuda_refactor.analysis.memory.pointers import Flow
 from cuda_refactor.analysis.memory.stores import is_member_initialiser
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.render import RUNTIME
-from cuda_refactor.analysis.values.templates import without_local_aliases
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_null, strip_casts
 from cuda_refactor.model.types import TypeKind, Variable
-from cuda_refactor.program.names import substitute, words
+from cuda_refactor.program.library_calls import tests_for_heap
+from cuda_refactor.program.names import substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
 
 

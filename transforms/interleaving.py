@@ -1,9 +1,10 @@
 """Buffers whose elements may alternate with those of other threads, because they are only ever subscripted."""
 
-from cuda_refactor.analysis.memory.access import Access, access, changes, parameter_type, whole_use
+from cuda_refactor.analysis.memory.access import Access, access, changes, parameter_type
 from cuda_refactor.analysis.values.render import RUNTIME, parenthesised
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 

@@ -7,7 +7,6 @@ from cuda_refactor.analysis.flow.contexts import call_chain, frames_below, under
 from cuda_refactor.analysis.heap.allocations import Allocation, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, doubt_about_elements, needs_construction
 from cuda_refactor.analysis.heap.forwarding import needs_overload
-from cuda_refactor.analysis.memory.access import type_of
 from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT
 from cuda_refactor.analysis.obstacles import Obstacle, Unbounded
 from cuda_refactor.analysis.source.builds import require_defined_at
@@ -18,6 +17,7 @@ from cuda_refactor.analysis.values.sizes import least_block_bytes
 from cuda_refactor.analysis.values.symbolic import Poly, maximum
 from cuda_refactor.findings.requests import Need
 from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import count
 
-from cuda_refactor.analysis.memo import table
 from cuda_refactor.model.code import Function
+from cuda_refactor.program.memo import table
 from cuda_refactor.program.program import Program
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from clang.cindex import CursorKind
 
 from cuda_refactor.model.code import JUMPS, UNKNOWN_FLOW, Function, Kind, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind
+from cuda_refactor.model.types import UNKNOWN_TYPE, Field, Type, TypeKind
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import Token, TokenKind
 
@@ -119,11 +119,19 @@ class _Lowering:
                 draft = Draft(part, nowhere, nowhere, exact=False)
             else:
                 draft, children = self._lower(part, drafts[parent])
+            if not parent and isinstance(part, Cursor):
+                draft.initialises = self._member_before(part, root)
             draft.parent = parent
             drafts[parent].children.append(len(drafts))
             pending += [(child, len(drafts)) for child in reversed(children)]
             drafts.append(draft)
         return drafts
+
+    def _member_before(self, value: Cursor, constructor: Cursor) -> Field | None:
+        """Clang lists each member just before its initialiser."""
+        before = next((left for left, right in pairwise(constructor.children) if right is value), None)
+        member = before.referenced if before is not None and before.kind == CursorKind.MEMBER_REF else None
+        return Field(member.spelling, 0, self.entities.types.lower(member.type)) if member is not None else None
 
     def _lower(self, wrapped: Cursor, parent: Draft) -> tuple[Draft, Parts]:
         cursor, types = self.reader.unwrap(wrapped), self.entities.types

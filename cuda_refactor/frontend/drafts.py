@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, ImplicitCall, Type, Variable
+from cuda_refactor.model.types import UNKNOWN_TYPE, Callee, Field, ImplicitCall, Type, Variable
 from cuda_refactor.project.source import Span
 
 from . import libclang
@@ -30,6 +30,7 @@ class Draft:
     callee: Callee | None = None
     spelled_at: tuple[str, int] | None = None
     implicit: tuple[ImplicitCall, ...] = ()
+    initialises: Field | None = None
     cursor: Cursor | None = None
     exact: bool = True
     parent: int = 0
@@ -47,7 +48,7 @@ class Draft:
             self.variable,
             self.callee,
         )
-        return Node(*place, *meaning, self.spelled_at, self.implicit)
+        return Node(*place, *meaning, self.spelled_at, self.implicit, self.initialises)
 
 
 def mark_macro_parts(drafts: list[Draft], function: Function) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token
 
-from .types import Callee, ImplicitCall, Type, Variable
+from .types import Callee, Field, ImplicitCall, Type, Variable
 
 
 class Kind(Enum):
@@ -94,6 +94,8 @@ class Node:
     """Where its name is written, which may be in a macro's body."""
     implicit: tuple[ImplicitCall, ...]
     """Those that are the same in every instantiation. `Program.implicit_calls` has all."""
+    initialises: Field | None
+    """For the value in a constructor's `member(value)`, that member."""
 
     def __repr__(self) -> str:
         return f"<{self.kind.name} {self.text[:40]!r}>"

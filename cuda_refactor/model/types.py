@@ -147,6 +147,7 @@ class Callee:
     is_virtual: bool = False
     is_implicit: bool = False
     """A constructor or assignment that only copies or leaves bytes."""
+    returns_reference: bool = False
     template_arguments: tuple[Type | int | None, ...] = ()
     defaults: tuple[int | None, ...] = ()
     """For each parameter, its default argument if that is written as a number."""

@@ -19,7 +19,6 @@ class Mentions:
     def __init__(self, function: Function, names: Names) -> None:
         self.function = function
         self.names = names
-        self._hidden: dict[str, list[tuple[SourceFile, Token, Token]]] = {}
 
     @cached_property
     def _seen(self) -> set[tuple[str, int]]:
@@ -41,21 +40,19 @@ class Mentions:
                 found += [(home, word, use) for home, word in reached]
         return found
 
-    def _unaccounted(self, name: str) -> list[tuple[SourceFile, Token, Token]]:
-        if name not in self._hidden:
-            unit, path = self.function.unit, self.function.source.path
-            self._hidden[name] = [
-                (home, word, use)
-                for home, word, use in self._words
-                if word.text == name
-                and home.tokens.after(word, -1).text not in (".", "->", "::", "struct", "union", "enum")
-                and (word is not use or use.directive < 0)
-                and ((home.path, word.start) not in self._seen or unit.is_inactive(path, use.start))
-            ]
-        return self._hidden[name]
+    @cached_property
+    def _unaccounted(self) -> dict[str, list[tuple[SourceFile, Token, Token]]]:
+        unit, path = self.function.unit, self.function.source.path
+        found: dict[str, list[tuple[SourceFile, Token, Token]]] = {}
+        for home, word, use in self._words:
+            is_unseen = (home.path, word.start) not in self._seen or unit.is_inactive(path, use.start)
+            is_member = home.tokens.after(word, -1).text in (".", "->", "::", "struct", "union", "enum")
+            if is_unseen and not is_member and (word is not use or use.directive < 0):
+                found.setdefault(word.text, []).append((home, word, use))
+        return found
 
     def _in_scope(self, variable: Variable) -> list[tuple[SourceFile, Token, Token]]:
-        found = self._unaccounted(variable.name)
+        found = self._unaccounted.get(variable.name, [])
         declaration = self.function.declaration(variable)
         scope = declaration.enclosing(Kind.BLOCK, Kind.FOR) if declaration else None
         if declaration and variable in self.function.parameters and declaration.exact:  # as in `range *range`

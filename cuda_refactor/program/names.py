@@ -188,3 +188,19 @@ class Names:
     def is_taken(self, word: str) -> bool:
         """Whether a new local of this name would clash with a macro or hide something."""
         return self.knows(word) or any(function.name == word for function in self.unit.functions)
+
+
+def without_local_aliases(function: Function, text: str) -> str:
+    """A type's text with the function's own `typedef` and `using` names written out, where each has one meaning."""
+    aliases = []
+    for statement in function.type_declarations:
+        tokens = statement.tokens if statement.exact else []
+        texts = [token.text for token in tokens]
+        if texts[:1] == ["typedef"] and texts[-2].isidentifier() and "*" not in texts:
+            aliases.append((texts[-2], function.source.text[tokens[1].start : tokens[-3].end]))
+        elif texts[:1] == ["using"] and texts[2:3] == ["="] and "*" not in texts:
+            aliases.append((texts[1], function.source.text[tokens[3].start : tokens[-2].end]))
+    names = [name for name, _ in aliases]
+    for name, meaning in reversed(aliases):
+        text = substitute(text, {name: meaning}) if names.count(name) == 1 else text
+    return text

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import count, pairwise
 
-from cuda_refactor.analysis.memory.access import strip_copies, type_of
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import strip_copies, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
 from cuda_refactor.program.program import Program

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from cuda_refactor.analysis.memo import memoised
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Unit
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile

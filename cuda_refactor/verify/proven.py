@@ -7,7 +7,7 @@ from cuda_refactor.engine.result import Patch, Result
 from cuda_refactor.findings.finding import Finding, Status
 from cuda_refactor.project.embedded.paths import can_embed
 from cuda_refactor.project.source import SourceFile, Span, readable
-from cuda_refactor.rewrite.files import SUPPORT_HEADER
+from cuda_refactor.rewrite.support import SUPPORT_HEADER
 
 from .changes.outline import Outline
 from .instrumented.reference import is_repair

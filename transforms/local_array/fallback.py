@@ -2,12 +2,13 @@
 
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.sites import allocation_nodes
-from cuda_refactor.analysis.memory.access import only_value, strip_casts
+from cuda_refactor.analysis.memory.access import only_value
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle, Unbounded
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import local_array_bytes
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.model.code import Function, Node
+from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.program.program import Program
 
 from ..heap import guard_release, release_edits

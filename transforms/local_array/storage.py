@@ -3,12 +3,13 @@
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer
-from cuda_refactor.analysis.memory.access import changes, is_dereference, parameter_type
+from cuda_refactor.analysis.memory.access import changes, parameter_type
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT
 from cuda_refactor.findings.declarations import declarator_span, declare
 from cuda_refactor.findings.edit import Edit, require_exact
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_dereference
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuda_refactor.analysis.memory.access import is_null
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.source.builds import has_no_ifdef
 from cuda_refactor.findings.declarations import specifiers
 from cuda_refactor.findings.edit import Edit, replace_statement, surround
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.findings.requests import RemovalRequest
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, is_null
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program

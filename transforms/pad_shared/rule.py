@@ -2,8 +2,7 @@ from collections.abc import Iterator
 from math import prod
 
 from cuda_refactor.analysis.flow.contexts import frames_below, under_launches
-from cuda_refactor.analysis.memory.access import Access, access, whole_use
-from cuda_refactor.analysis.memory.library import is_atomic
+from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import DEFAULT_LIMIT, may_use_dynamic, shared_variables
 from cuda_refactor.analysis.values.constant_launches import frames_under_launches
@@ -15,7 +14,9 @@ from cuda_refactor.findings.edit import Edit, require_exact
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import StaticRequest
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
+from cuda_refactor.program.library_calls import is_atomic
 from cuda_refactor.program.program import Program
 
 from ..candidates import UNKNOWN_GAIN, kernels_with_room, own_declarations, written_lengths

@@ -2,9 +2,8 @@ from collections.abc import Iterator
 
 from cuda_refactor.analysis.flow.cfg import can_repeat
 from cuda_refactor.analysis.flow.contexts import under_launches
-from cuda_refactor.analysis.memory.access import Access, access, is_dereference
+from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.library import is_barrier
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import is_fully_seen, shared_variables
 from cuda_refactor.analysis.values.frames import Frame
@@ -14,7 +13,9 @@ from cuda_refactor.findings.edit import replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import RemovalRequest
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import is_dereference
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
 
 from .elements import differs_between_builds, elements_of, may_reach_a_neighbour

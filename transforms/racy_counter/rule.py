@@ -5,15 +5,15 @@ from cuda_refactor.analysis.flow.cfg import step_of, steps_after
 from cuda_refactor.analysis.flow.contexts import call_chain, under_callers, under_some_callers
 from cuda_refactor.analysis.flow.grid_barriers import doubt_about_waiting
 from cuda_refactor.analysis.flow.uniformity import Varies, variation
-from cuda_refactor.analysis.memory import library
-from cuda_refactor.analysis.memory.access import is_dereference, root_variable, type_of
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.prefilters import may_update_memory
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import is_dereference, root_variable, type_of
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
 
 from .atomics import atomic_for, doubt_about_platform
@@ -150,7 +150,7 @@ def _require_only_counts(frame: Frame, update: Update) -> None:
 
 def _follows_at_once(first: Node, second: Node) -> bool:
     start = second[0] if second.kind is Kind.IF else second
-    return step_of(start) in steps_after(first, lambda step: any(map(library.is_barrier, step.find(Kind.CALL))))
+    return step_of(start) in steps_after(first, lambda step: any(map(is_barrier, step.find(Kind.CALL))))
 
 
 def _picks_a_slot(read: Node, update: Node) -> bool:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.memory import library
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage
+from cuda_refactor.program.library_calls import is_atomic
 from cuda_refactor.program.program import Program
 
 
@@ -32,4 +32,4 @@ def unset_counters(rule: str, program: Program, function: Function) -> Iterator[
 
 def _is_added_to(counter: Node) -> bool:
     call = counter.parent.parent
-    return counter.parent.is_op(Kind.UNARY, "&") and library.is_atomic(call) and call.name.startswith("atomicAdd")
+    return counter.parent.is_op(Kind.UNARY, "&") and is_atomic(call) and call.name.startswith("atomicAdd")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.memory import library
-from cuda_refactor.analysis.memory.access import STEPS
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import STEPS
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA, library_name
 
 _BITWISE = {"|": "Or", "&": "And", "^": "Xor"}
 
@@ -50,8 +50,8 @@ def _operation(operator: str) -> str:
 def _assignment(node: Node) -> Update | None:
     """`x = x + e`, `x = e + x`, `x = max(x, e)`, or `slot = x; x = slot + e`."""
     target, value = node.children
-    name = library.library_name(value)
-    extreme = "Max" if name in library.MAXIMA else "Min" if name in library.MINIMA else ""
+    name = library_name(value)
+    extreme = "Max" if name in MAXIMA else "Min" if name in MINIMA else ""
     operation = _operation(value.op) if value.kind is Kind.BINARY else extreme
     if not operation or len(value.children) != 2:
         return None

@@ -7,16 +7,16 @@ from cuda_refactor.analysis.flow.contexts import call_chain, under_launches
 from cuda_refactor.analysis.flow.executions import SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.guards import Guard, guards
 from cuda_refactor.analysis.flow.uniformity import Varies, variation
-from cuda_refactor.analysis.memo import memoised
-from cuda_refactor.analysis.memory.access import root_variable, whole_use
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.library import library_name
 from cuda_refactor.analysis.memory.pointers import trace_variable
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly, builtin
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import root_variable, whole_use
 from cuda_refactor.model.types import Storage, TypeKind
 from cuda_refactor.program.calls import reachable
+from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 _COMPUTE = (Kind.UNARY, Kind.BINARY, Kind.ASSIGN, Kind.CONDITIONAL, Kind.CAST, Kind.MEMBER, Kind.CONSTRUCT)

@@ -1,6 +1,6 @@
 """The fix: each element becomes a variable, and the reducers run on it as soon as it has its value."""
 
-from cuda_refactor.analysis.memory.access import Access, access, strip_copies
+from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.declarations import declare, remove_function
@@ -8,6 +8,7 @@ from cuda_refactor.findings.edit import Edit, remove_statement, replace, replace
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.requests import RemovalRequest
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import strip_copies
 from cuda_refactor.program.names import words
 
 from .array import Array, Needed

@@ -9,10 +9,10 @@ from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, is_inva
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.source.builds import is_built_with
 from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_built_with
 from cuda_refactor.model.types import Variable
 
 from .array import Needed, subscripts

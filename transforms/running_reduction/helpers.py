@@ -1,13 +1,12 @@
 """A helper function that only reduces the array that it is given."""
 
 from cuda_refactor.analysis.flow.hoisting import may_divide_by_zero
-from cuda_refactor.analysis.memory.access import is_null, root_variable, strip_copies, type_of
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import callee_loads, is_bit_field, is_load, subscripted
-from cuda_refactor.analysis.source.builds import has_no_ifdef
+from cuda_refactor.analysis.memory.loads import callee_loads, is_bit_field, is_load
 from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, is_null, root_variable, strip_copies, subscripted, type_of
 from cuda_refactor.model.types import Type, TypeKind
 
 from .array import Array

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuda_refactor.analysis.flow.hoisting import with_callees
-from cuda_refactor.analysis.memory.access import STEPS, is_dereference, root_variable, type_of, whole_use
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.library import MAXIMA, MINIMA
-from cuda_refactor.analysis.memory.loads import is_load, subscripted
+from cuda_refactor.analysis.memory.loads import is_load
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted, type_of, whole_use
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA
 
 from .array import Array, subscripts
 from .min_max_patterns import MIRRORED, is_same

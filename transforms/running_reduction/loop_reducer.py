@@ -6,7 +6,6 @@ from functools import partial
 from cuda_refactor.analysis.flow.hoisting import with_callees
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import CountedLoop, only_counts
-from cuda_refactor.analysis.memory.access import strip_casts, type_of, whole_use
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -17,6 +16,7 @@ from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings import edit
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import strip_casts, type_of, whole_use
 from cuda_refactor.model.types import Type, TypeKind, Variable
 
 from .array import Needed

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from cuda_refactor.analysis.memory import library
-from cuda_refactor.analysis.memory.access import type_of
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA, library_name
 
 from .array import Array
 
@@ -32,8 +32,8 @@ def read_pick(array: Array, node: Node) -> Pick | None:
                 form = f"{{0}} {operator} {{1}} ? {{{taken}}} : {{{1 - taken}}}"
                 wins = MIRRORED[operator] if taken else operator
                 return _compared(array, node, Pick(operands, form, ()), taken, wins)
-    name = library.library_name(node)
-    if name not in library.MINIMA + library.MAXIMA or len(node.children) != 2 or node.callee is None:
+    name = library_name(node)
+    if name not in MINIMA + MAXIMA or len(node.children) != 2 or node.callee is None:
         return None
     written = node.text.partition("(")[0].strip()
     is_written = written.rpartition("::")[2] == name  # and not by a macro
@@ -46,7 +46,7 @@ def read_pick(array: Array, node: Node) -> Pick | None:
             return replace(pick, wins=(None, None))
     elif name.startswith("f") or (is_cudas and not node.type.is_integer):
         return pick if all(holds(node.type, type_) for type_ in types) else None
-    return _compared(array, node, pick, 1, "<" if name in library.MINIMA else ">") if is_written or is_cudas else None
+    return _compared(array, node, pick, 1, "<" if name in MINIMA else ">") if is_written or is_cudas else None
 
 
 def _compared(array: Array, node: Node, pick: Pick, taken: int, wins: str) -> Pick | None:

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.memory import library
-from cuda_refactor.analysis.memory.access import Access, access, strip_copies
+from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import is_held
-from cuda_refactor.analysis.source.builds import has_no_ifdef
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.edit import replace
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, strip_copies
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.library_calls import is_sequential_algorithm
 from cuda_refactor.program.names import words
 
 from .array import Array, Needed, subscripts
@@ -69,7 +69,7 @@ class _Algorithm(_Expression):
 
 
 def read_algorithm(array: Array, call: Node) -> _Algorithm | None:
-    if call.name not in ("min_element", "max_element") or not library.is_sequential_algorithm(call):
+    if call.name not in ("min_element", "max_element") or not is_sequential_algorithm(call):
         return None
     program, user, (*_, first, last) = array.frame.program, call.parent, [call, *call.children]
     is_range = first.names(array.variable) and last.is_op(Kind.BINARY, "+") and last[0].names(array.variable)

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import counted_loop, only_counts
-from cuda_refactor.analysis.memory.access import is_null, strip_casts
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.library import library_name
 from cuda_refactor.analysis.memory.loads import reads_memory
 from cuda_refactor.findings.edit import remove_statement
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_null, strip_casts
+from cuda_refactor.program.library_calls import library_name
 
 from .array import Array, Preset
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cuda_refactor.analysis.memory.loads import subscripted
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import subscripted
 
 from .array import Array, read_array, subscripts
 from .helpers import read_helper

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.heap.allocations import runs_on_device
-from cuda_refactor.analysis.memory.library import MAXIMA, MINIMA
 from cuda_refactor.analysis.memory.loads import MemoryFrame
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.findings.finding import Finding, declined, fixable
 from cuda_refactor.model.code import LOOPS, Function, Kind
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA
 from cuda_refactor.program.program import Program
 
 from .array import Array, Needed, read_array

@@ -1,12 +1,12 @@
 """Starts the accumulators before the fill, or at the element that seeds them, so that they run as they did."""
 
 from cuda_refactor.analysis.flow.liveness import next_read
-from cuda_refactor.analysis.memory.access import type_of
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.declarations import declare, specifiers
 from cuda_refactor.findings.edit import remove_dead_statement, remove_statement, replace, replace_statement
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import subscripts

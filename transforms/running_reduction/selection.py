@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.memory.access import STEPS, type_of, whole_use
 from cuda_refactor.findings.edit import replace, replace_statement
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import STEPS, type_of, whole_use
 from cuda_refactor.model.types import TypeKind
 
 from .loop_body import LoopBody

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.flow.hoisting import is_conditional, may_divide_by_zero
-from cuda_refactor.analysis.memory.access import strip_copies, type_of
 from cuda_refactor.analysis.memory.loads import reads_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import strip_copies, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .loop_body import LoopBody

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, dense_span, is_invariant
 from cuda_refactor.analysis.memory.access import changes
-from cuda_refactor.analysis.memory.loads import subscripted
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import subscripted
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import Array, subscripts

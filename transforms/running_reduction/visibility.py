@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.source.builds import has_no_ifdef
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef
 from cuda_refactor.program.names import TYPE_WORDS, Names
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tokens import Token, TokenKind

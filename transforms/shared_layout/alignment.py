@@ -7,8 +7,6 @@ from itertools import islice, product
 from cuda_refactor.analysis.flow.contexts import call_chain, under_launches
 from cuda_refactor.analysis.flow.executions import executions, sample_launches
 from cuda_refactor.analysis.flow.guards import guards
-from cuda_refactor.analysis.memory.access import type_of
-from cuda_refactor.analysis.memory.library import library_name
 from cuda_refactor.analysis.shared.accesses import SharedAccess
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.ranges import is_launch_wide
@@ -16,6 +14,8 @@ from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.program.library_calls import library_name
 
 _TRIALS = 4096
 _READ_INPUT = ("atoi", "atol", "atoll", "strtol", "strtoul", "stoi", "stol", "stoul", "rand")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.memory.access import strip_casts, type_of
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import strip_casts, type_of
 from cuda_refactor.model.types import TypeKind
 
 

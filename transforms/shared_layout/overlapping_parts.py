@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cuda_refactor.analysis.memory.access import strip_casts, type_of
-from cuda_refactor.analysis.memory.loads import subscripted
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared.extents import sizes_holding
 from cuda_refactor.analysis.shared.launch_bytes import pay_for
@@ -14,6 +12,7 @@ from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.findings.edit import replace
 from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.model.shapes import strip_casts, subscripted, type_of
 from cuda_refactor.program.program import Program
 
 from .parts import Part, parts_in

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.memo import memoised, table
 from cuda_refactor.analysis.shared.accesses import shared_arrays
 from cuda_refactor.analysis.shared.aliasing import Relation, relations
 from cuda_refactor.analysis.source.prefilters import may_declare_shared, may_meet_dynamic_shared, may_pass_bytes
 from cuda_refactor.findings.finding import Finding
 from cuda_refactor.model.code import Function, Kind
+from cuda_refactor.program.memo import memoised, table
 from cuda_refactor.program.program import Program
 
 from .misaligned_carves import misaligned_carves

@@ -11,9 +11,9 @@ from math import prod
 from operator import eq, ge, gt, le, lt, ne
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind
 
-from ..memory.access import type_of
 from ..values.frames import Frame
 from ..values.ranges import MAX_BLOCK_THREADS, is_launch_wide
 from ..values.sizes import at_launch

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_null
 from cuda_refactor.model.types import Storage, TypeKind
 from cuda_refactor.program.calls import reachable
+from cuda_refactor.program.library_calls import is_atomic, library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..memo import memoised
-from ..memory.access import changes, is_null
-from ..memory.library import is_atomic, library_name
+from ..memory.access import changes
 from ..memory.loads import is_load
 from .cfg import escapes_from
 from .hoisting import with_callees

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuda_refactor.model.code import JUMPS, Kind, Node
-
-from ..memory.library import library_name
-from ..source.builds import has_no_ifdef, is_built_with
+from cuda_refactor.model.shapes import has_no_ifdef, is_built_with
+from cuda_refactor.program.library_calls import library_name
 
 
 class Guard(NamedTuple):

@@ -1,11 +1,11 @@
 """Whether code may run earlier than it did, ahead of the tests that protect it."""
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
-from ..memory.access import type_of
-from ..memory.library import library_name
 from .cfg import escapes_from
 
 _BRANCHING = (Kind.CONDITIONAL, Kind.SWITCH, Kind.FOR, Kind.WHILE)

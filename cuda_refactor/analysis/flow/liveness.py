@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_built_with
 from cuda_refactor.model.types import TypeKind, Variable
 
-from ..source.builds import is_built_with
 from .cfg import step_of, steps_after
 
 

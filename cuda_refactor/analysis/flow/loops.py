@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import STEPS
 from cuda_refactor.model.types import Variable
 
-from ..memory.access import STEPS
 from ..memory.effects import side_effect
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly, operation

@@ -3,12 +3,13 @@
 from enum import Flag, auto
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.library_calls import is_pure, library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..memo import memoised
-from ..memory import library
-from ..memory.access import Access, access, whole_use
+from ..memory.access import Access, access
 from ..memory.readonly_arguments import may_change_unseen
 from ..values.frames import Frame
 from .cfg import escapes_from, step_of
@@ -50,10 +51,7 @@ def _depends_on_arguments_alone(program: Program, node: Node) -> bool:
     inner = program.nodes_run_by(node)
     if any(part.kind in (Kind.BUILTIN, Kind.ASM, Kind.NEW) for part in inner):
         return False
-    return not any(
-        program.calls_unknown(part) or (library.library_name(part) and not library.is_pure(part))
-        for part in (node, *inner)
-    )
+    return not any(program.calls_unknown(part) or (library_name(part) and not is_pure(part)) for part in (node, *inner))
 
 
 @memoised

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import is_dereference, whole_use
 from cuda_refactor.model.types import TypeKind
 
 from ..flow.contexts import call_chain
 from ..flow.loops import CountedLoop, counted_loop
-from ..memory.access import changes, is_dereference, whole_use
+from ..memory.access import changes
 from ..memory.pointers import Flow, trace_variable
 from ..values.frames import Frame
 from ..values.symbolic import Atom, Poly

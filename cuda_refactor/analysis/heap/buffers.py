@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import root_variable
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
 from ..flow.cfg import can_repeat, step_of
 from ..flow.liveness import next_read
-from ..memo import memoised
-from ..memory.access import root_variable
 from ..memory.construction import element_types, is_dependent_class
 from ..memory.pointers import POINTER, RESULT, THIS, Exit, Flow, trace
 from ..obstacles import Obstacle

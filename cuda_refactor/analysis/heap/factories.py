@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, is_null
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
 from ..flow.cfg import can_repeat
-from ..memory.access import is_null
 from ..memory.classes import written_name
 from ..memory.pointers import POINTER, RESULT, THIS
 from ..obstacles import Obstacle
-from ..source.builds import has_no_ifdef
 from .allocations import read_allocation, runs_on_device
 from .buffers import Group, group_origins, require_one_at_a_time
 from .overruns import require_no_overrun

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import is_dereference, strip_casts, type_of
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
 from ..flow.loops import is_invariant
 from ..flow.must_execute import largest_reached
-from ..memory.access import changes, is_dereference, only_value, strip_casts, type_of
-from ..memory.library import library_name
+from ..memory.access import changes, only_value
 from ..memory.pointers import is_block_pointer
 from ..obstacles import Obstacle
 from ..values.frames import Frame

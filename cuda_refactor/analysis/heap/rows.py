@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.program import Program
 
 from ..flow.loops import counted_loop, is_invariant
-from ..memory.access import changes, only_value, strip_casts
+from ..memory.access import changes, only_value
 from ..memory.pointers import POINTER, Flow
 from ..obstacles import Obstacle
 from ..values.expressing import visible_variables

@@ -1,11 +1,11 @@
 """Finds the heap allocations in device code."""
 
 from cuda_refactor.model.code import Function, Kind, Node, Problem
+from cuda_refactor.model.shapes import is_placement, type_of
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.library_calls import ALLOCATORS, library_name
 from cuda_refactor.project.source import Span
 
-from ..memory.access import type_of
-from ..memory.library import ALLOCATORS, library_name
 from .allocations import runs_on_device
 
 
@@ -38,11 +38,6 @@ def broken_allocations(function: Function) -> list[tuple[Span, Problem]]:
             if not function.unit.is_inactive(span.path, span.start) and not any(n.span.covers(span) for n in seen):
                 found.append((span, min(problems, key=lambda problem: abs(problem.span.start - span.start))))
     return found
-
-
-def is_placement(node: Node) -> bool:
-    words = [token.text for token in node.tokens if token.text != "::"]
-    return words[:2] == ["new", "("] and "nothrow" not in words[2:5]
 
 
 def _is_fallback(node: Node) -> bool:

@@ -6,11 +6,11 @@ Zeroes cost only time, so a buffer gets them unless each read looks as if it fol
 from collections.abc import Iterable
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_null
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
 from ..flow.guards import guards
-from ..memory.access import is_null
-from ..memory.library import library_name
 from ..values.frames import Frame
 from ..values.ranges import Ranges
 from ..values.symbolic import Poly

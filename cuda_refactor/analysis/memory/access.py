@@ -3,16 +3,14 @@
 from enum import Enum, auto
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import STEPS, is_null, type_of, whole_use
 from cuda_refactor.model.types import UNKNOWN_TYPE, Role, Type, TypeKind, Variable
 from cuda_refactor.program.library import library_function
+from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.names import TYPE_WORDS
 from cuda_refactor.program.program import Program
-
-from ..memo import memoised
-from . import library
-
-STEPS = ("++", "--", "post++", "post--")
 
 _WORDS_OF_A_VALUE_CAST = TYPE_WORDS | {"(", ")", "<", ">", "*", "static_cast", "reinterpret_cast", "auto"}
 _READ_THEIR_OPERANDS = (
@@ -29,69 +27,6 @@ class Access(Enum):
     ALIAS = auto()
     """An address or a reference is taken, or the use is not understood."""
     UNEVALUATED = auto()
-
-
-def type_of(node: Node) -> Type:
-    """The node's type, worked out from its operands where a template hides it."""
-    if node.type.kind is not TypeKind.UNKNOWN:
-        return node.type
-    if node.kind is Kind.NAME and node.variable:
-        return node.variable.type.value
-    if node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*"):
-        return type_of(node[0]).pointee
-    if node.is_op(Kind.UNARY, "&"):
-        target = type_of(node[0])
-        return Type(TypeKind.POINTER, f"{target.spelling} *", f"{target.canonical} *", 8, 8, target)
-    if node.is_op(Kind.BINARY, "+", "-"):
-        left, right = node[0], node[1]
-        while left.is_op(Kind.BINARY, "+", "-") and left.type.kind is TypeKind.UNKNOWN:
-            left = left[0]
-        pointers = [type_ for type_ in (type_of(left), right.type) if type_.is_indexable]
-        return pointers[0] if len(pointers) == 1 else node.type
-    return node.type
-
-
-def strip_casts(node: Node) -> Node:
-    while node.kind is Kind.CAST:
-        node = node[0]
-    return node
-
-
-def strip_copies(node: Node) -> Node:
-    while node.kind is Kind.CONSTRUCT and node.callee and node.callee.is_implicit and len(node.children) == 1:
-        node = node[0]
-    return node
-
-
-def is_null(node: Node) -> bool:
-    node = strip_casts(node)
-    return node.kind is Kind.NULL or (node.kind is Kind.LITERAL and node.value == 0)
-
-
-def is_dereference(node: Node) -> bool:
-    return node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->")
-
-
-def is_part_of(node: Node) -> bool:
-    """Whether the parent names a field or an element stored inside this object."""
-    parent = node.parent
-    if parent.is_op(Kind.MEMBER, "."):
-        return True
-    return parent.kind is Kind.INDEX and node.position == 0 and type_of(node).kind is TypeKind.ARRAY
-
-
-def whole_use(node: Node) -> Node:
-    """From `s` in `s.a[i].b`, the whole of it."""
-    while is_part_of(node):
-        node = node.parent
-    return node
-
-
-def root_variable(node: Node) -> Variable | None:
-    """The variable that an lvalue is stored in, or None if it is reached through a pointer."""
-    while node.child_indices and is_part_of(node[0]):
-        node = node[0]
-    return node.variable if node.kind is Kind.NAME else None
 
 
 def takes_only_values(call: Node) -> bool:
@@ -241,7 +176,7 @@ def _is_copied_from(address: Node) -> bool:
     """The source of a `cudaMemcpy` or its kin."""
     while address.parent.kind is Kind.CAST:
         address = address.parent
-    name = library.library_name(address.parent)
+    name = library_name(address.parent)
     return name in ("memcpy", "cudaMemcpy", "cudaMemcpyToSymbol") and address.position == 1
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from cuda_refactor.model.code import Function, Node, Unit
-from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.model.types import Type
+from cuda_refactor.program.classes import parts_of
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
@@ -15,13 +16,6 @@ from ..obstacles import Obstacle
 def definitions_of(unit: Unit, classes: dict[str, list[Span]]) -> list[tuple[SourceFile, Span]]:
     spans = (span for each in classes.values() for span in each)
     return [(unit.sources[span.path], span) for span in spans if span.path in unit.sources]
-
-
-def parts_of(type_: Type) -> Iterator[Type]:
-    yield type_
-    for member in type_.fields or ():
-        if member.type.scalar.kind is TypeKind.RECORD:
-            yield from parts_of(member.type.scalar)
 
 
 def classes_in(program: Program, unit: Unit, type_: Type, new: Node) -> dict[str, list[Span]]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
 from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.classes import parts_of
 from cuda_refactor.program.names import TYPE_WORDS, words
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
@@ -11,7 +12,7 @@ from cuda_refactor.project.tokens import TokenKind
 
 from ..obstacles import Obstacle
 from ..values.templates import concrete_types
-from .classes import classes_in, definitions_of, member_initialisers, member_tokens, parts_of, written_name
+from .classes import classes_in, definitions_of, member_initialisers, member_tokens, written_name
 
 KEEPS_ITS_ADDRESS = "set such pointers after the allocation, in the function that makes it"
 

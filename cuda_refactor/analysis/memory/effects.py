@@ -1,13 +1,12 @@
 """Whether evaluating an expression does anything but yield a value."""
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import STEPS, root_variable
 from cuda_refactor.model.types import Callee, Role, TypeKind
 from cuda_refactor.program.calls import lambda_called
 from cuda_refactor.program.library import library_function
 from cuda_refactor.program.linker import Targets
 from cuda_refactor.program.program import Program
-
-from .access import STEPS, root_variable
 
 _WITHOUT_EFFECT = {
     *(Kind.FUNCTION, Kind.BLOCK, Kind.DECLARATION, Kind.VARIABLE, Kind.IF, Kind.FOR, Kind.WHILE, Kind.DO),

@@ -1,10 +1,11 @@
 """Reads of a local variable that do not name it."""
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
 
-from .access import parameter_type, returns_a_reference, whole_use
+from .access import parameter_type, returns_a_reference
 from .pointers import THIS, summary_of
 
 

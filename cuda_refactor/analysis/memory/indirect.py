@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
-from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind, Variable
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind
 from cuda_refactor.program.calls import is_pointed_to
 from cuda_refactor.program.program import Program
-from cuda_refactor.project.source import Span
+from cuda_refactor.program.unseen_calls import definitions_named
 
 from ..values.templates import concrete_types
-from .access import type_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def possible_callees(program: Program, call: Node) -> Callees | None:
     if call.kind is not Kind.CALL or not call.children:
         return None
     if call.callee and call.callee.is_virtual:
-        overriders = [each for each in _definitions(unit, call.name) or () if each.is_virtual]
+        overriders = [each for each in definitions_named(unit, call.name) or () if each.is_virtual]
         return _assumed(call.name, _able_to_take(call, overriders))
     owner, method = _owner_and_method(call)
     if owner.kind is TypeKind.PARAMETER or (owner.kind is TypeKind.RECORD and call.callee is None):
@@ -43,28 +43,6 @@ def possible_callees(program: Program, call: Node) -> Callees | None:
     return _assumed(call[0].text, _able_to_take(call, functions))
 
 
-def unseen_callees(program: Program, user: Function, variable: Variable, mention: Span) -> list[tuple[Function, int]]:
-    """For a whole argument that has no node: the functions that may take it, all by value, and its position."""
-    tokens = user.source.tokens
-    name = tokens.at(mention.start)
-    opener = tokens.enclosing(name)
-    called = tokens.after(opener, -1)
-    items = tokens.split(opener, tokens.partner(opener)) if opener.text == "(" else []
-    is_plain = tokens.after(called, -1).text not in (".", "->", "::") and not program.names(user.unit).knows(
-        called.text
-    )
-    if name.text != variable.name or (name.start, name.end) not in items or not is_plain:
-        return []
-    position, functions = items.index((name.start, name.end)), _definitions(user.unit, called.text) or []
-    is_settled = all(
-        each.source.directives.branch_at(each.span.start) < 0
-        and position < len(each.parameters)
-        and each.parameters[position].type.kind is not TypeKind.REFERENCE
-        for each in functions
-    )
-    return [(function, position) for function in functions] if is_settled else []
-
-
 def _owner_and_method(call: Node) -> tuple[Type, str]:
     """Of `f(…)`, `f.cost(…)` or `F::cost(…)`."""
     if call.op in (".", "->"):
@@ -75,21 +53,10 @@ def _owner_and_method(call: Node) -> tuple[Type, str]:
     return type_of(call[0]) if call.op == "()" else UNKNOWN_TYPE, "operator()"
 
 
-def _definitions(unit: Unit, name: str) -> list[Function] | None:
-    """None if a device function of this name has its body elsewhere."""
-    for declaration in unit.declarations:
-        source, span = unit.sources[declaration.name_span.path], declaration.name_span
-        if not declaration.is_host_only and declaration.symbol not in unit.definitions and source.slice(span) == name:
-            is_pure = source.skim.code[span.end :].partition(";")[0].replace(" ", "").endswith("=0")
-            if not is_pure:
-                return None
-    return [function for function in unit.functions if function.name == name]
-
-
 def _methods(unit: Unit, type_: Type, name: str) -> list[Function]:
     """A class with bases or virtual methods has no `fields`, and may get the method from elsewhere."""
     owner = _class_name(type_.canonical)
-    functions = _definitions(unit, name) if type_.fields is not None else None
+    functions = definitions_named(unit, name) if type_.fields is not None else None
     return [each for each in functions or () if _class_name(each.qualified_name.rpartition("::")[0]) == owner]
 
 

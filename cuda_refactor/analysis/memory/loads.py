@@ -4,28 +4,19 @@ from collections.abc import Collection
 from functools import cache
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted, type_of
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.library import library_function
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
 
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly, formula
-from .access import STEPS, is_dereference, root_variable, type_of
 from .effects import has_implicit_effect, side_effect
 from .hidden_reads import hidden_reader
-from .library import library_name
 
 _MAY_WRITE = (Kind.CALL, Kind.CONSTRUCT, Kind.NEW, Kind.DELETE, Kind.ASM, Kind.LAUNCH, Kind.OPAQUE, Kind.LAMBDA)
-
-
-def subscripted(node: Node) -> Node:
-    """From `a[i][j].x`, the `a`."""
-    while node.is_op(Kind.MEMBER, "."):
-        node = node[0]
-    while node.kind is Kind.INDEX:
-        node = node[0]
-    return node
 
 
 def _may_be_declared(member: Node, before: Collection[str], after: Collection[str]) -> bool:

@@ -1,12 +1,14 @@
 """Variables that a call could change, since it gets their address or a reference, and does not."""
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.unseen_calls import unseen_callees
 
-from .access import Access, access, changes, whole_use
-from .indirect import possible_callees, unseen_callees
+from .access import Access, access, changes
+from .indirect import possible_callees
 
 _MAX_DEPTH = 4
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_null, root_variable, strip_casts, type_of
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.library_calls import DEALLOCATORS, library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..memo import memoised
-from . import library
-from .access import is_null, root_variable, strip_casts, type_of
 from .effects import side_effect
 
 _STRUCTURE = (Kind.BLOCK, Kind.IF, Kind.FOR, Kind.EMPTY, Kind.RETURN)
@@ -63,7 +63,7 @@ def _chooses_a_pointer(function: Function) -> bool:
 
 
 def _as_release(program: Program, statement: Node) -> Releaser | None:
-    if statement.kind is Kind.DELETE or library.library_name(statement) in library.DEALLOCATORS:
+    if statement.kind is Kind.DELETE or library_name(statement) in DEALLOCATORS:
         return Releaser(frozenset([statement]), False) if statement.children else None
     targets = program.targets(statement)
     is_one = statement.kind is Kind.CALL and targets.complete and len(targets.functions) == 1
@@ -72,7 +72,7 @@ def _as_release(program: Program, statement: Node) -> Releaser | None:
 
 def _freed_by(program: Program, release: Node) -> list[Node]:
     """The operands that are themselves freed, unlike a length or another pointer that goes along."""
-    if release.kind is Kind.DELETE or library.library_name(release) in library.DEALLOCATORS:
+    if release.kind is Kind.DELETE or library_name(release) in DEALLOCATORS:
         return [strip_casts(release[-1])]
     callee = program.targets(release).functions[0]
     inner = releaser(program, callee)

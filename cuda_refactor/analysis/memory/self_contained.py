@@ -2,9 +2,9 @@
 
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Role, TypeKind
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..memo import memoised
 from ..values.templates import types_of
 from .access import Access, access
 

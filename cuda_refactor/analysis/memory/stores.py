@@ -1,13 +1,13 @@
 """The value that a place in memory has just been given, like `grid.rows` after `grid.rows = new float *[n]`."""
 
 from cuda_refactor.model.code import ANY_MEMBER, LOOPS, Kind, Node
+from cuda_refactor.model.shapes import STEPS, has_no_ifdef, type_of
 from cuda_refactor.model.types import Storage, TypeKind
+from cuda_refactor.program.library_calls import ALLOCATORS, is_barrier, is_pure, library_name
 from cuda_refactor.program.program import Program
 
-from ..source.builds import has_no_ifdef
-from .access import STEPS, Access, access, changes, type_of
+from .access import Access, access, changes
 from .effects import has_implicit_effect
-from .library import ALLOCATORS, is_barrier, is_pure, library_name
 
 _PLACES = (Kind.NAME, Kind.THIS, Kind.MEMBER, Kind.INDEX, Kind.UNARY, Kind.LITERAL)
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_part_of, type_of
 from cuda_refactor.model.types import Storage, Type, Variable
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA, is_atomic, is_pure, library_name
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import call_chain, frames_below
-from ..memo import memoised
-from ..memory import library
-from ..memory.access import is_part_of, type_of
 from ..memory.pointers import POINTER, RESULT, Flow, summary_of, trace_result, trace_variable
 from ..obstacles import Obstacle
 from ..values.factoring import simpler_quotient
@@ -95,7 +95,7 @@ class SharedAccess:
         if not store.is_op(Kind.ASSIGN, "="):
             return False
         parts = store[1].walk()
-        return all(part.kind in _OF_CONSTANTS or part.value is not None or library.is_pure(part) for part in parts)
+        return all(part.kind in _OF_CONSTANTS or part.value is not None or is_pure(part) for part in parts)
 
     def has_index_of(self, other: "SharedAccess") -> bool:
         if self.offset is None or other.offset is None:
@@ -192,7 +192,7 @@ def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -
         for node in dict.fromkeys(nodes):
             if node not in flow.lends:
                 array.accesses += [_element_access(frame, each, writes) for each in _choices(node, flow)]
-            elif library.library_name(node):
+            elif library_name(node):
                 array.accesses += [
                     _library_access(frame, node, part, writes)
                     for part in node.children
@@ -212,7 +212,7 @@ def _is_put_in_a_table(frame: Frame, pointer: Node) -> bool:
 
 def _choices(node: Node, flow: Flow) -> list[Node]:
     """The array's elements among those that `?:` or `std::min` chooses from."""
-    if node.kind is Kind.CONDITIONAL or library.library_name(node) in library.MINIMA + library.MAXIMA:
+    if node.kind is Kind.CONDITIONAL or library_name(node) in MINIMA + MAXIMA:
         options = [each for each in node.children[-2:] if not flow.alias_expressions.isdisjoint(each.walk())]
         return [choice for option in options for choice in _choices(option, flow)]
     return [node]
@@ -239,7 +239,7 @@ def _library_access(frame: Frame, call: Node, pointer: Node, writes: bool) -> Sh
     if call.name.startswith(("mem", "__pipeline_memcpy")) and len(call.children) == 3:
         count = frame.value(call[2]).folded().divided(size.folded())
         size = size * count if count is not None and count.constant else frame.value(call[2])
-    elif not library.is_atomic(call):
+    elif not is_atomic(call):
         offset = None
     return SharedAccess(frame, call, writes, offset, size)
 

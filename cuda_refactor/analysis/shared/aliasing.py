@@ -5,11 +5,11 @@ from enum import Enum, auto
 from itertools import combinations, product
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.cfg import step_of
 from ..flow.loops import is_invariant
-from ..memo import memoised
 from ..values.symbolic import total
 from .accesses import SharedAccess, SharedArray, shared_arrays
 from .doubts import doubts_about

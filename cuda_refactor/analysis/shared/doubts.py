@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from cuda_refactor.model.code import LOOPS, Kind
+from cuda_refactor.model.shapes import is_dereference
 from cuda_refactor.model.types import TypeKind
 
 from ..flow.cfg import step_of
 from ..flow.guards import Guard, guards
 from ..flow.uniformity import Varies, variation
-from ..memory.access import is_dereference
 from .accesses import SharedAccess, SharedArray
 from .extents import ends_beyond, extents, reaches_its_end
 

@@ -1,10 +1,11 @@
 """Addresses in dynamic shared memory, as offsets from its start."""
 
 from cuda_refactor.model.code import Kind
+from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.model.types import Storage, Variable
+from cuda_refactor.program.library_calls import library_name
 
-from ..memory import library
-from ..memory.access import changes, strip_casts
+from ..memory.access import changes
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
 
@@ -37,7 +38,7 @@ def _holds_only_starts(frame: Frame, pointer: Variable, assumed: frozenset[Varia
         return False
     sources = [declaration[-1]] if declaration.initialiser else []
     for change in changes(frame.program, pointer, frame.function.root):
-        if not (change.parent.is_op(Kind.ASSIGN, "=") or library.library_name(change.parent) == "swap"):
+        if not (change.parent.is_op(Kind.ASSIGN, "=") or library_name(change.parent) == "swap"):
             return False
         sources.append(change.parent[1 - change.position])
     variables = [strip_casts(source).variable for source in sources]

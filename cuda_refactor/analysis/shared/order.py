@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.program.library_calls import is_barrier
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.cfg import step_of, steps_after
 from ..flow.guards import guards, leaves
 from ..flow.loops import is_invariant
 from ..flow.uniformity import Varies, variation
-from ..memo import memoised
-from ..memory import library
 from ..values.frames import Frame
 from ..values.symbolic import Poly
 from .accesses import SharedAccess
@@ -84,7 +84,7 @@ def _has_barrier(frame: Frame, call: Node) -> bool:
     """Code that waits for its warp alone is taken to know its block's size."""
     reached = frame.program.nodes_run_by(call) if call.kind is Kind.CALL else []
     return any(
-        library.is_barrier(node) or node.name == "__syncwarp" or (node.kind is Kind.ASM and "bar" in node.text)
+        is_barrier(node) or node.name == "__syncwarp" or (node.kind is Kind.ASM and "bar" in node.text)
         for node in [call, *reached]
     )
 

@@ -4,12 +4,11 @@ import re
 
 from cuda_refactor.model.code import Declaration, Function, Unit
 from cuda_refactor.program.linker import may_be_defined_elsewhere
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.outline import Outline
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.skim import words_in
 from cuda_refactor.project.source import SourceFile, per_source
-
-from ..memo import memoised
 
 _SHARED_DECLARATION = re.compile(r"__shared__[^;]*;")
 _DYNAMIC_SHARED = re.compile(r"__shared__[^;{}]*?(?:\[\s*\]|\bextern\b)|extern\b[^;{}]*?__shared__")

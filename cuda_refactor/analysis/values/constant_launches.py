@@ -2,10 +2,10 @@
 
 from cuda_refactor.model.code import Function
 from cuda_refactor.model.types import Variable
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import frames_below, under_launches
-from ..memo import memoised
 from .frames import Frame
 from .sizes import at_launch
 from .symbolic import AtomKind, Poly

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, strip_copies, type_of
 from cuda_refactor.model.types import Storage, Type, TypeKind
+from cuda_refactor.program.memo import memoised
 
-from ..memo import memoised
-from ..memory.access import Access, access, only_reads_its_object, strip_copies, type_of
+from ..memory.access import Access, access, only_reads_its_object
 from ..memory.stores import initialised_member, last_stored
-from ..source.builds import has_no_ifdef
 from .reaching import Fields
 from .symbolic import Atom, AtomKind, Poly
 

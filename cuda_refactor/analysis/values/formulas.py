@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.program.library_calls import library_name
 
-from ..memory.access import type_of
-from ..memory.library import library_name
 from .frames import Frame
 from .render import parenthesised
 from .symbolic import Atom, AtomKind, Poly, formula

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import has_no_ifdef, root_variable, type_of
 from cuda_refactor.model.types import BYTE, TypeKind
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA, aligns_pointer, library_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
 
-from ..memory import library
-from ..memory.access import root_variable, type_of
-from ..source.builds import has_no_ifdef
 from .symbolic import Poly, operation
 
 if TYPE_CHECKING:
@@ -68,8 +67,8 @@ def constant_part(frame: Frame, node: Node) -> Poly | None:
 
 
 def call_value(frame: Frame, call: Node) -> Poly | None:
-    name, arguments = library.library_name(call), call.arguments
-    if library.aligns_pointer(call):
+    name, arguments = library_name(call), call.arguments
+    if aligns_pointer(call):
         return frame.value(call[0]) + frame.opaque(call, BYTE)
     if call.callee and call.callee.qualified_name.endswith(
         ("thread_block::thread_rank", "thread_block::size", "thread_block::num_threads")
@@ -77,8 +76,8 @@ def call_value(frame: Frame, call: Node) -> Poly | None:
         return _in_block(frame, call.name)
     if len(arguments) == 2 and not any(type_of(argument).kind is TypeKind.FLOAT for argument in arguments):
         operands = [frame.value(argument) for argument in arguments]
-        if name in library.MINIMA + library.MAXIMA:
-            return operation("min" if name in library.MINIMA else "max", operands, call.type)
+        if name in MINIMA + MAXIMA:
+            return operation("min" if name in MINIMA else "max", operands, call.type)
         if name in ("__mul24", "__umul24"):
             return operands[0] * operands[1]
     if name in ("abs", "labs", "llabs") and len(arguments) == 1 and type_of(arguments[0]).signed:

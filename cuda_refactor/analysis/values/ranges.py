@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import STEPS, has_no_ifdef
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.memo import table
 from cuda_refactor.project import annotations
 
 from ..flow.contexts import call_chain
 from ..flow.guards import Guard, guards
 from ..flow.loops import most_counted
-from ..memo import table
-from ..memory.access import STEPS
-from ..memory.library import library_name
-from ..source.builds import has_no_ifdef
 from .frames import Frame
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, maximum, operation
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import STEPS, has_no_ifdef, is_built_with, type_of, whole_use
 from cuda_refactor.model.types import TypeKind, Variable
 
-from ..memory.access import STEPS, Access, access, changes, type_of, whole_use
+from ..memory.access import Access, access, changes
 from ..memory.readonly_arguments import is_only_read_by_callee, may_change_unseen
 from ..memory.self_contained import is_self_contained
-from ..source.builds import has_no_ifdef, is_built_with
 from .symbolic import Atom, AtomKind, Poly, TooComplexError
 
 if TYPE_CHECKING:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import is_dereference, type_of
 from cuda_refactor.model.types import Storage, TypeKind, Variable
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import call_chain
 from ..flow.guards import guards
-from ..memo import memoised
-from ..memory.access import Access, access, changes, is_dereference, type_of
+from ..memory.access import Access, access, changes
 from ..memory.pointers import trace_variable
 from .frames import Frame
 from .symbolic import Atom, AtomKind, Poly

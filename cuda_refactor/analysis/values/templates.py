@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import Function, Kind, Node, TemplateArguments
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.launches import template_arguments
-from cuda_refactor.program.names import substitute
+from cuda_refactor.program.memo import table
+from cuda_refactor.program.names import without_local_aliases
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Tokens
-
-from ..memo import table
-from ..memory.access import type_of
 
 _WRITTEN = ""
 """A key that marks arguments as read from the text, because Clang made no instantiation."""
@@ -197,19 +196,3 @@ def _as_instantiated(program: Program, function: Function, type_: Type) -> list[
         if type_.canonical in (variable.type.canonical, variable.type.pointee.canonical) and types:
             return types if all(each.size for each in types) else None
     return None
-
-
-def without_local_aliases(function: Function, text: str) -> str:
-    """A type's text with the function's own `typedef` and `using` names written out, where each has one meaning."""
-    aliases = []
-    for statement in function.type_declarations:
-        tokens = statement.tokens if statement.exact else []
-        texts = [token.text for token in tokens]
-        if texts[:1] == ["typedef"] and texts[-2].isidentifier() and "*" not in texts:
-            aliases.append((texts[-2], function.source.text[tokens[1].start : tokens[-3].end]))
-        elif texts[:1] == ["using"] and texts[2:3] == ["="] and "*" not in texts:
-            aliases.append((texts[1], function.source.text[tokens[3].start : tokens[-2].end]))
-    names = [name for name, _ in aliases]
-    for name, meaning in reversed(aliases):
-        text = substitute(text, {name: meaning}) if names.count(name) == 1 else text
-    return text

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from cuda_refactor.project.launch_brackets import launch_brackets
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.rewrite.files import SUPPORT_HEADER
 from cuda_refactor.rewrite.pasting import is_pasted
+from cuda_refactor.rewrite.support import SUPPORT_HEADER
 
 from .definitions import OPERATOR, Definition, Sort, definitions
 

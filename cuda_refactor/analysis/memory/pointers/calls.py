@@ -4,14 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.calls import lambda_called
+from cuda_refactor.program.library_calls import ALLOCATORS, aligns_pointer, tests_for_heap
 from cuda_refactor.program.program import Program
 
 from ...flow.liveness import next_read
 from ...obstacles import Obstacle
-from .. import library
-from ..access import takes_only_values, type_of
+from ..access import takes_only_values
 from ..indirect import possible_callees
 from ..releases import releaser
 from .flow import POINTER, RESULT, THIS, Flow, Path
@@ -30,9 +31,9 @@ def follow_call(tracker: PointerTracker, summarise: Summarise, call: Node, argum
                 tracker.hold(declaration.variable, path)
             else:
                 tracker.touch(argument, reads=True, writes=False)
-    elif (callee and callee.is_implicit) or library.aligns_pointer(call):
+    elif (callee and callee.is_implicit) or aligns_pointer(call):
         tracker.follow(call, path)
-    elif library.tests_for_heap(call):
+    elif tests_for_heap(call):
         return
     elif not path and _takes_value(call, argument):
         tracker.touch(argument, reads=True, writes=False)
@@ -210,7 +211,7 @@ def _other_pointers(tracker: PointerTracker, call: Node, function: Function) -> 
     nodes = [node for reached in tracker.program.reach(function).functions for node in reached.nodes]
     has_own_pointers = any(
         node.kind is Kind.NEW
-        or node.name in library.ALLOCATORS
+        or node.name in ALLOCATORS
         or (node.variable and not node.variable.is_automatic and not node.variable.type.is_arithmetic)
         for node in nodes
     )

@@ -4,12 +4,21 @@ import re
 from functools import partial
 
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Type
 from cuda_refactor.program.library import Use, library_function
+from cuda_refactor.program.library_calls import (
+    DEALLOCATORS,
+    MAXIMA,
+    MINIMA,
+    doubt_about_algorithm,
+    is_pure,
+    is_sequential_algorithm,
+    printed_as,
+)
 
 from ...obstacles import Obstacle
-from .. import library
-from ..access import Access, access, type_of
+from ..access import Access, access
 from .flow import HEAP_ALIGNMENT, POINTER, Path
 from .tracker import PointerTracker
 
@@ -34,14 +43,14 @@ def follow_library_call(tracker: PointerTracker, call: Node, argument: Node, pat
         tracker.touch(argument, reads=not path, writes=not path)
     elif name in ("move", "forward"):
         tracker.follow(call, path)
-    elif name in library.DEALLOCATORS:
+    elif name in DEALLOCATORS:
         tracker.flow.frees += [call] * (path == POINTER)
     elif name == "cudaMalloc":
         tracker.merges.append((call, partial(PointerTracker.through, pointer=argument, path=path)))
-    elif not path and name in library.MINIMA + library.MAXIMA and call.callee and "std" in call.callee.qualified_name:
+    elif not path and name in MINIMA + MAXIMA and call.callee and "std" in call.callee.qualified_name:
         tracker.touch(argument, reads=True, writes=False)
         tracker.follow(call, ())
-    elif not path and (library.is_pure(call) or access(tracker.program, argument) is Access.READ):
+    elif not path and (is_pure(call) or access(tracker.program, argument) is Access.READ):
         tracker.touch(argument, reads=True, writes=False)
     elif not path and name.startswith("operator") and name != "operator&" and library_function(call.callee):
         tracker.touch(argument, reads=True, writes=True)
@@ -71,7 +80,7 @@ def _with_pointer(tracker: PointerTracker, call: Node, argument: Node, name: str
     tracker.flow.lends.append(call)
     known = library_function(call.callee)
     use = known.use_of(argument.position) if known else Use.KEEPS
-    if known is None or use is Use.KEEPS or (known.is_algorithm and not library.is_sequential_algorithm(call)):
+    if known is None or use is Use.KEEPS or (known.is_algorithm and not is_sequential_algorithm(call)):
         reason = f"it is passed to `{name}`, which may keep it or hand it to another thread"
         tracker.pass_to_unknown(call, name, POINTER, reason)
         return
@@ -80,7 +89,7 @@ def _with_pointer(tracker: PointerTracker, call: Node, argument: Node, name: str
     if name in _ALIGNMENT_ARGUMENTS:
         given = call[_ALIGNMENT_ARGUMENTS[name]].value
         tracker.flow.alignment = max(tracker.flow.alignment, given or HEAP_ALIGNMENT)
-    if use is Use.FORMATS and library.printed_as(argument) != "s":  # a string is copied at the call
+    if use is Use.FORMATS and printed_as(argument) != "s":  # a string is copied at the call
         remedy = "print its elements, or pass it for a %s"
         tracker.flow.escapes.append(Obstacle("`printf` may print its address, which would change", call, remedy))
     if use is Use.UPDATES_ATOMICALLY:
@@ -88,7 +97,7 @@ def _with_pointer(tracker: PointerTracker, call: Node, argument: Node, name: str
     if known.needs_global_memory or (use is Use.UPDATES_ATOMICALLY and _is_vector(type_of(argument).pointee)):
         tracker.flow.global_only.append(call)
     if known.is_algorithm:
-        tracker.flow.doubts.append(library.doubt_about_algorithm(call))
+        tracker.flow.doubts.append(doubt_about_algorithm(call))
     if known.may_return_pointer and (known.is_algorithm or use is not Use.READS):
         tracker.follow(call, POINTER)
 

@@ -3,12 +3,12 @@
 from functools import partial
 
 from cuda_refactor.model.code import ANY_MEMBER, LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import STEPS, is_placement, type_of
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
-from ...heap.sites import is_placement
-from .. import library
-from ..access import STEPS, Access, access, returns_a_reference, type_of
+from ..access import Access, access, returns_a_reference
 from ..stores import initialised_member, is_member_initialiser
 from .calls import Summarise, follow_call, inherit
 from .flow import HEAP_ALIGNMENT, POINTER, THIS, Path
@@ -134,7 +134,7 @@ class Stepper(PointerTracker):
         if target.kind is TypeKind.POINTER or target.kind is TypeKind.RECORD:
             pointee, before = target.pointee, type_of(cast[0]).pointee
             is_retyped = pointee.kind is not TypeKind.VOID and pointee.canonical != before.canonical
-            names_the_element = library.library_name(cast[0]) == "malloc" and pointee.kind is not TypeKind.ARRAY
+            names_the_element = library_name(cast[0]) == "malloc" and pointee.kind is not TypeKind.ARRAY
             if path == POINTER and is_retyped and not names_the_element:
                 self.flow.alignment = max(self.flow.alignment, pointee.alignment or HEAP_ALIGNMENT)
             elif (

@@ -5,16 +5,16 @@ from dataclasses import replace
 from itertools import product
 
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_null, type_of
 from cuda_refactor.model.types import Role, Type, TypeKind, Variable
+from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.memo import table
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.unseen_calls import unseen_callees
 from cuda_refactor.project.source import Span
 
-from ...memo import table
 from ...obstacles import Obstacle
-from .. import library
-from ..access import is_null, type_of
 from ..construction import KEEPS_ITS_ADDRESS, special_members, unnamed_members
-from ..indirect import unseen_callees
 from .calls import hand_over, inherit, reader_of_cleared
 from .flow import POINTER, THIS, Exit, Flow, Path
 from .steps import Stepper
@@ -37,7 +37,7 @@ def trace(program: Program, origins: Iterable[Node], exits: Sequence[Exit] = (),
             tracer.flow.escapes.append(Obstacle(reason, origin, "write out each allocation"))
         for position, path in exits:
             hand_over(tracer, origin, program.targets(origin).functions[0], position, path)
-        if library.library_name(origin) == "cudaMalloc":
+        if library_name(origin) == "cudaMalloc":
             tracer.through(origin[0], ("*", *POINTER))
         elif not exits:
             tracer.follow(origin, POINTER)

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from functools import partial
 
 from cuda_refactor.model.code import UNKNOWN_FLOW, Function, Kind, Node
+from cuda_refactor.model.shapes import strip_casts, type_of
 from cuda_refactor.model.types import Role, Storage, TypeKind, Variable
 from cuda_refactor.program.calls import lambda_called
+from cuda_refactor.program.library_calls import doubt_about_algorithm, is_sequential_algorithm, library_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project import annotations
 from cuda_refactor.project.source import Span
 
 from ...obstacles import Inapplicable, Obstacle
-from .. import library
-from ..access import changes, only_value, strip_casts, type_of
+from ..access import changes, only_value
 from ..stores import last_stored
 from .flow import HEAP_ALIGNMENT, POINTER, THIS, Flow, Path
 
@@ -176,7 +177,7 @@ class PointerTracker:
         elif pointer.kind is Kind.THIS:
             self.flow.stores.add((THIS, path))
             self.hold_this(path)
-        elif pointer.kind is Kind.NEW or library.library_name(pointer) == "malloc":
+        elif pointer.kind is Kind.NEW or library_name(pointer) == "malloc":
             self.follow(pointer, path)
         elif (
             variable in self.function.parameters
@@ -207,8 +208,8 @@ def _with_copies(closure: Node) -> Node:
 def _runs_it_here(program: Program, closure: Node) -> bool:
     """Whether it goes to a sequential algorithm, or to a function of the user's that only calls it."""
     call, targets = closure.parent, program.targets(closure.parent)
-    if library.is_sequential_algorithm(call):
-        return not library.doubt_about_algorithm(call)
+    if is_sequential_algorithm(call):
+        return not doubt_about_algorithm(call)
     if call.kind is not Kind.CALL or closure not in call.arguments or not targets.complete or not targets.functions:
         return False
     position = call.arguments.index(closure)

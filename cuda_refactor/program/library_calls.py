@@ -3,7 +3,8 @@
 import re
 
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.program.library import Use, library_function
+
+from .library import Use, library_function
 
 _BARRIERS = ("__syncthreads", "__syncthreads_count", "__syncthreads_and", "__syncthreads_or", "sync")
 _CONVERSION = re.compile(r"%([-+ #0-9.*hlLzjt]*)(.)")

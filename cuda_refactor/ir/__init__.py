@@ -1,0 +1,1 @@
+"""The intermediate representation that proofs read: typed instructions in a control-flow graph."""

@@ -1,0 +1,36 @@
+"""Declarations of variables and parameters."""
+
+from cuda_refactor.ir.instructions import Declare, Local, Param, Store
+from cuda_refactor.model.code import Node
+from cuda_refactor.model.types import TypeKind
+
+from . import implicit, unknown
+from .builder import ADDRESS, Builder
+from .objects import initialise
+
+
+def receive(b: Builder, node: Node, position: int) -> None:
+    assert node.variable is not None
+    address, type_ = b.variable(node.variable, node), node.type
+    stored = ADDRESS if type_.kind is TypeKind.REFERENCE else type_
+    b.emit(Store(address, b.emit(Param(position, type=stored), node), type=stored), node)
+    if isinstance(address, Local):
+        implicit.destroy_at_end_of_scope(b, node, address, type_)
+
+
+def declare(b: Builder, node: Node) -> None:
+    variable, value = node.variable, node.initialiser
+    assert variable is not None
+    address, type_ = b.variable(variable, node), variable.type
+    b.body.addresses[node] = address
+    if not isinstance(address, Local):
+        if value and variable.constant is None:
+            with b.optional(node):  # only the first call does it
+                initialise(b, address, type_, value, node)
+        return
+    b.emit(Declare(address), node)
+    given = initialise(b, address, type_, value, node) if value else []
+    implicit.construct(b, node, address, type_, given)
+    if value and unknown.is_extended(node):
+        b.emit(Store(address, unknown.left_out(b, node), type=type_), node)
+    implicit.destroy_at_end_of_scope(b, node, address, type_)

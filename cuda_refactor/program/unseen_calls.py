@@ -1,0 +1,40 @@
+"""Calls in text that has no syntax tree, such as an inactive `#if` branch."""
+
+from cuda_refactor.model.code import Function, Unit
+from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.project.source import Span
+
+from .program import Program
+
+
+def unseen_callees(program: Program, user: Function, variable: Variable, mention: Span) -> list[tuple[Function, int]]:
+    """For a whole argument that has no node: the functions that may take it, all by value, and its position."""
+    tokens = user.source.tokens
+    name = tokens.at(mention.start)
+    opener = tokens.enclosing(name)
+    called = tokens.after(opener, -1)
+    items = tokens.split(opener, tokens.partner(opener)) if opener.text == "(" else []
+    is_plain = tokens.after(called, -1).text not in (".", "->", "::") and not program.names(user.unit).knows(
+        called.text
+    )
+    if name.text != variable.name or (name.start, name.end) not in items or not is_plain:
+        return []
+    position, functions = items.index((name.start, name.end)), definitions_named(user.unit, called.text) or []
+    is_settled = all(
+        each.source.directives.branch_at(each.span.start) < 0
+        and position < len(each.parameters)
+        and each.parameters[position].type.kind is not TypeKind.REFERENCE
+        for each in functions
+    )
+    return [(function, position) for function in functions] if is_settled else []
+
+
+def definitions_named(unit: Unit, name: str) -> list[Function] | None:
+    """None if a device function of this name has its body elsewhere."""
+    for declaration in unit.declarations:
+        source, span = unit.sources[declaration.name_span.path], declaration.name_span
+        if not declaration.is_host_only and declaration.symbol not in unit.definitions and source.slice(span) == name:
+            is_pure = source.skim.code[span.end :].partition(";")[0].replace(" ", "").endswith("=0")
+            if not is_pure:
+                return None
+    return [function for function in unit.functions if function.name == name]
