@@ -2,9 +2,9 @@
 
 import pytest
 
-from cuda_refactor.analysis.values.templates import instances
 from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.frontend import lowering, skipping
+from cuda_refactor.program.templates import instances
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tree import Tree

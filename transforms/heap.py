@@ -9,7 +9,7 @@ from cuda_refactor.analysis.flow.loops import counted_loop
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, allocated_name, runs_on_device
 from cuda_refactor.analysis.heap.buffers import Group, groups
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.pointers import Flow
+from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.memory.stores import is_member_initialiser
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame

@@ -1,6 +1,6 @@
 """Buffers whose elements may alternate with those of other threads, because they are only ever subscripted."""
 
-from cuda_refactor.analysis.memory.access import Access, access, changes, parameter_type
+from cuda_refactor.analysis.memory.access import Access, access, changes, is_bound_to_reference
 from cuda_refactor.analysis.values.render import RUNTIME, parenthesised
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Kind, Node
@@ -36,8 +36,10 @@ def _is_element(program: Program, use: Node) -> bool:
     if use.parent.kind is not Kind.INDEX or use.position != 0 or not use.parent[1].exact or not use.parent.exact:
         return False
     element = whole_use(use.parent)
-    if element.parent.kind is Kind.CALL and (taken_as := parameter_type(program, element)):
-        return taken_as.kind is not TypeKind.REFERENCE or element.parent.name in ("min", "max", "swap")
+    if element.parent.kind is Kind.CALL and element.parent.name in ("min", "max", "swap"):
+        return True
+    if element.parent.kind is Kind.CALL and is_bound_to_reference(program, element):
+        return False
     return access(program, element) is not Access.ALIAS
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cuda_refactor.analysis.heap.allocations import Allocation, name_of, pointed_to, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects, require_contained, require_one_at_a_time
+from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.heap.factories import (
     is_constructor,
     is_handed_out,
@@ -13,9 +14,8 @@ from cuda_refactor.analysis.heap.factories import (
 )
 from cuda_refactor.analysis.heap.overruns import require_no_overrun
 from cuda_refactor.analysis.heap.unset_reads import is_read_unset
-from cuda_refactor.analysis.memory.construction import element_types
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.pointers import Flow
+from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.declarations import null_of, pointer_to
 from cuda_refactor.findings.edit import Edit

@@ -7,7 +7,7 @@ from cuda_refactor.analysis.flow.contexts import call_chain, frames_below, under
 from cuda_refactor.analysis.heap.allocations import Allocation, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, doubt_about_elements, needs_construction
 from cuda_refactor.analysis.heap.forwarding import needs_overload
-from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.obstacles import Obstacle, Unbounded
 from cuda_refactor.analysis.source.builds import require_defined_at
 from cuda_refactor.analysis.values.frames import Frame

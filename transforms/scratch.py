@@ -10,7 +10,7 @@ from cuda_refactor.analysis.heap.factories import is_constructor, is_handed_out
 from cuda_refactor.analysis.heap.kernel_limits import require_no_arena
 from cuda_refactor.analysis.heap.subscripts import subscripts_of
 from cuda_refactor.analysis.memory.access import never_changes
-from cuda_refactor.analysis.memory.pointers import Flow
+from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.ranges import is_launch_wide
@@ -223,7 +223,7 @@ def _is_uniform(sites: Sites) -> bool:
     function = sites.function
     frame, flow = Frame(sites.program, function), sites.group.flow
     resets = (reset for pointer in flow.alias_variables for reset in null_assignments(pointer, function.root))
-    if flow.other_sources or any(reset.parent is not function.body for reset in resets):
+    if flow.has_other_sources or any(reset.parent is not function.body for reset in resets):
         return False  # some threads may point elsewhere
     return function.is_kernel and all(
         site.allocation.count(frame).only(is_launch_wide)

@@ -242,6 +242,7 @@ class Entities:
             is_const=is_method and cursor.is_const_method,
             is_virtual=is_method and cursor.is_virtual_method,
             is_implicit=cursor.is_defaulted and owner is not None and self.types.copies_bytes(cursor, owner.type),
+            is_defaulted=cursor.is_defaulted,
             returns_reference=cursor.result_type.canonical.kind in (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE),
             template_arguments=self.template_arguments(cursor),
             defaults=tuple(map(self._default, cursor.parameters)) if users else (),

@@ -78,8 +78,10 @@ class Builder(ABC):
     def loaded(self, operand: Operand, node: Node) -> Instruction:
         """An array decays to its address."""
         type_ = type_of(node)
-        if not operand.is_address or type_.kind is TypeKind.ARRAY:
+        if not operand.is_address:
             return operand.value
+        if type_.kind is TypeKind.ARRAY:
+            return self.emit(Convert(operand.value, type=pointer_to(type_.pointee)), node)
         return self.emit(Load(operand.value, type=type_), node)
 
     def converted(self, value: Instruction, target: Type, node: Node) -> Instruction:
@@ -175,3 +177,7 @@ class Builder(ABC):
 def link(block: Block, successor: Block) -> None:
     block.successors.append(successor)
     successor.predecessors.append(block)
+
+
+def pointer_to(element: Type) -> Type:
+    return Type(TypeKind.POINTER, f"{element.spelling} *", f"{element.canonical} *", 8, 8, element)

@@ -26,9 +26,9 @@ from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.names import TYPE_WORDS
 
 from . import calls, objects, unknown
-from .builder import ADDRESS, BOOL, INT, Builder
+from .builder import ADDRESS, BOOL, INT, Builder, pointer_to
 from .closures import closure
-from .implicit import with_overloads
+from .implicit import instantiated_types, with_overloads
 from .symbols import named_constant, unnamed_constant
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -65,11 +65,11 @@ def _meaning(b: Builder, node: Node, as_value: bool) -> Operand:
             base, offset = reversed(node.children) if type_of(node[1]).is_indexable else node.children
             return Operand(b.emit(Index(_pointer(b, base), b.value(offset), type_of(node), type=ADDRESS), node), True)
         case Kind.UNARY:
-            return _unary(b, node)
+            return _unary(b, node, as_value)
         case Kind.BINARY:
             return _binary(b, node, as_value)
         case Kind.ASSIGN:
-            return _assignment(b, node)
+            return _assignment(b, node, as_value)
         case Kind.CONDITIONAL:
             return _conditional(b, node, as_value)
         case Kind.CAST:
@@ -111,18 +111,12 @@ def _name(b: Builder, node: Node) -> Operand:
     )
 
 
-def _instantiated_types(node: Node) -> list[Type]:
-    known = node.function.unit.instantiated_calls
-    found = known.types.get(node.variable.span if node.variable else node.span, ()) if known else ()
-    return [each.value for each in found]
-
-
 def _pointer(b: Builder, node: Node) -> Instruction:
     """The value of what is subscripted or dereferenced. A template can hide whether that is an array."""
     is_copy = node.variable is not None and node.variable.type.kind is not TypeKind.REFERENCE
     if type_of(node).is_indexable or (is_copy and node.variable and node.variable.storage is Storage.PARAMETER):
         return b.value(node)
-    operand, kinds = b.operand(node), {each.kind for each in _instantiated_types(node)}
+    operand, kinds = b.operand(node), {each.value.kind for each in instantiated_types(node)}
     if operand.is_address and kinds == {TypeKind.ARRAY}:
         return operand.value
     value = b.value_from(operand, node)
@@ -138,14 +132,14 @@ def _member(b: Builder, node: Node) -> Instruction:
         base, owner = b.address(node[0]), type_of(node[0])
     owners = [owner]
     if owner.is_dependent and node[0].kind is not Kind.THIS:
-        owners = [each.pointee if node.op == "->" else each for each in _instantiated_types(node[0])]
+        owners = [each.value.pointee if node.op == "->" else each.value for each in instantiated_types(node[0])]
     is_union = any(each.is_union for each in owners)
     name = ANY_FIELD if is_union or not node.name.isidentifier() else node.name
     is_exact = name != ANY_FIELD and all(each.has_independent_fields for each in owners)
     return b.emit(Field(base, name, is_exact, type=ADDRESS), node)
 
 
-def _unary(b: Builder, node: Node) -> Operand:
+def _unary(b: Builder, node: Node, as_value: bool) -> Operand:
     inner = node[0]
     if node.op == "*":
         pointer = _pointer(b, inner)
@@ -164,23 +158,27 @@ def _unary(b: Builder, node: Node) -> Operand:
         value = b.value(inner)
         return Operand(value if node.op == "+" else b.emit(Unary(node.op, value, type=node.type), node))
     address = b.address(inner)
-    old = _update(b, node, address, node.op[-1], b.constant(1, node))
-    return Operand(old) if node.op.startswith("post") else Operand(address, True)
+    old, new = _update(b, node, address, node.op[-1], b.constant(1, node))
+    return Operand(old) if node.op.startswith("post") else Operand(new) if as_value else Operand(address, True)
 
 
-def _assignment(b: Builder, node: Node) -> Operand:
+def _assignment(b: Builder, node: Node, as_value: bool) -> Operand:
     target, source = node.children
-    value = b.value(source)
+    value = unknown.if_extended(b, b.value(source), node)
     address, type_ = b.address(target), type_of(target)
     if node.op == "=":
-        b.emit(Store(address, unknown.if_extended(b, b.converted(value, type_, source), node), type=type_), target)
+        value = b.converted(value, type_, source)
+        b.emit(Store(address, value, type=type_), target)
     else:
-        _update(b, node, address, node.op[:-1], unknown.if_extended(b, value, node))
-    return Operand(address, True)
+        _, value = _update(b, node, address, node.op[:-1], value)
+    is_truncated = isinstance(address, Field) and not address.is_exact
+    return Operand(value) if as_value and not is_truncated else Operand(address, True)
 
 
-def _update(b: Builder, node: Node, address: Instruction, operator: str, amount: Instruction) -> Instruction:
-    """Returns the old value."""
+def _update(
+    b: Builder, node: Node, address: Instruction, operator: str, amount: Instruction
+) -> tuple[Instruction, Instruction]:
+    """Returns the old value and the new."""
     target, type_ = node[0], type_of(node[0])
     b.body.values[target] = old = b.emit(Load(address, type=type_), target)
     is_promoted = (
@@ -188,8 +186,9 @@ def _update(b: Builder, node: Node, address: Instruction, operator: str, amount:
     )
     wide = (amount.type if amount.type.kind is TypeKind.FLOAT else INT) if is_promoted else type_
     new = _arithmetic(b, node, operator, (b.converted(old, wide, node), wide), (amount, amount.type), wide)
-    b.emit(Store(address, b.converted(new, type_, node), type=type_), target)
-    return old
+    new = b.converted(new, type_, node)
+    b.emit(Store(address, new, type=type_), target)
+    return old, new
 
 
 def _binary(b: Builder, node: Node, as_value: bool) -> Operand:
@@ -247,7 +246,7 @@ def _cast(b: Builder, node: Node, as_value: bool) -> Operand:
         if operand.is_address and (source.canonical == target.canonical or inner.kind is Kind.CONSTRUCT):
             return operand
         if operand.is_address and not _is_spelled_as_value(node):
-            return Operand(b.emit(Convert(operand.value, True, type=_pointer_to(target)), node), True)
+            return Operand(b.emit(Convert(operand.value, True, type=pointer_to(target)), node), True)
         if operand.is_address and inner.type.is_dependent:  # `(T)x` is `x` itself if T is a reference
             copy = b.spilled(b.emit(Convert(b.value_from(operand, inner), type=target), node), node)
             return Operand(b.emit(Phi(None, copy, operand.value, type=ADDRESS), node), True)
@@ -275,7 +274,3 @@ def _is_spelled_as_value(cast: Node) -> bool:
     if cast.type.is_dependent or cast[0].type.is_dependent:
         return cast.exact and words.isdisjoint(("&", "&&"))
     return cast.exact and words <= _WORDS_OF_A_VALUE_CAST
-
-
-def _pointer_to(element: Type) -> Type:
-    return Type(TypeKind.POINTER, f"{element.spelling} *", f"{element.canonical} *", 8, 8, element)

@@ -51,4 +51,5 @@ def _initialise_members(b: Builder, values: list[Node]) -> None:
         member = value.initialises  # none for a base, or another constructor of the class
         address = b.emit(Field(this, member.name, type=ADDRESS), value) if member else this
         with b.scope():
-            initialise(b, address, member.type if member else value.type, value, value)
+            type_ = member.type if member else value.type
+            implicit.bind_references(b, value, type_, initialise(b, address, type_, value, value))

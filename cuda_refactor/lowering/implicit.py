@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cuda_refactor.ir.instructions import ANY_FIELD, Call, Field, Instruction, Load, Local, Operand, Phi
+from cuda_refactor.ir.instructions import ANY_FIELD, Call, Field, Instruction, Load, Local, Operand, Phi, Unknown
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Callee, ImplicitCall, Role, Type, TypeKind
@@ -72,7 +72,7 @@ def construct_with(
 def destructors(b: Builder, node: Node, type_: Type) -> list[ImplicitCall]:
     found = calls_in_role(b, node, Role.DESTRUCTOR)
     if type_.scalar.kind is TypeKind.RECORD and (name := optional_destructor(b.function.unit, type_.scalar)):
-        description = f"the destructor of `{name}`, which is in an #if branch that this build leaves out,"
+        description = f"the destructor that `{name}` has in an #if branch that this build leaves out"
         found.append(ImplicitCall(Role.DESTRUCTOR, None, description))
     return found
 
@@ -119,3 +119,25 @@ def _either(b: Builder, node: Node, first: Operand, address: Instruction) -> Ope
     if first.is_address:
         return Operand(b.emit(Phi(None, first.value, address, type=ADDRESS), node), True)
     return Operand(b.emit(Phi(None, first.value, b.emit(Load(address), node), type=first.value.type), node))
+
+
+def instantiated_types(node: Node) -> list[Type]:
+    known = node.function.unit.instantiated_calls
+    found = known.types.get(node.variable.span if node.variable else node.span, ()) if known else ()
+    return list(found)
+
+
+def may_be_reference(node: Node) -> bool:
+    """Whether a template's argument makes what this declaration or initialiser sets a reference, or gives it one."""
+    known = node.function.unit.instantiated_calls
+    if node.initialises:
+        calls = (call for each in known.calls.values() for call in each) if known else ()
+        return any(call.description == f"the reference member `{node.initialises.name}`" for call in calls)
+    types = instantiated_types(node) if node.variable else []
+    return any(each.kind is TypeKind.REFERENCE or not each.has_independent_fields for each in types)
+
+
+def bind_references(b: Builder, node: Node, type_: Type, given: Sequence[Node]) -> None:
+    if type_.is_dependent and type_.kind is not TypeKind.REFERENCE and may_be_reference(node):
+        lvalues = (b.body.addresses.get(each) for each in given if not each.is_loaded)
+        b.emit(Unknown("a reference that only an instantiation shows", tuple(filter(None, lvalues))), node)

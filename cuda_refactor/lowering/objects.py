@@ -1,6 +1,6 @@
 """How objects come to be: initialisers, constructors, `new` and `delete`."""
 
-from cuda_refactor.ir.instructions import Alloc, Field, Free, Index, Instruction, Operand, Store, Unknown
+from cuda_refactor.ir.instructions import Alloc, Convert, Field, Free, Index, Instruction, Operand, Store, Unknown
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, is_parenthesised_list, is_placement, type_of
 from cuda_refactor.model.types import Role, Type, TypeKind
@@ -53,14 +53,14 @@ def _make(b: Builder, address: Instruction, type_: Type, node: Node) -> list[Nod
     b.body.addresses[node] = address
     if type_.canonical == "dim3" and values and (len(values) > 1 or type_of(values[0]).is_integer):
         _make_dim3(b, address, node)
-    elif node.callee and not node.callee.is_implicit:
+    elif node.callee and not node.callee.is_implicit and (values or not node.callee.is_defaulted):
         is_array = type_.kind is TypeKind.ARRAY
         element = (
             b.emit(Index(address, b.constant(None, node), type_.pointee, type=ADDRESS), node) if is_array else address
         )
         emit_call(b, node, Operand(element, True))
     elif len(values) == 1 and _is_copy(type_, node):
-        initialise(b, address, type_, values[0], node)
+        values = initialise(b, address, type_, values[0], node) or values
     elif node.kind is Kind.INIT_LIST:
         _make_aggregate(b, address, type_, node)
     else:  # in a template: the constructor is among the implicit calls, if there is one
@@ -122,6 +122,7 @@ def new(b: Builder, node: Node) -> Instruction:
     values = tuple(b.value(part) for part in parts)
     if is_placement(node):
         pointer = next((each for each in values if not each.type.is_arithmetic), None) or b.nothing(node).value
+        pointer = b.emit(Convert(pointer, True, type=node.type), node)
     else:
         pointer = b.emit(Alloc(values, type=node.type), node)
     given = []
@@ -136,7 +137,8 @@ def _is_initialiser(part: Node) -> bool:
         return True
     tokens = part.source.tokens
     closer = tokens.before(part.parent.span.end)
-    return closer.text == ")" and part.outer.start >= tokens.partner(closer).start
+    is_written = tokens.at(part.parent.span.start).text in ("new", "::")
+    return is_written and closer.text == ")" and part.outer.start >= tokens.partner(closer).start
 
 
 def delete(b: Builder, node: Node) -> Instruction:

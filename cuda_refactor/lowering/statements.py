@@ -20,7 +20,7 @@ from cuda_refactor.ir.instructions import (
     Store,
     Unknown,
 )
-from cuda_refactor.model.code import UNKNOWN_FLOW, Kind, Node
+from cuda_refactor.model.code import JUMPS, UNKNOWN_FLOW, Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Role, TypeKind
 from cuda_refactor.program.names import TYPE_WORDS
@@ -38,6 +38,7 @@ def statement(b: Builder, node: Node) -> None:
         case Kind.BLOCK:
             with b.scope():
                 _sequence(b, node.children, node.source.directives.branch_at(node.span.start))
+                _unseen_jumps(b, node, node[-1].span.end if node.children else node.span.start, node.span.end)
         case Kind.DECLARATION:
             for child in node.children:
                 b.statement(child)
@@ -84,7 +85,10 @@ def _sequence(b: Builder, statements: list[Node], branch: int) -> None:
     last = {own: position for position, own in enumerate(branches)}
     position = 0
     while position < len(statements):
-        own = branches[position]
+        own, first = branches[position], statements[position]
+        if first.parent.kind is Kind.BLOCK and b.function.unit.inactive:
+            start = first.parent[first.position - 1].span.end if first.position else first.parent.span.start
+            _unseen_jumps(b, first.parent, start, first.span.end if not first.find(Kind.BLOCK) else first.span.start)
         if own == branch or own < 0:
             b.statement(statements[position])
             position += 1
@@ -92,6 +96,22 @@ def _sequence(b: Builder, statements: list[Node], branch: int) -> None:
             with b.optional(statements[position]):
                 _sequence(b, statements[position : last[own] + 1], own)
             position = last[own] + 1
+
+
+def _unseen_jumps(b: Builder, block: Node, start: int, end: int) -> None:
+    """Those that another build has between these offsets."""
+    unit, gap = b.function.unit, block.span._replace(start=start, end=end)
+    for span in (span for span in unit.inactive if start < end and gap.overlaps(span)):
+        words = b.program.names(unit).expanded_words(block.source.slice(span))
+        for kind in (kind for kind in JUMPS if kind.name.lower() in words and (kind in b.exits or kind is Kind.GOTO)):
+            with b.optional(block):
+                if kind is Kind.GOTO:
+                    b.gotos.append(b.block)
+                    b.end(Fork(), block)
+                elif target := b.exits[kind].block:
+                    b.jump(target, block, then=b.new_block(block))
+                else:
+                    b.end(Return(Operand(unknown.left_out(b, block))), block)
 
 
 def _nested(b: Builder, node: Node) -> None:
@@ -143,13 +163,16 @@ def _loop(b: Builder, node: Node) -> None:
 
 
 def _do(b: Builder, node: Node) -> None:
+    if node[1].kind is Kind.LITERAL and node[1].value == 0:  # as in a macro
+        after = b.new_block(node)
+        with b.leaving_to({Kind.BREAK: after, Kind.CONTINUE: after}):
+            _nested(b, node[0])
+        b.jump(after, node)
+        return
     with _looping(b, node) as (loop, latch, after):
         _nested(b, node[0])
         b.jump(latch, node)
-        if node[1].kind is Kind.LITERAL and node[1].value == 0:
-            b.jump(after, node)
-        else:
-            _branch(b, node[1], node, loop.header, after)
+        _branch(b, node[1], node, loop.header, after)
 
 
 def _range_for(b: Builder, node: Node) -> None:

@@ -11,9 +11,10 @@ from .objects import initialise
 
 def receive(b: Builder, node: Node, position: int) -> None:
     assert node.variable is not None
-    address, type_ = b.variable(node.variable, node), node.type
+    start, address, type_ = len(b.body.instructions), b.variable(node.variable, node), node.type
     stored = ADDRESS if type_.kind is TypeKind.REFERENCE else type_
     b.emit(Store(address, b.emit(Param(position, type=stored), node), type=stored), node)
+    b.body.extents[node] = range(start, len(b.body.instructions))
     if isinstance(address, Local):
         implicit.destroy_at_end_of_scope(b, node, address, type_)
 
@@ -31,6 +32,7 @@ def declare(b: Builder, node: Node) -> None:
     b.emit(Declare(address), node)
     given = initialise(b, address, type_, value, node) if value else []
     implicit.construct(b, node, address, type_, given)
+    implicit.bind_references(b, node, type_, given)
     if value and unknown.is_extended(node):
         b.emit(Store(address, unknown.left_out(b, node), type=type_), node)
     implicit.destroy_at_end_of_scope(b, node, address, type_)

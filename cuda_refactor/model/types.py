@@ -147,6 +147,8 @@ class Callee:
     is_virtual: bool = False
     is_implicit: bool = False
     """A constructor or assignment that only copies or leaves bytes."""
+    is_defaulted: bool = False
+    """The compiler writes it."""
     returns_reference: bool = False
     template_arguments: tuple[Type | int | None, ...] = ()
     defaults: tuple[int | None, ...] = ()

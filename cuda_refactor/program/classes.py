@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.model.code import Unit
+from cuda_refactor.model.code import Function, Unit
 from cuda_refactor.model.types import Type, TypeKind
 
 from .names import words
@@ -23,3 +23,8 @@ def optional_destructor(unit: Unit, type_: Type) -> str | None:
             if source.tokens.after(token, -1).text == "~" and unit.is_inactive(source.path, token.start):
                 return token.text
     return None
+
+
+def written_name(function: Function) -> str:
+    """Clang calls the constructor of a class template `Stack<T>`."""
+    return function.name if function.name.startswith("operator") else function.name.partition("<")[0]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.templates import bind
 from cuda_refactor.model.code import Function
 from cuda_refactor.model.types import Type
 from cuda_refactor.program.launches import Launch, LaunchSyntax
 from cuda_refactor.program.names import declares_type, free_words, substitute, words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import bind
 
 
 class LaunchNames:

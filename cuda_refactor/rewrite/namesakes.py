@@ -3,9 +3,9 @@
 import re
 
 from cuda_refactor.analysis.heap.factories import is_constructor
-from cuda_refactor.analysis.memory.classes import written_name
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import Declaration, Function, Unit
+from cuda_refactor.program.classes import written_name
 from cuda_refactor.program.launches import template_arguments
 from cuda_refactor.program.names import TYPE_WORDS
 from cuda_refactor.program.program import Program

@@ -1,13 +1,13 @@
 """Adds parameters and attributes to every declaration of a function, and arguments to its calls."""
 
-from cuda_refactor.analysis.memory.classes import written_name
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.render import RUNTIME
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.edit import Edit, indent_step, insert
 from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.program.classes import written_name
 from cuda_refactor.program.launches import template_arguments
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token
 

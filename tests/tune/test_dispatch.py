@@ -1,5 +1,5 @@
-from cuda_refactor.analysis.values import templates
 from cuda_refactor.engine.analyser import Analyser
+from cuda_refactor.program import templates
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.tree import Tree
 

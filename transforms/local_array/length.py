@@ -13,12 +13,12 @@ from cuda_refactor.analysis.values.ranges import Ranges, is_constant
 from cuda_refactor.analysis.values.render import parenthesised, render
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, Poly, maximum
-from cuda_refactor.analysis.values.templates import instances
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Kind, Node, TemplateArguments
 from cuda_refactor.model.types import Storage, Type
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import instances
 
 from ..plain import constants_made_known, is_declared_before
 

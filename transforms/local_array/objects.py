@@ -3,9 +3,10 @@
 from cuda_refactor.analysis.flow.cfg import escapes_from
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects
+from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.memory.access import only_value
-from cuda_refactor.analysis.memory.construction import element_types
-from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT, POINTER
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
+from cuda_refactor.analysis.memory.pointers.flow import POINTER
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.findings.edit import Edit, insert, replace
 from cuda_refactor.model.code import Kind, Node

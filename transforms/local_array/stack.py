@@ -3,18 +3,18 @@
 from cuda_refactor.analysis.flow.grid_barriers import doubt_about_waiting
 from cuda_refactor.analysis.heap.allocations import Allocation
 from cuda_refactor.analysis.heap.buffers import Group
+from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.heap.registers import (
     UNADORNED_BYTES,
     arrays_need_bounds,
     doubt_about_registers,
     launch_bound,
 )
-from cuda_refactor.analysis.memory.construction import element_types
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.requests import RegistersRequest
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 
 from ..lending import AllocationRoute
 from .choice import budget_for, may_live_in_registers

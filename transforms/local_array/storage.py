@@ -3,9 +3,9 @@
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer
-from cuda_refactor.analysis.memory.access import changes, parameter_type
+from cuda_refactor.analysis.memory.access import changes, is_bound_to_reference
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.findings.declarations import declarator_span, declare
 from cuda_refactor.findings.edit import Edit, require_exact
 from cuda_refactor.model.code import Kind, Node
@@ -90,8 +90,7 @@ def _sees_the_type(program: Program, use: Node, declaration: Node) -> bool:
     if use.enclosing(Kind.LAMBDA) is not declaration.enclosing(Kind.LAMBDA):
         return True
     if parent.kind in (Kind.CALL, Kind.CONSTRUCT) and use in parent.arguments:
-        taken_as = parameter_type(program, use)
-        return taken_as is not None and taken_as.kind is TypeKind.REFERENCE
+        return is_bound_to_reference(program, use)
     if parent.kind is Kind.VARIABLE:
         return parent.initialiser is not use or parent.type.kind is TypeKind.REFERENCE
     return use.enclosing(Kind.SIZEOF) is not None and not is_dereference(parent)

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.heap.subscripts import subscripts_of
-from cuda_refactor.analysis.memory.construction import element_types
-from cuda_refactor.analysis.memory.pointers import Flow, trace_variable
+from cuda_refactor.analysis.memory.pointers.flow import Flow
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable

@@ -6,12 +6,12 @@ So this lists what is known to be no product, and what is known to be no sum.
 """
 
 from cuda_refactor.analysis.memory.access import Access, access, changes
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import is_dereference, strip_copies, subscripted, type_of, whole_use
 from cuda_refactor.model.types import Type, TypeKind, Variable
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 

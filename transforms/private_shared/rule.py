@@ -7,7 +7,6 @@ from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import is_fully_seen, shared_variables
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.findings.edit import replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
@@ -17,6 +16,7 @@ from cuda_refactor.model.shapes import is_dereference
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 
 from .elements import differs_between_builds, elements_of, may_reach_a_neighbour
 from .fusing import may_fuse

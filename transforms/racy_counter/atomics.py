@@ -3,12 +3,12 @@
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.render import parenthesised
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.edit import Edit, remove_statement, replace, replace_statement, require_exact
 from cuda_refactor.model.code import Kind
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 
 from .updates import Update
 

@@ -8,7 +8,7 @@ from cuda_refactor.analysis.flow.executions import SampleLaunch, executions, sam
 from cuda_refactor.analysis.flow.guards import Guard, guards
 from cuda_refactor.analysis.flow.uniformity import Varies, variation
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.pointers import trace_variable
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly, builtin
 from cuda_refactor.model.code import Function, Kind, Node

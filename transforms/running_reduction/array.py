@@ -12,12 +12,12 @@ from cuda_refactor.analysis.memory.loads import MemoryFrame
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import Poly
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.findings.edit import Edit, remove_statement
 from cuda_refactor.findings.naming import derived_name, fresh_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
+from cuda_refactor.program.templates import concrete_types
 
 from ..heap import null_assignments, remove_null_checks, remove_releases
 

@@ -8,13 +8,13 @@ from cuda_refactor.analysis.memory.hidden_reads import is_held
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.findings.edit import replace
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, strip_copies
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library_calls import is_sequential_algorithm
 from cuda_refactor.program.names import words
+from cuda_refactor.program.templates import concrete_types
 
 from .array import Array, Needed, subscripts
 from .fill import Fill

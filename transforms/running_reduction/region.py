@@ -9,10 +9,10 @@ from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.loads import callee_loads, is_load, writes_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.templates import concrete_types
 
 from .array import Array
 

@@ -12,10 +12,10 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.ranges import is_launch_wide
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
-from cuda_refactor.analysis.values.templates import concrete_types
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.templates import concrete_types
 
 _TRIALS = 4096
 _READ_INPUT = ("atoi", "atol", "atoll", "strtol", "strtoul", "stoi", "stol", "stoul", "rand")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.memory.pointers import trace_variable
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.findings.declarations import written_type
 from cuda_refactor.findings.edit import insert
 from cuda_refactor.findings.finding import Finding, Fix, fixable

@@ -3,7 +3,7 @@
 from cuda_refactor.analysis.flow.thread_local_code import calls_unknown_library
 from cuda_refactor.analysis.heap.allocations import Form
 from cuda_refactor.analysis.heap.buffers import Group
-from cuda_refactor.analysis.memory.pointers import HEAP_ALIGNMENT
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.shared.shared_memory import may_use_dynamic, static_bytes
 from cuda_refactor.analysis.source.builds import require_defined_at
 from cuda_refactor.analysis.values.frames import Frame

@@ -13,12 +13,12 @@ from operator import eq, ge, gt, le, lt, ne
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.templates import concrete_types
 
 from ..values.frames import Frame
 from ..values.ranges import MAX_BLOCK_THREADS, is_launch_wide
 from ..values.sizes import at_launch
 from ..values.symbolic import Atom, AtomKind, Poly, builtin, operation
-from ..values.templates import concrete_types
 from .cfg import escapes_from, step_of
 from .contexts import call_chain
 from .guards import Guard, guards

@@ -1,11 +1,12 @@
 """Buffers that one thread allocates for its whole block, and publishes in a `__shared__` pointer."""
 
+from cuda_refactor.analysis.memory.pointers.graph import is_block_pointer
+from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.program.program import Program
 
 from ..flow.cfg import can_repeat
 from ..flow.contexts import under_launches
-from ..memory.pointers import is_block_pointer, trace
 from ..values.frames import Frame
 from ..values.ranges import Ranges
 from ..values.symbolic import builtin

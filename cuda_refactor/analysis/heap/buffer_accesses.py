@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from cuda_refactor.analysis.memory.pointers.flow import Flow
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import is_dereference, whole_use
 from cuda_refactor.model.types import TypeKind
@@ -11,7 +13,6 @@ from cuda_refactor.model.types import TypeKind
 from ..flow.contexts import call_chain
 from ..flow.loops import CountedLoop, counted_loop
 from ..memory.access import changes
-from ..memory.pointers import Flow, trace_variable
 from ..values.frames import Frame
 from ..values.symbolic import Atom, Poly
 

@@ -1,9 +1,12 @@
 """Decides whether heap memory is a plain per-thread temporary, which every heap rule needs it to be."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
+from cuda_refactor.analysis.memory.pointers.tracing import trace
+from cuda_refactor.ir.instructions import THIS
+from cuda_refactor.lowering.unknown import described
+from cuda_refactor.model.code import LOOPS, UNKNOWN_FLOW, Function, Kind, Node
 from cuda_refactor.model.shapes import root_variable
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.memo import memoised
@@ -12,10 +15,9 @@ from cuda_refactor.project.source import Span
 
 from ..flow.cfg import can_repeat, step_of
 from ..flow.liveness import next_read
-from ..memory.construction import element_types, is_dependent_class
-from ..memory.pointers import POINTER, RESULT, THIS, Exit, Flow, trace
 from ..obstacles import Obstacle
 from .allocations import Allocation, pointed_to, target_of
+from .elements import element_types, is_dependent_class
 from .rows import Row, alternating, rows_of
 from .sites import allocation_nodes
 
@@ -56,20 +58,22 @@ def groups(program: Program, function: Function) -> list[Group]:
     return group_origins(program, allocation_nodes(function))
 
 
-def group_origins(program: Program, origins: list[Node], exits: Sequence[Exit] = ()) -> list[Group]:
+def group_origins(program: Program, origins: list[Node], source: Group | None = None) -> list[Group]:
+    """With a `source`, the origins are calls of the function that hands out those buffers."""
+    exits, made_at = (source.flow.exits, [each.origin for each in source.buffers]) if source else ([], [])
     parts: list[list[Buffer]] = []
     for origin in origins:
-        flow = trace(program, [origin], exits)
+        flow = trace(program, [origin], made_at)
         buffer = Buffer(
             origin, flow, _receiver(origin, exits[0][0] if exits else RESULT), rows_of(program, origin, flow)
         )
-        is_a_value = list(exits) in ([], [(RESULT, POINTER)]) and not buffer.rows
+        is_a_value = exits in ([], [(RESULT, POINTER)]) and not buffer.rows
         survivors = _survivors(program, buffer, flow, buffer.target) if is_a_value else []
         if len(survivors) == 1:
             buffer = replace(buffer, rows=alternating(program, origin, flow, survivors[0][0]))
         joined = [part for part in parts if any(_change_together(other.flow, buffer.flow) for other in part)]
         parts = [part for part in parts if part not in joined] + [[*(b for part in joined for b in part), buffer]]
-    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part], exits)) for part in parts]
+    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part], made_at)) for part in parts]
 
 
 def _receiver(origin: Node, position: int) -> Node | None:
@@ -104,6 +108,10 @@ def require_contained(group: Group) -> None:
 def require_one_at_a_time(program: Program, buffer: Buffer, group: Group, replaces_target: bool = True) -> None:
     """When the origin runs again, the memory that it gave before is no longer used."""
     origin, closure = buffer.origin, buffer.origin.enclosing(Kind.LAMBDA)
+    if origin.exact and sum(node.span == origin.span for node in origin.function.root.find(origin.kind)) > 1:
+        raise Obstacle("it is in an argument that a macro expands more than once", origin, "write out each allocation")
+    for above in (above for above in origin.ancestors() if above.op == UNKNOWN_FLOW):
+        raise Obstacle(f"it is inside {described(above)}", above)
     for declaration in map(origin.function.declaration, buffer.alias_variables):
         if closure and declaration and not closure.contains(declaration):
             raise Obstacle("it outlives the call of the lambda that allocates it", declaration)
@@ -207,6 +215,6 @@ def defects(allocation: Allocation, buffer: Buffer) -> str:
     for release in buffer.flow.frees:
         words = [token.text for token in release.tokens]
         used = release.name or ("delete[]" if words[1:2] == ["["] else "delete")
-        if release not in buffer.flow.unaccounted and used != allocation.form.value:
+        if release not in buffer.flow.inner_frees and used != allocation.form.value:
             return f"; it was freed with {used}, not {allocation.form.value}"
     return ""

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT
+from cuda_refactor.ir.instructions import THIS
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, is_null
 from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.classes import written_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
 from ..flow.cfg import can_repeat
-from ..memory.classes import written_name
-from ..memory.pointers import POINTER, RESULT, THIS
 from ..obstacles import Obstacle
 from .allocations import read_allocation, runs_on_device
 from .buffers import Group, group_origins, require_one_at_a_time
@@ -42,7 +43,7 @@ def taken_by_callers(program: Program, group: Group) -> list[Group]:
     by_caller = [
         [call for call in calls if call.function is caller] for caller in dict.fromkeys(c.function for c in calls)
     ]
-    taken = [each for own in by_caller for each in group_origins(program, own, exits)]
+    taken = [each for own in by_caller for each in group_origins(program, own, group)]
     return taken if _yields_nothing_else(function, group) else [_with_common_frees(function, each) for each in taken]
 
 
@@ -91,7 +92,7 @@ def _yields_nothing_else(function: Function, group: Group) -> bool:
         is_fresh = any(first.contains(buffer.origin) for buffer in group.buffers)
         if function.parameters.index(parameter) not in positions or not is_set_first or not is_fresh:
             return False
-    is_mixed = returns_others or flow.other_sources or group.is_mixed or not has_no_ifdef(function.body)
+    is_mixed = returns_others or flow.has_other_sources or group.is_mixed or not has_no_ifdef(function.body)
     return len(positions) == 1 and THIS not in positions and not is_mixed
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cuda_refactor.analysis.memory.pointers.graph import is_block_pointer
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import is_dereference, strip_casts, type_of
 from cuda_refactor.model.types import TypeKind, Variable
@@ -11,7 +12,6 @@ from cuda_refactor.program.program import Program
 from ..flow.loops import is_invariant
 from ..flow.must_execute import largest_reached
 from ..memory.access import changes, only_value
-from ..memory.pointers import is_block_pointer
 from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly

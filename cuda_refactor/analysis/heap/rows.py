@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.memory.pointers.flow import POINTER, Flow
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.model.types import Variable
@@ -9,7 +10,6 @@ from cuda_refactor.program.program import Program
 
 from ..flow.loops import counted_loop, is_invariant
 from ..memory.access import changes, only_value
-from ..memory.pointers import POINTER, Flow
 from ..obstacles import Obstacle
 from ..values.expressing import visible_variables
 from ..values.frames import Frame

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.program.library_calls import library_name
 
-from ..memory.pointers import Flow
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
 from .buffer_accesses import BufferAccess, buffer_accesses

@@ -24,7 +24,7 @@ from .subscripts import is_cursor
 def is_read_unset(program: Program, allocation: Allocation, buffer: Buffer, group: Group) -> bool:
     if _is_unterminated(buffer):
         return True
-    if buffer.flow.other_sources or any(row.alternates for row in buffer.rows):
+    if buffer.flow.has_other_sources or any(row.alternates for row in buffer.rows):
         return False
     return _is_unset_along(program, allocation, [buffer], group)
 

@@ -1,23 +1,22 @@
-"""How an expression uses the object that it names."""
+"""How an expression uses the object that it names, as the uses of its address show."""
 
+from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import product
 
-from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import STEPS, is_null, type_of, whole_use
-from cuda_refactor.model.types import UNKNOWN_TYPE, Role, Type, TypeKind, Variable
+from cuda_refactor.analysis.memory.pointers.cells import WRITES, Action, Cell, Object, Region, Summary, pointee
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.body import Body
+from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.lowering.function import body_of
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library import library_function
-from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.memo import memoised
-from cuda_refactor.program.mentions import may_change
-from cuda_refactor.program.names import TYPE_WORDS
 from cuda_refactor.program.program import Program
 
-_WORDS_OF_A_VALUE_CAST = TYPE_WORDS | {"(", ")", "<", ">", "*", "static_cast", "reinterpret_cast", "auto"}
-_READ_THEIR_OPERANDS = (
-    *(Kind.UNARY, Kind.BINARY, Kind.ASSIGN, Kind.CONDITIONAL, Kind.INDEX, Kind.MEMBER, Kind.CAST),
-    *(Kind.NEW, Kind.DELETE, Kind.LAUNCH, Kind.LAMBDA, Kind.FUNCTION),
-    *(Kind.BLOCK, Kind.IF, Kind.FOR, Kind.WHILE, Kind.DO, Kind.SWITCH, Kind.CASE, Kind.LABEL),
-)
+from .pointers.calls import targets_of
+from .pointers.solver import summary_of
 
 
 class Access(Enum):
@@ -29,198 +28,137 @@ class Access(Enum):
     UNEVALUATED = auto()
 
 
-def takes_only_values(call: Node) -> bool:
-    """It is a call through a pointer to a function that takes no reference."""
-    signature = type_of(call[0]).canonical if call.is_op(Kind.CALL, "()") else ""
-    return (
-        signature.endswith(")")
-        and "&" not in signature
-        and not any(word in signature for word in ("lambda", "type-parameter"))
+def access(program: Program, node: Node) -> Access:
+    """How the lvalue `node`, or a part of it, is used. Only what is known to read counts as a read."""
+    body = body_of(program, node.function)
+    if node not in body.addresses:
+        return Access.READ if node in body.values else Access.UNEVALUATED
+    uses = list(_uses(body, body.addresses[node]))
+    kinds = [_kind(program, user, address) for user, address in uses]
+    if Access.ALIAS in kinds or kinds.count(Access.WRITE) > 1:
+        return Access.ALIAS
+    if Access.WRITE not in kinds:
+        return Access.READ
+    return Access.WRITE if kinds[0] is Access.WRITE else Access.UPDATE
+
+
+def _uses(body: Body, address: ir.Instruction) -> Iterator[tuple[ir.Instruction, ir.Instruction]]:
+    """Each user of an object or of a part of it, with the address that it uses."""
+    for user in body.users.get(address, ()):
+        if (
+            isinstance(user, ir.Field)
+            or (isinstance(user, ir.Index) and body.addresses.get(user.origin) is user)
+            or (isinstance(user, ir.Convert) and user.origin is address.origin)
+        ):
+            yield from _uses(body, user)
+        elif isinstance(user, ir.Phi) and user.origin in body.addresses:
+            yield from ((user if isinstance(each, ir.Store) else each, used) for each, used in _uses(body, user))
+        else:
+            yield user, address
+
+
+def _kind(program: Program, user: ir.Instruction, address: ir.Instruction) -> Access:
+    match user:
+        case ir.Load():
+            return Access.READ
+        case ir.Store(_, value) if value is not address:
+            return Access.WRITE
+        case ir.Store(ir.Local(_, variable)) if variable and variable.type.kind is TypeKind.REFERENCE:
+            is_constant = variable.type.value.const and type_of(address.origin).has_independent_fields
+            return Access.READ if is_constant else Access.ALIAS
+        case ir.Call():
+            return Access.READ if _only_reads(program, user, address) else Access.ALIAS
+        case _:
+            return Access.ALIAS
+
+
+def _given(call: ir.Call, address: ir.Instruction) -> list[tuple[int, ir.Operand]]:
+    operands = [*enumerate(call.arguments), *([(ir.THIS, call.receiver)] if call.receiver else [])]
+    return [(position, operand) for position, operand in operands if operand.value is address]
+
+
+def _only_reads(program: Program, call: ir.Call, address: ir.Instruction) -> bool:
+    """It takes the object by value or as `const`, or is a method that changes nothing."""
+    for position, operand in _given(call, address):
+        if not operand.is_address:
+            return False
+        if operand.is_const or (position == ir.THIS and call.callee is None and not call.implicit):
+            continue
+        known = library_function(call.callee)
+        targets = targets_of(program, call)
+        if not targets.complete or (call.callee and call.callee.library and not (known and known.takes_copies)):
+            return False
+        is_resolved = call.callee is not None and call.callee.parameters is not None
+        if (is_resolved and position != ir.THIS) or not (targets.functions or known):
+            return False
+        if not all(_is_read_by(program, each, position, call) for each in targets.functions):
+            return False
+    return True
+
+
+def _is_read_by(program: Program, function: Function, position: int, call: ir.Call) -> bool:
+    if position == ir.THIS:
+        return not _is_touched(summary_of(program, function), position, (*WRITES, Action.LEAK, Action.FREE))
+    taken_as = [
+        each.type
+        for each in (function.parameters[position : position + 1] if call.is_positional else function.parameters)
+    ]
+    is_variadic = not taken_as or any("..." in each.spelling for each in taken_as)
+    return not is_variadic and all(each.kind is not TypeKind.REFERENCE or each.value.const for each in taken_as)
+
+
+def _is_touched(summary: Summary, position: int, actions: tuple[Action, ...]) -> bool:
+    """Whether the callee does one of these to the object at this position, or keeps or returns its address."""
+    given = pointee(Cell(Object(Region.ARGUMENT, position))).object
+    kept = [*(value for _, value in summary.stores), *summary.result]
+    return any(cell.object == given and effect.action in actions for cell, effect in summary.effects) or any(
+        cell.object == given and not cell.is_contents for cell in kept
     )
 
 
-def parameter_type(program: Program, argument: Node) -> Type | None:
-    """The type that a call takes this argument as: unknown if it cannot be told, None for any value."""
-    call = argument.parent
-    position = call.arguments.index(argument)
-    if takes_only_values(call):
-        return None
-    if call.callee and call.callee.parameters is not None:
-        return call.callee.parameters[position] if position < len(call.callee.parameters) else None
-    targets = program.targets(call)
-    types = [f.parameters[position].type for f in targets.functions if position < len(f.parameters)]
-    if call.callee and call.callee.library:
-        known = library_function(call.callee)
-        if known is None or not known.takes_copies:
-            return UNKNOWN_TYPE
-    if not targets.complete:
-        return UNKNOWN_TYPE
-    return next((type_ for type_ in types if type_.kind is TypeKind.REFERENCE), types[0] if types else None)
-
-
-def access(program: Program, node: Node) -> Access:
-    """How the lvalue `node`, or a part of it, is used. Only what is known to read counts as a read."""
-    if node.enclosing(Kind.SIZEOF):
-        return Access.UNEVALUATED
-    node, is_chosen = whole_use(node), False
-    while not node.is_loaded and _yields_its_operand(node):
-        if _may_widen(node):
-            return Access.ALIAS
-        node, is_chosen = whole_use(node.parent), True
-    parent, type_ = node.parent, type_of(node)
-    if type_.kind is TypeKind.ARRAY:
-        return Access.ALIAS
-    if node.is_loaded or node.is_statement:
-        return Access.READ
-    if (parent.kind is Kind.ASSIGN and node.position == 0) or parent.is_op(Kind.UNARY, *STEPS):
-        is_passed_on = not parent.op.startswith("post") and access(program, parent) is not Access.READ
-        return Access.ALIAS if is_chosen or is_passed_on else Access.WRITE if parent.op == "=" else Access.UPDATE
-    if _may_be_changed_by_operator(program, node) or parent.kind is Kind.ASM:
-        return Access.ALIAS
-    if parent.is_op(Kind.UNARY, "&"):
-        return Access.READ if _is_copied_from(parent) else Access.ALIAS
-    if parent.kind is Kind.VARIABLE:
-        return _bound(parent.type, type_)
-    if parent.kind is Kind.RETURN:
-        return (
-            Access.ALIAS
-            if returns_a_reference(parent) and not (node.converted.const and type_.has_independent_fields)
-            else Access.READ
-        )
-    if parent.kind in (Kind.CALL, Kind.CONSTRUCT):
-        return _in_call(program, node)
-    if parent.kind is Kind.INIT_LIST:
-        is_plain = parent.type.plain and parent.type.kind is not TypeKind.VOID  # the type of a template's list
-        return Access.READ if is_plain or _is_copied_in(parent) else Access.ALIAS
-    if parent.kind in (Kind.LAMBDA, Kind.FUNCTION) and not node.is_statement:
-        return _captured(node)
-    if parent.kind is Kind.OPAQUE:
-        return _by_tokens(node)
-    return Access.READ if parent.kind in _READ_THEIR_OPERANDS else Access.ALIAS
-
-
-def _yields_its_operand(operand: Node) -> bool:
-    """Whether the parent can be the same lvalue. A template's cast can be to a reference, whatever it looks like."""
-    parent = operand.parent
-    if parent.kind is Kind.CAST:
-        return parent.type.kind is not TypeKind.VOID and not _is_cast_to_a_value(parent)
-    return operand.position > 0 and (parent.kind is Kind.CONDITIONAL or parent.is_op(Kind.BINARY, ","))
-
-
-def _may_widen(operand: Node) -> bool:
-    """As `reinterpret_cast<int4 &>(v[i])` does, which reaches further elements."""
-    cast = operand.parent
-    if cast.kind is not Kind.CAST or cast.type.canonical == type_of(operand).canonical:
-        return False
-    head = cast.source.tokens.between(cast.span.start, operand.outer.start)
-    if operand.type.is_dependent or cast.type.is_dependent:
-        return not cast.exact or any(token.text in ("&", "&&") for token in head)
-    return cast.type.size != operand.type.size and not (cast.children and cast[0].kind in (Kind.CONSTRUCT, Kind.CALL))
-
-
-def _is_cast_to_a_value(cast: Node) -> bool:
-    """In a template, where Clang has not yet put in the load."""
-    words = [token.text for token in cast.source.tokens.between(cast.span.start, cast[0].outer.start)]
-    return cast[0].type.is_dependent and cast.exact and set(words) <= _WORDS_OF_A_VALUE_CAST
-
-
-def _is_copied_in(values: Node) -> bool:
-    """An array of numbers or pointers, whose type a template may hide from the list itself."""
-    declared = values.parent.type if values.parent.kind is Kind.VARIABLE else values.type
-    return declared.scalar.is_arithmetic or declared.scalar.kind is TypeKind.POINTER
-
-
-def _captured(node: Node) -> Access:
-    """A capture under the variable's own name changes nothing, as the lambda's body has the mentions that do."""
-    before = node.source.tokens.before(node.outer.start)
-    before = node.source.tokens.after(before, -1) if before.text == "&" else before
-    return Access.READ if node.parent.kind is Kind.LAMBDA and before.text in ("[", ",") else _bound_unseen(node)
-
-
-def _bound_unseen(node: Node) -> Access:
-    """As by `[&alias = n]` or a member's initialiser, where the reference has no node."""
-    return Access.READ if node.converted.const or node.type.is_dependent else Access.ALIAS
-
-
-def returns_a_reference(statement: Node) -> bool:
-    closure = statement.enclosing(Kind.LAMBDA)
-    if closure is None:
-        result = statement.function.result
-        return result.kind is TypeKind.REFERENCE or "decltype" in result.spelling
-    head = [token.text for token in closure.source.tokens.between(closure.span.start, closure[-1].span.start)]
-    return "->" in head and not set(head[head.index("->") + 1 :]) <= _WORDS_OF_A_VALUE_CAST
-
-
-def _may_be_changed_by_operator(program: Program, operand: Node) -> bool:
-    """In a template, `sink << n` can be a call that takes `n` by reference."""
-    parent = operand.parent
-    if parent.kind not in (Kind.UNARY, Kind.BINARY, Kind.ASSIGN, Kind.INDEX):
-        return False
-    name = f"operator{parent.op or '[]'}"
-    if name not in parent.function.unit.function_names:  # spares a look through the instantiations
-        return False
-    for call in program.implicit_calls(parent):
-        if call.role is Role.OPERATOR and call.callee is None:
-            return True
-        if call.role is Role.OPERATOR and call.callee and not call.callee.library:
-            position = operand.position - call.callee.is_method
-            taken_as = (call.callee.parameters or ())[position : position + 1] if position >= 0 else ()
-            if any(_bound(type_, type_of(operand)) is Access.ALIAS for type_ in taken_as) or (
-                position < 0 and not call.callee.is_const
-            ):
+def is_bound_to_reference(program: Program, argument: Node) -> bool:
+    """Whether a callee may get the object itself. An array may then not decay to a pointer."""
+    position = argument.parent.arguments.index(argument)
+    for call in (each for each in body_of(program, argument.function).calls_at(argument.parent) if not each.implicit):
+        targets, parameters = targets_of(program, call), call.callee.parameters if call.callee else None
+        if parameters is None:
+            parameters = tuple(
+                each.type for function in targets.functions for each in function.parameters[position:][:1]
+            )
+            known = library_function(call.callee)
+            if not targets.complete or (call.callee and call.callee.library and not (known and known.takes_copies)):
                 return True
+            return any(each.kind is TypeKind.REFERENCE for each in parameters)
+        return any(each.kind is TypeKind.REFERENCE for each in parameters[position:][:1])
     return False
 
 
-def _is_copied_from(address: Node) -> bool:
-    """The source of a `cudaMemcpy` or its kin."""
-    while address.parent.kind is Kind.CAST:
-        address = address.parent
-    name = library_name(address.parent)
-    return name in ("memcpy", "cudaMemcpy", "cudaMemcpyToSymbol") and address.position == 1
+def is_kept(program: Program, address: ir.Instruction) -> bool:
+    """Whether the address can outlive the expression that takes it."""
+    body = body_of(program, address.origin.function)
+    for user, used in _uses(body, address):
+        if isinstance(user, ir.Load) or (isinstance(user, ir.Store) and user.value is not used):
+            continue
+        if not isinstance(user, ir.Call) or _is_kept_by(program, user, used):
+            return True
+    return False
 
 
-def _bound(type_: Type, given: Type) -> Access:
-    """A `const` reference can still change a `mutable` member."""
-    is_constant = type_.value.const and given.has_independent_fields
-    return Access.ALIAS if type_.kind is TypeKind.REFERENCE and not is_constant else Access.READ
-
-
-def _in_call(program: Program, node: Node) -> Access:
-    call = node.parent
-    if node not in call.arguments:
-        is_const = call.callee is not None and call.callee.is_const and type_of(node).has_independent_fields
-        return Access.READ if call.op != "." or is_const or only_reads_its_object(program, call) else Access.ALIAS
-    if call.kind is Kind.CONSTRUCT and call.callee is None:
-        runs_code = any(each.callee is None or not each.callee.library for each in program.implicit_calls(call))
-        return Access.ALIAS if runs_code else Access.READ
-    if call.kind is Kind.CONSTRUCT and call.callee and call.callee.is_implicit:
-        return Access.READ
-    taken_as = parameter_type(program, node)
-    if taken_as is None:
-        return Access.READ
-    return (
-        Access.ALIAS if taken_as.kind is TypeKind.UNKNOWN and not taken_as.spelling else _bound(taken_as, type_of(node))
-    )
-
-
-def only_reads_its_object(program: Program, call: Node) -> bool:
-    targets = program.targets(call)
-    members = [node.parent for method in targets.functions for node in method.root.find(Kind.THIS)]
-    is_seen = targets.complete and not any(program.mentions(method).inactive_words() for method in targets.functions)
-    is_direct = all(node.kind is Kind.MEMBER and whole_use(node).parent.op not in (".", "->") for node in members)
-    return (
-        bool(targets.functions)
-        and is_seen
-        and is_direct
-        and all(access(program, node) is Access.READ for node in members)
-    )
-
-
-def _by_tokens(node: Node) -> Access:
-    is_simple = node.exact and node.kind is Kind.NAME and node.parent.parent.kind is not Kind.DECLARATION
-    is_simple = is_simple and not node.parent.name
-    return Access.READ if is_simple and not may_change(node.source.tokens, node.tokens[0]) else Access.ALIAS
+def _is_kept_by(program: Program, call: ir.Call, address: ir.Instruction) -> bool:
+    targets = targets_of(program, call)
+    if not targets.complete or (call.callee and call.callee.library and not library_function(call.callee)):
+        return True
+    for (position, _), function in product(_given(call, address), targets.functions):
+        summary = summary_of(program, function)
+        is_copied = (
+            0 <= position < len(function.parameters)
+            and function.parameters[position].type.kind is not TypeKind.REFERENCE
+        )
+        if summary.returns_address and not is_kept(program, call):
+            summary = summary._replace(result=frozenset())
+        if not call.is_positional or (not is_copied and _is_touched(summary, position, (Action.LEAK,))):
+            return True
+    return False
 
 
 def changes(program: Program, variable: Variable, within: Node) -> list[Node]:
@@ -246,13 +184,8 @@ def never_changes(program: Program, variable: Variable, home: Node) -> bool:
 
 def only_value(program: Program, function: Function, variable: Variable) -> Node | None:
     """The one expression, apart from null, that a local pointer is ever set to."""
-    declaration = function.declaration(variable)
-    if declaration is None or variable in function.parameters or not variable.is_automatic:
-        return None
-    values = [declaration[-1]] if declaration.initialiser else []
-    for change in changes(program, variable, function.root):
-        if not change.parent.is_op(Kind.ASSIGN, "="):
-            return None
-        values.append(change.parent[1])
-    values = [value for value in values if not is_null(value)]
-    return values[0] if len(values) == 1 and not program.mentions(function).may_change_unseen(variable) else None
+    body = body_of(program, function)
+    accesses = body.registers.get(body.slots.get(variable, -1), [])
+    values = [each.value for each in accesses if isinstance(each, ir.Store) and not ir.is_zero(each.value)]
+    is_whole = len(values) == 1 and body.values.get(values[0].origin) is values[0]
+    return values[0].origin if is_whole and not isinstance(values[0], ir.Param) else None

@@ -1,78 +1,76 @@
 """Whether evaluating an expression does anything but yield a value."""
 
-from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import STEPS, root_variable
-from cuda_refactor.model.types import Callee, Role, TypeKind
-from cuda_refactor.program.calls import lambda_called
-from cuda_refactor.program.library import library_function
-from cuda_refactor.program.linker import Targets
+from cuda_refactor.analysis.memory.pointers.cells import WRITES, Action, Cell, Region
+from cuda_refactor.analysis.memory.pointers.graph import PointsTo
+from cuda_refactor.analysis.memory.pointers.solver import points_to
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.lowering.function import body_of
+from cuda_refactor.model.types import Role
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-_WITHOUT_EFFECT = {
-    *(Kind.FUNCTION, Kind.BLOCK, Kind.DECLARATION, Kind.VARIABLE, Kind.IF, Kind.FOR, Kind.WHILE, Kind.DO),
-    *(Kind.RANGE_FOR, Kind.SWITCH, Kind.CASE, Kind.LABEL, Kind.GOTO, Kind.RETURN, Kind.BREAK, Kind.CONTINUE),
-    *(Kind.EMPTY, Kind.LITERAL, Kind.NULL, Kind.NAME, Kind.FUNCTION_NAME, Kind.BUILTIN, Kind.THIS, Kind.MEMBER),
-    *(Kind.INDEX, Kind.UNARY, Kind.BINARY, Kind.CONDITIONAL, Kind.CAST, Kind.SIZEOF, Kind.INIT_LIST),
-}
-_MAX_DEPTH = 16
+_OBSERVABLE = (*WRITES, Action.FREE, Action.OTHER)
 
 
-def side_effect(program: Program, node: Node, visiting: tuple[Function, ...] = ()) -> Node | None:
-    """The first part of `node` that may change something. In a callee, changes to its own locals do not count."""
-    return next((part for part in node.walk() if has_own_effect(program, part, visiting)), None)
+def side_effect(program: Program, node: Node) -> Node | None:
+    """The first part of `node` that may change something, apart from its own temporaries."""
+    body = body_of(program, node.function)
+    home = body.start_of(node).block.closure
+    code = (each for each in body.code_of(node) if each.block.closure is home)
+    found = next((each for each in code if has_effect(program, each)), None)
+    destructors = (each for each in _destructor_calls(program, node.function) if node.contains(each.origin))
+    found = found or next(destructors, None)  # they run later than their node
+    return found.origin if found else None
 
 
-def has_own_effect(program: Program, node: Node, visiting: tuple[Function, ...] = ()) -> bool:
-    """Whatever its operands do."""
-    if node.type.volatile or has_implicit_effect(program, node, visiting):
-        return True
-    if node.kind is Kind.ASSIGN or node.is_op(Kind.UNARY, *STEPS):
-        target = root_variable(node[0])
-        return not (visiting and target and target.is_automatic and target.type.kind is not TypeKind.REFERENCE)
-    if closure := lambda_called(node):
-        return _lambda_has_effect(program, closure, visiting)
-    if node.kind is Kind.CONSTRUCT and node.callee is None:
-        return node.type.kind is not TypeKind.PARAMETER
-    if node.kind in (Kind.CALL, Kind.CONSTRUCT):
-        return not _is_pure(program, node.callee, program.targets(node), visiting)
-    return node.kind not in _WITHOUT_EFFECT and node.value is None
+@memoised
+def _destructor_calls(program: Program, function: Function) -> list[ir.Instruction]:
+    calls = (each for each in body_of(program, function).instructions if isinstance(each, ir.Call))
+    return [call for call in calls if call.implicit and call.implicit.role is Role.DESTRUCTOR]
 
 
-def _lambda_has_effect(program: Program, closure: Node, visiting: tuple[Function, ...]) -> bool:
-    """Changes to its own locals do not count, unlike those to what it captures."""
-    function, span = closure.function, closure.span
-    own = {node.variable for node in closure.find(Kind.VARIABLE) if node.type.kind is not TypeKind.REFERENCE}
-    is_seen = not function.source.directives.branches_within(span.start, span.end) and not any(
-        span.covers(problem.span) for problem in function.unit.problems
-    )
-    if not is_seen or len(visiting) >= _MAX_DEPTH:
-        return True
-    stores = (node for node in closure[-1].walk() if node.kind is Kind.ASSIGN or node.is_op(Kind.UNARY, *STEPS))
-    changes_capture = any(root_variable(store[0]) not in own for store in stores)
-    return changes_capture or side_effect(program, closure[-1], (*visiting, function)) is not None
+def has_effect(program: Program, instruction: ir.Instruction) -> bool:
+    match instruction:
+        case ir.Load():
+            return instruction.type.volatile
+        case ir.Store(address):
+            return not _is_temporary(address)
+        case ir.Call():
+            graph = points_to(program, instruction.origin.function)
+            effects = graph.effects_of(instruction)
+            return any(
+                effect.action in _OBSERVABLE and not _is_own(graph, instruction, cell) for cell, effect in effects
+            )
+        case _:
+            return isinstance(
+                instruction, ir.Alloc | ir.Free | ir.Launch | ir.Unknown | ir.Unseen | ir.Closure | ir.Trap
+            )
 
 
-def has_implicit_effect(program: Program, node: Node, visiting: tuple[Function, ...] = ()) -> bool:
-    """A destructor counts whatever it does, as it runs later than its node."""
-    return any(
-        call.role is Role.DESTRUCTOR
-        or not _is_pure(program, call.callee, program.implicit_targets(node, call), visiting)
-        for call in program.implicit_calls(node)
-        if call.role is not Role.TARGET
-    )
-
-
-def _is_pure(program: Program, callee: Callee | None, targets: Targets, visiting: tuple[Function, ...]) -> bool:
-    if callee is None or callee.is_implicit:
-        return callee is not None
-    known = library_function(callee)
-    if callee.library and not (known and (known.is_pure or known.is_observer)):
+def _is_temporary(address: ir.Instruction) -> bool:
+    """Or a variable that is being declared."""
+    part = address
+    while isinstance(part, ir.Field | ir.Index):
+        part = part.base
+    if not isinstance(part, ir.Local):
         return False
-    return targets.complete and all(
-        function not in visiting
-        and len(visiting) < _MAX_DEPTH
-        and not function.source.directives.branches_within(function.span.start, function.span.end)
-        and not function.problems
-        and side_effect(program, function.root, (*visiting, function)) is None
-        for function in targets.functions
+    return part.variable is None or part.origin.function.declaration(part.variable) is part.origin
+
+
+def _is_own(graph: PointsTo, call: ir.Call, cell: Cell) -> bool:
+    """A temporary, the object that the call constructs, or a local of a lambda that it runs."""
+    if cell.object.region is not Region.LOCAL:
+        return False
+    variable = graph.variables.get(cell.object.key) if isinstance(cell.object.key, int) else None
+    declaration = graph.body.function.declaration(variable) if variable else None
+    if declaration is None or declaration.contains(call.origin):
+        return True
+    return graph.body.start_of(declaration).block.closure not in (None, call.block.closure)
+
+
+def has_implicit_effect(program: Program, node: Node) -> bool:
+    calls = (each for each in body_of(program, node.function).calls_at(node) if each.implicit)
+    return any(has_effect(program, call) for call in calls) or any(
+        call.origin is node for call in _destructor_calls(program, node.function)
     )

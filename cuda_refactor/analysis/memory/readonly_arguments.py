@@ -3,12 +3,12 @@
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import whole_use
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.indirect import possible_callees
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.unseen_calls import unseen_callees
 
 from .access import Access, access, changes
-from .indirect import possible_callees
 
 _MAX_DEPTH = 4
 

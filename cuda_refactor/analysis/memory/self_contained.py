@@ -4,8 +4,8 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Role, TypeKind
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import types_of
 
-from ..values.templates import types_of
 from .access import Access, access
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
+from cuda_refactor.analysis.memory.pointers.tracing import trace_result, trace_variable
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import is_part_of, type_of
 from cuda_refactor.model.types import Storage, Type, Variable
@@ -11,7 +13,6 @@ from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import call_chain, frames_below
-from ..memory.pointers import POINTER, RESULT, Flow, summary_of, trace_result, trace_variable
 from ..obstacles import Obstacle
 from ..values.factoring import simpler_quotient
 from ..values.frames import Frame
@@ -185,7 +186,7 @@ def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -
         if _is_put_in_a_table(frame, node):  # from here on, anything after that address may be written and read
             offset, size = offset_of(frame.value(node)), frame.opaque(node.parent)
             array.accesses.append(SharedAccess(frame, node, True, offset, size, is_indirect=True))
-        elif node.parent.kind is Kind.CALL and not frame.program.targets(node.parent).complete:
+        elif node.parent.kind is Kind.CALL and frame.program.calls_unknown(node.parent):
             array.accesses.append(SharedAccess(frame, node.parent, False, None, Poly(1)))
     followed = set()
     for nodes, writes in ((flow.reads, False), (flow.writes, True)):
@@ -247,11 +248,10 @@ def _library_access(frame: Frame, call: Node, pointer: Node, writes: bool) -> Sh
 def _lent_elements(frame: Frame, call: Node, writes: bool, array: SharedArray) -> list[SharedAccess]:
     """A callee can only reach the very elements that it gets by reference, as a `swap` does."""
     elements = [node for node in call.children if node.kind is Kind.INDEX and node[0].name == array.name]
-    targets = frame.program.targets(call).functions
-    flows = [
-        summary_of(frame.program, f, call.arguments.index(e)) for f in targets for e in elements if e in call.arguments
-    ]
-    takes_address = any(flow is None or flow.alias_expressions for flow in flows)
+    reached = frame.program.nodes_run_by(call)
+    takes_address = any(
+        node.is_op(Kind.UNARY, "&") or (node.kind is Kind.CAST and not node[0].is_loaded) for node in reached
+    )
     if (
         takes_address
         or not elements

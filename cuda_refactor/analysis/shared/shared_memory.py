@@ -3,10 +3,10 @@
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 
 from ..heap.kernel_limits import require_no_arena
 from ..obstacles import Obstacle
-from ..values.templates import concrete_types
 
 DEFAULT_LIMIT = 48 * 1024
 """Static and dynamic bytes that a block gets without opting in, on every device."""

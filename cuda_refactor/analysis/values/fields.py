@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, strip_copies, type_of
 from cuda_refactor.model.types import Storage, Type, TypeKind
-from cuda_refactor.program.memo import memoised
+from cuda_refactor.program.program import Program
 
-from ..memory.access import Access, access, only_reads_its_object
+from ..memory.access import Access, access
 from ..memory.stores import initialised_member, last_stored
 from .reaching import Fields
 from .symbolic import Atom, AtomKind, Poly
@@ -115,4 +115,5 @@ def _lent_object(frame: Frame, pointer: Node) -> tuple[Frame, Node] | None:
     return (caller, given[0]) if given[0].variable and caller.changes(given[0].variable) == [] else None
 
 
-_only_reads = memoised(only_reads_its_object)
+def _only_reads(program: Program, call: Node) -> bool:
+    return access(program, call[0]) is Access.READ

@@ -9,12 +9,12 @@ from cuda_refactor.model.types import BYTE, Storage, Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
 from cuda_refactor.program.names import substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import Binding, bind, concrete_types, explicit_arguments, types_of
 
 from .fields import field_value
 from .named_values import call_value, constant_part, conversion_function, macro_constant, result_of
 from .reaching import Fields, Reaching
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
-from .templates import Binding, bind, concrete_types, explicit_arguments, types_of
 
 _MAX_DEPTH = 80
 

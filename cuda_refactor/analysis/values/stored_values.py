@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import is_dereference, type_of
 from cuda_refactor.model.types import Storage, TypeKind, Variable
@@ -11,7 +12,6 @@ from cuda_refactor.program.program import Program
 from ..flow.contexts import call_chain
 from ..flow.guards import guards
 from ..memory.access import Access, access, changes
-from ..memory.pointers import trace_variable
 from .frames import Frame
 from .symbolic import Atom, AtomKind, Poly
 

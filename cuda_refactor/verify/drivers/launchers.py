@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.values.templates import instances
 from cuda_refactor.model.code import Function
 from cuda_refactor.model.types import Type
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import instances
 
 from .copied_launch import from_launch
 from .launch_parts import Launcher, Side, pins_of

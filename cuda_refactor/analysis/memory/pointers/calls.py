@@ -1,222 +1,305 @@
-"""Follows a pointer through a call, by a summary of what the callee does with it."""
+"""What a call adds to the points-to graph: by the callee's summary, by a lambda's body, or as an unknown."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import TypeKind, Variable
-from cuda_refactor.program.calls import lambda_called
-from cuda_refactor.program.library_calls import ALLOCATORS, aligns_pointer, tests_for_heap
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import THIS, Function, Node
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.indirect import possible_callees
+from cuda_refactor.program.library import library_function
+from cuda_refactor.program.library_calls import aligns_pointer, tests_for_heap
+from cuda_refactor.program.linker import Targets
 from cuda_refactor.program.program import Program
 
-from ...flow.liveness import next_read
-from ...obstacles import Obstacle
-from ..access import takes_only_values
-from ..indirect import possible_callees
-from ..releases import releaser
-from .flow import POINTER, RESULT, THIS, Flow, Path
-from .library_calls import follow_library_call
-from .tracker import PointerTracker
-
-Summarise = Callable[[Program, Function, int, Path], Flow | None]
+from .cells import READ, UNKNOWN, WRITE, Action, Cell, Invocation, Object, Passed, Region, Returned
+from .graph import PointsTo, node_at, site_of
+from .library import add_library_call, add_unknown_call
 
 
-def follow_call(tracker: PointerTracker, summarise: Summarise, call: Node, argument: Node, path: Path) -> None:
-    callee, targets = call.callee, tracker.program.targets(call)
-    if closure := lambda_called(call):
-        parameters = [child for child in closure.children if child.kind is Kind.VARIABLE]
-        for declaration in parameters[argument.position - 1 :][:1] if argument.position else ():
-            if declaration.variable and (path or declaration.type.kind is TypeKind.REFERENCE):
-                tracker.hold(declaration.variable, path)
-            else:
-                tracker.touch(argument, reads=True, writes=False)
-    elif (callee and callee.is_implicit) or aligns_pointer(call):
-        tracker.follow(call, path)
-    elif tests_for_heap(call):
-        return
-    elif not path and _takes_value(call, argument):
-        tracker.touch(argument, reads=True, writes=False)
-    elif callee is None or not targets.complete:
-        _indirect_call(tracker, summarise, call, argument, path)
-    else:
-        if callee.library:
-            follow_library_call(tracker, call, argument, path)
+@dataclass(frozen=True)
+class _Call:
+    at: ir.Call
+    node: Node
+    """Where it is written, which is in a callee if that leaves the call to its caller."""
+    arguments: tuple[Passed, ...]
+    receiver: Passed | None = None
+
+    @property
+    def is_deferred(self) -> bool:
+        return self.node is not self.at.origin
+
+    @property
+    def operands(self) -> list[Passed]:
+        return [*self.arguments, *filter(None, [self.receiver])]
+
+
+def targets_of(program: Program, call: ir.Call) -> Targets:
+    """For host code, other files are not parsed."""
+    function, callee = call.origin.function, call.callee
+    if callee is None:
+        return Targets()
+    is_here = all(any(symbol in function.unit.definitions for symbol in chain) for chain in callee.candidates)
+    if not function.on_device and not is_here:
+        return Targets()
+    if call.implicit:
+        return program.implicit_targets(call.origin, call.implicit)
+    return program.targets(call.origin)
+
+
+def add_call(graph: PointsTo, at: ir.Call) -> None:
+    def passed(operand: ir.Operand) -> Passed:
+        cells = graph.targets(operand.value) if operand.is_address else graph[operand.value]
+        return Passed(frozenset(cells), operand.is_address, operand.is_const)
+
+    call = _Call(at, at.origin, tuple(map(passed, at.arguments)), at.receiver and passed(at.receiver))
+    callee = at.callee
+    if not at.implicit and (aligns_pointer(at.origin) or tests_for_heap(at.origin)):
+        graph.define(at, call.arguments[0].cells if aligns_pointer(at.origin) else ())
+    elif call.receiver and not at.implicit and _may_call_a_value(graph, at):
+        _call_value(graph, call, call.receiver)
+    elif call.receiver and callee and callee.name.startswith("operator ") and "(lambda" in _receiver_type(at):
+        graph.define(at, graph.held_in(call.receiver.cells))  # it turns into a function pointer
+    elif callee and callee.library and not callee.candidates:
+        _call_library(graph, call)
+    elif _is_worth_following(graph, call) and (targets := targets_of(graph.program, at)).complete:
         for function in targets.functions:
-            _user_call(tracker, summarise, call, argument, path, function)
-
-
-def _indirect_call(tracker: PointerTracker, summarise: Summarise, call: Node, argument: Node, path: Path) -> None:
-    name = f"`{call[0].text if call.op == '()' else call.name or call.type.spelling}`"
-    remedy = "pass the -I flags, or the folder, under which its definition is found"
-    obstacle = Obstacle(f"it is passed to {name}, whose body is not in sight", call, remedy)
-    found = possible_callees(tracker.program, call) if call.op != "()" or argument.position else None
-    if found:
-        if found.doubt and not _has_known_class(tracker, call, argument, path):
-            tracker.flow.assumptions.append((found.doubt, obstacle))
-        for function in found.functions:
-            _user_call(tracker, summarise, call, argument, path, function)
-    elif not path and type_of(argument).is_arithmetic:
-        tracker.touch(call, reads=True, writes=True)
-        tracker.flow.assumptions.append(
-            (f"assumes that {name} does not keep the address of `{argument.text}`", obstacle)
-        )
+            _apply_summary(graph, call, function)
+        if callee and callee.library:
+            _call_library(graph, call)
     else:
-        tracker.pass_to_unknown(call, name.strip("`"), path, obstacle.reason, remedy)
+        _call_unknown(graph, call)
 
 
-def _has_known_class(tracker: PointerTracker, call: Node, argument: Node, path: Path) -> bool:
-    """The object of a virtual call was made in this function, so this file declares all its methods."""
-    is_virtual = call.callee is not None and call.callee.is_virtual and argument is call.receiver
-    is_object = path == (POINTER if call.op == "->" else ())
-    return is_virtual and is_object and any(node.kind is Kind.NEW for node in tracker.flow.alias_expressions)
+def _receiver_type(call: ir.Call) -> str:
+    return "" if call.implicit else call.origin[0].type.canonical
 
 
-def _takes_value(call: Node, argument: Node) -> bool:
-    if argument not in call.arguments:
-        return False
-    if takes_only_values(call):
+def _may_call_a_value(graph: PointsTo, call: ir.Call) -> bool:
+    return call.callee is None or (call.callee.name == "operator()" and "(lambda" in _receiver_type(call))
+
+
+def _is_worth_following(graph: PointsTo, call: _Call) -> bool:
+    """A host function calls much of its program. What gets none of its pointers can only matter for its result."""
+    if graph.body.function.on_device or call.at.origin.type.is_arithmetic:
         return True
-    if call.callee is None or call.callee.parameters is None:
-        return call.kind is Kind.CONSTRUCT and call.type.kind is TypeKind.PARAMETER
-    wanted = call.callee.parameters[call.arguments.index(argument) :][:1]
-    return not wanted or wanted[0].kind is not TypeKind.REFERENCE
+    cells = (cell for each in call.operands for cell in graph.pointers(each.cells))
+    return any(not graph.is_exposed(cell.object) for cell in cells)
 
 
-def _user_call(
-    tracker: PointerTracker, summarise: Summarise, call: Node, argument: Node, path: Path, function: Function
-) -> None:
-    if function.is_kernel:
-        tracker.escape("it is passed to another kernel", call)
+def _call_library(graph: PointsTo, call: _Call) -> None:
+    known = library_function(call.at.callee)
+    if known is None:
+        add_unknown_call(graph, call.at, call.node, call.operands)
         return
-    position = call.arguments.index(argument) if argument in call.arguments else THIS
-    if position >= len(function.parameters):
-        tracker.escape(f"it is passed to `{function.name}` as a variadic argument", call)
-        return
-    by_reference = position == THIS or function.parameters[position].type.kind is TypeKind.REFERENCE
-    if not path and not by_reference:
-        tracker.touch(argument, reads=True, writes=False)
-        return
-    summary = summarise(
-        tracker.program, function, position, ("*", *path) if (position, call.op) == (THIS, ".") else path
+    arguments, lambdas = list(call.arguments), set[Cell]()
+    for position, argument in enumerate(arguments) if known.is_algorithm else ():
+        values = graph.held_in(argument.cells) if argument.is_address else graph.pointers(argument.cells)
+        if values and all(cell.object.region is Region.CLOSURE for cell in values):
+            lambdas |= values
+            arguments[position] = Passed(frozenset())
+    elements = Passed(frozenset(cell for each in arguments for cell in graph.pointers(each.cells)), True)
+    for closure in lambdas:
+        _run_lambda(graph, replace(call, arguments=(elements, elements)), closure.object, keeps_result=False)
+    add_library_call(graph, call.at, known, arguments, call.receiver, lambdas)
+
+
+def _call_unknown(graph: PointsTo, call: _Call) -> None:
+    """A virtual method, a functor of a template or a function pointer may have few enough possible targets."""
+    found = (
+        possible_callees(graph.program, call.node)
+        if (graph.body.function.on_device and not call.at.implicit) or call.is_deferred
+        else None
     )
-    if summary and summary.frees and not summary.obstacles and _is_release(tracker, call, argument, function, summary):
+    if found is None:
+        add_unknown_call(graph, call.at, call.node, call.operands)
         return
-    tracker.flow.lends.append(call)
-    if summary is None:
-        tracker.touch(call, reads=True, writes=True)
-        if function.result.kind is not TypeKind.VOID and not function.result.is_arithmetic:
-            tracker.escape(f"it is passed to `{function.name}`, which is recursive and may return it", call)
-        if len(path) > 1 or (by_reference and path) or _can_leave_a_pointer(function):
-            tracker.flow.reentries.append(
-                Obstacle(f"the recursive `{function.name}` can change where it is kept", call)
-            )
-        return
-    _apply(tracker, summary, call, function)
-    if summary.overwrites_holder and argument not in tracker.receivers and path and (by_reference or len(path) > 1):
-        _note_overwrite(tracker, call, argument, path, function)
+    for function in found.functions:
+        _apply_summary(graph, call, function)
+    objects = {cell.object for cell in call.receiver.cells} if call.receiver and call.at.callee else {UNKNOWN.object}
+    is_made_here = all(each.region in (Region.HEAP, Region.LOCAL) for each in objects)  # so its class is in this file
+    if found.doubt and not is_made_here:
+        add_unknown_call(graph, call.at, call.node, call.operands, found.doubt)
 
 
-def _can_leave_a_pointer(function: Function) -> bool:
-    """In its object, or in something that a parameter leads to."""
-    lent = [each.type for each in function.parameters if not each.type.is_arithmetic]
-    return function.is_method or any(not type_.pointee.is_arithmetic for type_ in lent)
+def _call_value(graph: PointsTo, call: _Call, holder: Passed) -> None:
+    found = possible_callees(graph.program, call.node) if call.at.callee is None else None
+    if found and not found.doubt:
+        _call_unknown(graph, call)
+    else:
+        _invoke(
+            graph, call, graph.held_in(holder.cells) | {c for c in holder.cells if c.object.region is Region.FUNCTION}
+        )
 
 
-def _is_release(tracker: PointerTracker, call: Node, argument: Node, function: Function, summary: Flow) -> bool:
-    targets = tracker.program.targets(call)
-    found = releaser(tracker.program, function) if targets.complete and len(targets.functions) == 1 else None
-    if found is None or summary.stores:
-        return False
-    if found.clears:
-        if argument.variable is None or next_read(argument.variable, call):
+def _invoke(graph: PointsTo, call: _Call, callables: set[Cell]) -> None:
+    direct = replace(call, receiver=None)
+    if not callables and graph.is_settled:
+        _call_unknown(graph, call)
+    for cell in callables:
+        made = graph.body.instructions[cell.object.key] if isinstance(cell.object.key, int) else None
+        if cell.object.region is Region.CLOSURE:
+            _run_lambda(graph, direct, cell.object, keeps_result=not call.is_deferred)
+        elif cell.object.region is Region.FUNCTION and isinstance(made, ir.FunctionAddress):
+            targets = graph.program.targets(made.origin)
+            for function in targets.functions:
+                _apply_summary(graph, direct, function)
+            if not targets.complete or made.callee.library:
+                add_unknown_call(graph, call.at, call.node, direct.operands)
+        elif not cell.object.is_callers or graph.body.function.is_kernel or not _defer(graph, call, cell):
+            _call_unknown(graph, call)
+
+
+def _defer(graph: PointsTo, call: _Call, callable_: Cell) -> bool:
+    """Leaves the call to the caller, who knows the callee. That needs arguments which the caller knows too."""
+    arguments = []
+    for each in call.arguments:
+        is_copy = each.is_address and all(cell.object.region is Region.LOCAL for cell in each.cells)
+        cells = graph.held_in(each.cells) if is_copy else graph.pointers(each.cells)
+        if not all(cell.object.is_callers or graph.is_exposed(cell.object) for cell in cells):
             return False
-        tracker.clearings.append((call, argument.variable))
-    whole = {release for release in summary.frees if not summary.unaccounted.get(release)}
-    tracker.flow.frees += [call] * (call not in tracker.flow.frees)
-    tracker.flow.inner_frees.setdefault(call, []).extend(summary.innermost(summary.frees))
-    tracker.flow.unaccounted[call] = tracker.flow.unaccounted.get(call, found.frees) - whole
+        arguments.append(Passed(frozenset(cells), each.is_address and not is_copy))
+    for each in (each for each in call.arguments if each.is_address):
+        locals_ = [cell for cell in each.cells if cell.object.region is Region.LOCAL]
+        graph.note(call.at, locals_, READ, WRITE)
+        graph.store(call.at, locals_, [UNKNOWN])
+    graph.invocations.add(Invocation(frozenset([callable_]), tuple(arguments), site_of(graph.program, call.node)))
+    graph.note_anything(call.at)
+    graph.define(call.at, [UNKNOWN])
     return True
 
 
-def reader_of_cleared(flow: Flow, call: Node, given: Variable) -> Node | None:
-    """Where a pointer that `call` sets to null can be seen under another name, or by the caller."""
-    aliases = [
-        holder
-        for holder, paths in flow.alias_variables.items()
-        if holder.type.kind is TypeKind.REFERENCE or any(path.count("*") > 1 for path in paths)
-    ]
-    if given in aliases and flow.stores:
-        return call
-    readers = (
-        next_read(holder, call, flow.frees) for holder in (flow.alias_variables if given in aliases else aliases)
+def _bound(graph: PointsTo, call: _Call, argument: Passed, is_reference: bool) -> set[Cell]:
+    """The value that a parameter gets. An array is passed as its address either way."""
+    if is_reference and call.is_deferred and not argument.is_address:  # to a local of the callee that made the call
+        graph.leak(call.at, argument.cells, "it is passed by reference to a lambda")
+        return {UNKNOWN}
+    if is_reference or not argument.is_address:
+        return set(argument.cells)
+    graph.note(call.at, argument.cells, READ)
+    return {cell.contents for cell in argument.cells}
+
+
+def _run_lambda(graph: PointsTo, call: _Call, closure: Object, keeps_result: bool) -> None:
+    assert isinstance(closure.key, int)
+    node = graph.body.instructions[closure.key].origin
+    code = [each for each in graph.body.code_of(node) if each.block.closure is node]
+    graph.lambdas_run.setdefault(call.at, set()).add(node)
+    for parameter in (each for each in code if isinstance(each, ir.Param) and each.position != THIS):
+        given = call.arguments[parameter.position : parameter.position + 1] or (Passed(frozenset([UNKNOWN])),)
+        cells = _bound(graph, call, given[0], parameter.origin.type.kind is TypeKind.REFERENCE)
+        graph.grow(graph.lambda_arguments.setdefault((node, parameter.position), set()), cells)
+    result = graph.lambda_results.get(node, set())
+    returns_address = any(isinstance(each, ir.Return) and each.result and each.result.is_address for each in code)
+    if keeps_result:
+        _yield(graph, call.at, result, returns_address)
+    else:
+        graph.leak(call.at, result, "it is returned from a lambda")
+
+
+def _yield(graph: PointsTo, call: ir.Call, cells: Iterable[Cell], is_address: bool) -> None:
+    if is_address == call.returns_address:
+        graph.define(call, cells)
+    elif is_address:
+        graph.note(call, cells, READ)
+        graph.define(call, [cell.contents for cell in cells])
+    else:
+        temporary = Cell(Object(Region.LOCAL, ("result", call.index)))
+        graph.store(call, [temporary], cells)
+        graph.define(call, [temporary])
+
+
+def _apply_summary(graph: PointsTo, call: _Call, function: Function) -> None:
+    at = call.at
+    if function.is_kernel or _hides_a_reference(call, function):
+        add_unknown_call(graph, at, call.node, call.operands)
+        return
+    count = sum("..." not in parameter.type.spelling for parameter in function.parameters)
+    for argument in call.arguments[count:] if at.is_positional else ():
+        graph.leak(at, argument.cells, f"it is passed to `{function.name}` as a variadic argument")
+    summary, translation = graph.summary_of(function), Translation(graph, at, _arguments(graph, call, function))
+    for target, value in summary.stores:
+        graph.store(at, translation.of(target), translation.of(value))
+    for cell, effect in summary.effects:
+        cells = translation.of(cell) if cell != UNKNOWN else {UNKNOWN}
+        if effect.action in (Action.LEAK, Action.SHARE):
+            graph.leak(at, cells, effect._replace(action=Action.LEAK))
+        else:
+            graph.note(at, cells, effect)
+    for each in summary.invocations:
+        arguments = tuple(given._replace(cells=frozenset(translation.of_all(given.cells))) for given in each.arguments)
+        _invoke(graph, _Call(at, node_at(graph.program, each.site), arguments), translation.of_all(each.callables))
+    if call.is_deferred:
+        graph.leak(at, translation.of_all(summary.result), f"it is returned from `{function.name}`")
+    else:
+        _yield(graph, at, translation.of_all(summary.result), summary.returns_address)
+    if summary.pins_result:
+        graph.pinned.add(at)
+
+
+def _hides_a_reference(call: _Call, function: Function) -> bool:
+    """A template's `T` is a reference in this instantiation, and its body was lowered as if it were a value."""
+    callee = call.at.callee
+    if callee is None or callee.parameters is None or not function.template_parameters or call.is_deferred:
+        return False
+    result = function.result
+    is_declared = result.kind is TypeKind.REFERENCE or "decltype" in result.spelling
+    pairs = zip(callee.parameters, (parameter.type for parameter in function.parameters), strict=False)
+    return (callee.returns_reference and not is_declared) or any(
+        actual.kind is TypeKind.REFERENCE and written.kind is not TypeKind.REFERENCE for actual, written in pairs
     )
-    return next(filter(None, readers), None)
 
 
-def inherit(flow: Flow, summary: Flow) -> None:
-    """What a callee demands of the memory, its caller does too."""
-    flow.escapes += summary.escapes
-    flow.doubts += summary.doubts
-    flow.assumptions += summary.assumptions
-    remedy = "free it in the function that allocates it, or in one that does nothing else"
-    for release in summary.innermost([*summary.frees, *summary.common_frees]):
-        flow.common_frees[release] = Obstacle(f"it is freed in `{release.function.name}`", release, remedy)
-    flow.reentries += summary.reentries
-    flow.atomics += summary.atomics
-    flow.global_only += summary.global_only
-    flow.alignment = max(flow.alignment, summary.alignment)
+def _arguments(graph: PointsTo, call: _Call, function: Function) -> dict[int, set[Cell]]:
+    values = {THIS: set(call.receiver.cells)} if call.receiver else {}
+    for position, parameter in enumerate(function.parameters):
+        given = call.arguments[position : position + 1] if call.at.is_positional else call.arguments
+        is_reference = parameter.type.kind is TypeKind.REFERENCE
+        values[position] = {cell for each in given for cell in _bound(graph, call, each, is_reference)}
+        if not given and not parameter.type.is_arithmetic:  # a default argument
+            values[position] = {UNKNOWN}
+    return values
 
 
-def _apply(tracker: PointerTracker, summary: Flow, call: Node, function: Function) -> None:
-    tracker.touch(call, reads=bool(summary.reads), writes=bool(summary.writes))
-    inherit(tracker.flow, summary)
-    for _, returned in summary.returns:
-        for source in _other_pointers(tracker, call, function) if returned else ():
-            tracker.merges.append((source, partial(PointerTracker.follow, node=call, path=returned)))
-        tracker.follow(call, returned)
-    for position, stored in sorted(summary.stores):
-        hand_over(tracker, call, function, position, stored)
+def translation_at(graph: PointsTo, at: ir.Call, function: Function) -> "Translation":
+    def passed(operand: ir.Operand) -> Passed:
+        return Passed(frozenset(graph[operand.value]), operand.is_address)
+
+    call = _Call(at, at.origin, tuple(map(passed, at.arguments)), at.receiver and passed(at.receiver))
+    return Translation(graph, at, _arguments(graph, call, function))
 
 
-def hand_over(tracker: PointerTracker, call: Node, function: Function, position: int, path: Path) -> None:
-    """The call leaves the pointer in its result, its object or an argument."""
-    if position == RESULT:
-        tracker.follow(call, path)
-    elif position == THIS and call.kind is Kind.CONSTRUCT:
-        tracker.follow(call, path[1:])
-    elif position == THIS and call.op == ".":
-        tracker.store(call[0], path[1:])
-    elif position == THIS:
-        tracker.through(call[0], path)
-    elif position < len(call.arguments):
-        by_reference = function.parameters[position].type.kind is TypeKind.REFERENCE
-        (tracker.store if by_reference else tracker.through)(call.arguments[position], path)
+class Translation:
+    """From a callee's cells to its caller's."""
 
+    def __init__(self, graph: PointsTo, call: ir.Call, arguments: dict[int, set[Cell]]) -> None:
+        self._graph, self._call, self._arguments = graph, call, arguments
+        self._objects: dict[Object, set[Cell]] = {}
 
-def _note_overwrite(tracker: PointerTracker, call: Node, argument: Node, path: Path, function: Function) -> None:
-    tracker.flow.overwrites_holder = True
-    is_lvalue = argument.kind in (Kind.NAME, Kind.MEMBER) and not (len(path) > 1 and path[0] == "*")
-    follow = (
-        partial(PointerTracker.store, target=argument)
-        if is_lvalue
-        else partial(PointerTracker.through, pointer=argument)
-    )
-    for source in _other_pointers(tracker, call, function):
-        tracker.merges.append((source, partial(follow, path=path)))
+    def of_all(self, cells: Iterable[Cell]) -> set[Cell]:
+        return {each for cell in cells for each in self.of(cell)}
 
+    def of(self, cell: Cell) -> set[Cell]:
+        object_ = cell.object
+        if object_.region is Region.ARGUMENT:  # only ever copied
+            given = self._arguments.get(object_.key, {UNKNOWN}) if isinstance(object_.key, int) else set()
+            return {each.field(*cell.fields) if each.is_contents else each for each in given}
+        if object_ not in self._objects:
+            self._objects[object_] = self._of_object(object_)
+        is_whole = cell.fields[:1] == (ir.ANY_FIELD,)  # a cast can leave the part that the caller points to
+        found = (each.anywhere if is_whole else each.field(*cell.fields) for each in self._objects[object_])
+        return {each.contents if cell.is_contents else each for each in found}
 
-def _other_pointers(tracker: PointerTracker, call: Node, function: Function) -> list[Node]:
-    """What a callee can return or store besides ours: what it is given, or the caller's root for what it finds."""
-    nodes = [node for reached in tracker.program.reach(function).functions for node in reached.nodes]
-    has_own_pointers = any(
-        node.kind is Kind.NEW
-        or node.name in ALLOCATORS
-        or (node.variable and not node.variable.is_automatic and not node.variable.type.is_arithmetic)
-        for node in nodes
-    )
-    return (
-        [call.function.root]
-        if has_own_pointers
-        else [other for other in call.children if not type_of(other).is_arithmetic]
-    )
+    def _of_object(self, object_: Object) -> set[Cell]:
+        graph, key = self._graph, object_.key
+        if isinstance(key, Returned):
+            return {Cell(Object(Region.RETURNED, key._replace(call=self._call.origin.index)))}
+        if not isinstance(key, Cell):
+            return {Cell(Object(Region.FOREIGN, self._call.index))}
+        found = graph.pointers(self.of(key.contents))
+        pending = list(found) if object_.region is Region.REACHABLE else []
+        while pending:
+            fresh = {cell.anywhere for cell in graph.held_in([pending.pop().anywhere])} - found
+            found |= fresh
+            pending += fresh
+        return found

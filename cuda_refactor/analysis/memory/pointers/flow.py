@@ -1,20 +1,18 @@
-"""The result of following a pointer."""
+"""What happens to one piece of memory, in terms of the syntax that a rule edits.
+
+A *path* leads from a value to that memory: `()` is the memory itself, `("*",)` a pointer or array into it, and
+`(".data", "*")` a structure whose field `data` points into it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from cuda_refactor.model.code import Node
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.ir.instructions import Node
 from cuda_refactor.model.types import Variable
-
-from ...obstacles import Obstacle
 
 Path = tuple[str, ...]
 POINTER: Path = ("*",)
-HEAP_ALIGNMENT = 16
-THIS = -1
-"""The position, among a method's parameters, of its object."""
-
-
 RESULT = -2
 Exit = tuple[int, Path]
 """How a function hands memory to its caller: through a parameter, by position, or as its `RESULT`."""
@@ -35,10 +33,8 @@ class Flow:
     """For each release that is a call of the user's, the `delete` and `free` that the memory reaches there."""
     common_frees: dict[Node, Obstacle] = field(default_factory=dict)
     """Releases, here or in a callee, that may see other memory too. They stay, behind a test of the pointer."""
-    unaccounted: dict[Node, frozenset[Node]] = field(default_factory=dict)
-    """For each release that is a call of the user's, the callee's releases that may be of other memory."""
-    other_sources: list[Node] = field(default_factory=list)
-    """Other pointers that one of the holders can have instead, apart from the value that a parameter starts with."""
+    has_other_sources: bool = False
+    """A pointer to it can also point to other memory, apart from the value that a parameter starts with."""
     returns: list[tuple[Node, Path]] = field(default_factory=list)
     stores: set[tuple[int, Path]] = field(default_factory=set)
     """Parameters, by position, through which the caller is left holding the pointer."""
@@ -46,13 +42,10 @@ class Flow:
     doubts: list[str | None] = field(default_factory=list)
     assumptions: list[tuple[str, Obstacle]] = field(default_factory=list)
     """What has to be assumed of code that is out of sight, with the obstacle for a rule that will not."""
-    reentries: list[Obstacle] = field(default_factory=list)
-    """Recursive calls that get a holder. They are harmless if the function turns out never to set one."""
     atomics: list[Node] = field(default_factory=list)
     global_only: list[Node] = field(default_factory=list)
     alignment: int = 1
     """The largest that a cast of the pointer relies on."""
-    overwrites_holder: bool = False
 
     @property
     def own_frees(self) -> list[Node]:

@@ -1,12 +1,14 @@
-"""What the text of a class tells that its type does not: its bases, members and their initialisers."""
+"""What a buffer's elements can be. Where Clang makes no class, the text of its template tells."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cuda_refactor.model.code import Function, Node, Unit
-from cuda_refactor.model.types import Type
+from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.classes import parts_of
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.templates import concrete_types
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import Token, TokenKind
 
@@ -87,6 +89,27 @@ def member_initialisers(source: SourceFile, span: Span) -> Iterator[list[Token]]
                 yield inside
 
 
-def written_name(function: Function) -> str:
-    """Clang calls the constructor of a class template `Stack<T>`."""
-    return function.name if function.name.startswith("operator") else function.name.partition("<")[0]
+def is_dependent_class(element: Type) -> bool:
+    return element.kind in (TypeKind.UNKNOWN, TypeKind.RECORD) and "type-parameter" in element.canonical
+
+
+def element_types(program: Program, allocation: Node, element: Type) -> list[Type] | None:
+    """What the elements can be. Clang makes no class of `Box<T>`, so that is read from its template's text."""
+    if not is_dependent_class(element):
+        is_pointer = element.kind is TypeKind.POINTER
+        return [element] if is_pointer else concrete_types(program, allocation.function, element)
+    if element.canonical.startswith("typename"):
+        return None
+    unit = allocation.function.unit
+    classes = classes_in(program, unit, replace(element, plain=True), allocation)
+    homes = definitions_of(unit, classes)
+    pairs = {
+        (each.text, source.tokens.after(each).text) for source, span in homes for each in member_tokens(source, span)
+    }
+    has_destructor = any(first == "~" for first, _ in pairs)
+    has_allocator = not pairs.isdisjoint((("operator", "new"), ("operator", "delete")))
+    runs_code = any(first == "virtual" or (first in classes and second == "(") for first, second in pairs)
+    plain = bool(homes) and not runs_code and not any(list(member_initialisers(*home)) for home in homes)
+    return [
+        replace(element, kind=TypeKind.RECORD, plain=plain, has_destructor=has_destructor, has_allocator=has_allocator)
+    ]

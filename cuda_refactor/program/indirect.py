@@ -10,7 +10,7 @@ from cuda_refactor.program.calls import is_pointed_to
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.unseen_calls import definitions_named
 
-from ..values.templates import concrete_types
+from .templates import concrete_types
 
 
 @dataclass(frozen=True)
