@@ -10,14 +10,13 @@ from cuda_refactor.analysis.heap.allocations import Allocation, Form, allocated_
 from cuda_refactor.analysis.heap.buffers import Group, groups
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers.flow import Flow
-from cuda_refactor.analysis.memory.stores import is_member_initialiser
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import is_null, strip_casts
+from cuda_refactor.model.shapes import is_member_initialiser, is_null, strip_casts
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library_calls import tests_for_heap
 from cuda_refactor.program.names import substitute, without_local_aliases, words
@@ -70,7 +69,7 @@ def remove_null_checks(variable: Variable, home: Node) -> list[Edit]:
     return edits
 
 
-def _as_written(release: Node, releases: Collection[Node]) -> Node:
+def _as_written(program: Program, release: Node, releases: Collection[Node]) -> Node:
     """The release, or the use of a macro like `SAFE_DELETE(p)` that does nothing more than test, free and clear `p`."""
     if release.exact:
         return release
@@ -85,7 +84,7 @@ def _as_written(release: Node, releases: Collection[Node]) -> Node:
     )
     is_own = pointer is not None and pointer.is_automatic and pointer.type.kind is not TypeKind.REFERENCE
     if not (pointer and use.is_statement and is_plain and (is_own or not resets)) or next_read(
-        pointer, use.walk()[-1], [use, *releases]
+        program, pointer, use.walk()[-1], [use, *releases]
     ):
         require_exact(release)
     return use
@@ -95,7 +94,7 @@ def remove_releases(program: Program, releases: Collection[Node], also: Collecti
     """A test or a loop that is only there for the releases goes with them, as do the statements in `also`."""
     for release in releases:
         _require_only_frees(program, release)
-    written = [_as_written(release, releases) for release in releases]
+    written = [_as_written(program, release, releases) for release in releases]
     edits, removed = [], {*also, *(release for release in written if release.is_statement)}
     for release in written:
         if not release.is_statement:
@@ -134,8 +133,8 @@ def release_edits(program: Program, flow: Flow, also: Collection[Node] = ()) -> 
     """The buffer's own releases go. Those that may see other memory too test the pointer."""
     edits = []
     for release in flow.innermost(flow.common_frees):
-        if not any(tests_for_heap(guard.condition) for guard in guards(release)):
-            edits += guard_release(release, [], f"{RUNTIME}is_on_heap({freed_pointer(program, release)})")
+        if not any(tests_for_heap(guard.condition) for guard in guards(program, release)):
+            edits += guard_release(program, release, [], f"{RUNTIME}is_on_heap({freed_pointer(program, release)})")
     return edits + remove_releases(program, flow.own_frees, also)
 
 
@@ -146,8 +145,8 @@ def freed_pointer(program: Program, release: Node) -> str:
     return pointer.text
 
 
-def guard_release(release: Node, others: Collection[Node], condition: str) -> list[Edit]:
-    release = _as_written(release, others)
+def guard_release(program: Program, release: Node, others: Collection[Node], condition: str) -> list[Edit]:
+    release = _as_written(program, release, others)
     if not release.is_statement:
         nothing = "cudaSuccess" if release.name == "cudaFree" else "(void)0"
         opening, closing, span = f"({condition} ? ", f" : {nothing})", release.span

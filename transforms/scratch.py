@@ -130,7 +130,9 @@ class _Rewrite:
             scratch = scratch_name(program, group.buffers[0].origin.function, is_per_block=True)
             with suppress(Obstacle):
                 tests = {each: f"!{RUNTIME}in_arena({scratch}, {freed_pointer(program, each)})" for each in flow.frees}
-                return [edit for each, test in tests.items() for edit in guard_release(each, flow.frees, test)], True
+                return [
+                    edit for each, test in tests.items() for edit in guard_release(program, each, flow.frees, test)
+                ], True
         return release_edits(program, flow.with_common_frees(_MAY_BE_HEAP)), False
 
     def lend(self, group: Group, routes: list[AllocationRoute], is_owned: bool) -> None:

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from cuda_refactor.analysis.flow.cfg import can_repeat
 from cuda_refactor.analysis.flow.loops import is_invariant
+from cuda_refactor.analysis.flow.paths import can_repeat
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.rows import steady_bound
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.expressing import expressed
+from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.render import RUNTIME, render
 from cuda_refactor.findings.edit import Edit, prologue, replace, surround
@@ -36,7 +36,7 @@ def scope_for(program: Program, site: Site, is_per_block: bool) -> Scope:
     buffer = site.route.last
     function, repeated = buffer.origin.function, buffer.repeated
     outer = scratch_name(program, function, is_per_block)
-    if not can_repeat(repeated) and not repeated.enclosing(Kind.LAMBDA):
+    if not can_repeat(program, repeated) and not repeated.enclosing(Kind.LAMBDA):
         return Scope(outer)
     stem = site.allocation.name if not site.route.results else "result"
     name = fresh_name(program, derived_name(stem, "scratch"), [function], owner=(Scope, buffer.origin.span))

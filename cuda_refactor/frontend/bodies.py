@@ -106,6 +106,8 @@ class _Lowering:
     def run(self, root: Cursor) -> list[Draft]:
         drafts = [Draft(Kind.FUNCTION, self.function.span, self.function.span)]
         drafts[0].implicit = implicit_calls(root, self.entities)
+        if self.function.is_special and (owner := root.semantic_parent) is not None:
+            drafts[0].type = self.entities.types.lower(owner.type)
         parts = code_in(root)
         parameters = [part for part in parts if part.kind == CursorKind.PARM_DECL]
         others = [part for part in parts if part.kind != CursorKind.PARM_DECL]

@@ -12,6 +12,7 @@ from .instructions import (
     Declare,
     Field,
     Function,
+    Global,
     Instruction,
     Load,
     Local,
@@ -81,6 +82,14 @@ class Body:
         for instruction in self.instructions:
             for operand in instruction.operands:
                 found.setdefault(operand, []).append(instruction)
+        return found
+
+    @cached_property
+    def mentions(self) -> dict[Variable, list[Local | Global]]:
+        found: dict[Variable, list[Local | Global]] = {}
+        for each in self.instructions:
+            if isinstance(each, Local | Global) and each.variable:
+                found.setdefault(each.variable, []).append(each)
         return found
 
     def direct_accesses(self, address: Instruction) -> list[Instruction] | None:

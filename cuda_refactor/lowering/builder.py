@@ -26,12 +26,8 @@ from cuda_refactor.ir.instructions import (
 )
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind, Variable
+from cuda_refactor.model.types import ADDRESS, INT, UNKNOWN_TYPE, Type, TypeKind, Variable
 from cuda_refactor.program.program import Program
-
-ADDRESS = Type(TypeKind.POINTER, "", "*", 8, 8)
-INT = Type(TypeKind.INTEGER, "int", "int", 4, 4, signed=True)
-BOOL = Type(TypeKind.BOOL, "bool", "bool", 1, 1)
 
 Emitted = TypeVar("Emitted", bound=Instruction)
 

@@ -3,12 +3,12 @@
 from cuda_refactor.ir.instructions import Alloc, Call, Free, Instruction, Launch, Operand, Phi, Store, Trap
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of
-from cuda_refactor.model.types import Role, Type, TypeKind
+from cuda_refactor.model.types import ADDRESS, Role, Type, TypeKind
 from cuda_refactor.program.library import library_function
 from cuda_refactor.program.library_calls import DEALLOCATORS, MAXIMA, MINIMA, library_name
 
 from . import implicit
-from .builder import ADDRESS, Builder
+from .builder import Builder
 
 _NEVER_RETURN = ("__trap", "__builtin_trap", "exit", "abort", "__assert_fail", "__assertfail")
 

@@ -3,10 +3,10 @@
 from cuda_refactor.ir.instructions import THIS, Closure, Fork, Instruction, Load, Local, Param, Return, Unknown, Unseen
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import ADDRESS, Variable
 
 from . import implicit
-from .builder import ADDRESS, Builder
+from .builder import Builder
 from .variables import receive
 
 

@@ -1,7 +1,6 @@
 """Expressions. An lvalue becomes its address, and is loaded where its value is wanted."""
 
 from cuda_refactor.ir.instructions import (
-    ANY_FIELD,
     THIS,
     Binary,
     Branch,
@@ -21,14 +20,15 @@ from cuda_refactor.ir.instructions import (
 )
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_parenthesised_list, type_of
-from cuda_refactor.model.types import Storage, Type, TypeKind
+from cuda_refactor.model.types import ADDRESS, BOOL, INT, Storage, Type, TypeKind
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.names import TYPE_WORDS
 
 from . import calls, objects, unknown
-from .builder import ADDRESS, BOOL, INT, Builder, pointer_to
+from .builder import Builder, pointer_to
 from .closures import closure
 from .implicit import instantiated_types, with_overloads
+from .objects import member_of
 from .symbols import named_constant, unnamed_constant
 
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -133,10 +133,7 @@ def _member(b: Builder, node: Node) -> Instruction:
     owners = [owner]
     if owner.is_dependent and node[0].kind is not Kind.THIS:
         owners = [each.value.pointee if node.op == "->" else each.value for each in instantiated_types(node[0])]
-    is_union = any(each.is_union for each in owners)
-    name = ANY_FIELD if is_union or not node.name.isidentifier() else node.name
-    is_exact = name != ANY_FIELD and all(each.has_independent_fields for each in owners)
-    return b.emit(Field(base, name, is_exact, type=ADDRESS), node)
+    return member_of(b, base, node.name, owners, node)
 
 
 def _unary(b: Builder, node: Node, as_value: bool) -> Operand:

@@ -1,17 +1,17 @@
 """Lowers a whole function."""
 
 from cuda_refactor.ir.body import Body
-from cuda_refactor.ir.instructions import THIS, Field, Instruction, Operand, Param, Return
+from cuda_refactor.ir.instructions import THIS, Instruction, Operand, Param, Return
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE
+from cuda_refactor.model.types import ADDRESS, UNKNOWN_TYPE
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.recursion import deep_recursion
 
 from . import implicit
-from .builder import ADDRESS, Builder
+from .builder import Builder
 from .expressions import expression
-from .objects import initialise
+from .objects import initialise, member_of
 from .statements import link_gotos, statement
 from .unknown import unseen_text
 from .variables import receive
@@ -49,7 +49,7 @@ def _initialise_members(b: Builder, values: list[Node]) -> None:
     implicit.construct(b, root, this, UNKNOWN_TYPE)
     for value in values:
         member = value.initialises  # none for a base, or another constructor of the class
-        address = b.emit(Field(this, member.name, type=ADDRESS), value) if member else this
+        address = member_of(b, this, member.name, [root.type], value) if member else this
         with b.scope():
             type_ = member.type if member else value.type
             implicit.bind_references(b, value, type_, initialise(b, address, type_, value, value))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from cuda_refactor.ir.instructions import ANY_FIELD, Call, Field, Instruction, Load, Local, Operand, Phi, Unknown
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import Callee, ImplicitCall, Role, Type, TypeKind
+from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, Type, TypeKind
 from cuda_refactor.program.classes import optional_destructor
 from cuda_refactor.program.library import library_function
 
-from .builder import ADDRESS, Builder
+from .builder import Builder
 
 _MAKE_AN_OBJECT = (Kind.VARIABLE, Kind.NEW, Kind.INIT_LIST)
 

@@ -1,15 +1,24 @@
 """How objects come to be: initialisers, constructors, `new` and `delete`."""
 
-from cuda_refactor.ir.instructions import Alloc, Convert, Field, Free, Index, Instruction, Operand, Store, Unknown
+from cuda_refactor.ir.instructions import (
+    ANY_FIELD,
+    Alloc,
+    Convert,
+    Field,
+    Free,
+    Index,
+    Instruction,
+    Operand,
+    Store,
+    Unknown,
+)
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, is_parenthesised_list, is_placement, type_of
-from cuda_refactor.model.types import Role, Type, TypeKind
+from cuda_refactor.model.types import ADDRESS, UNSIGNED, Role, Type, TypeKind
 
 from . import implicit
-from .builder import ADDRESS, Builder
+from .builder import Builder
 from .calls import emit_call
-
-_UNSIGNED = Type(TypeKind.INTEGER, "unsigned", "unsigned int", 4, 4)
 
 
 def initialise(b: Builder, address: Instruction, type_: Type, node: Node, origin: Node) -> list[Node]:
@@ -82,10 +91,10 @@ def _is_copy(type_: Type, node: Node) -> bool:
 
 
 def _make_dim3(b: Builder, address: Instruction, node: Node) -> None:
-    sizes = [b.converted(b.value(child), _UNSIGNED, child) for child in node.children]
+    sizes = [b.converted(b.value(child), UNSIGNED, child) for child in node.children]
     for position, axis in enumerate("xyz"):
-        size = sizes[position] if position < len(sizes) else b.constant(1, node, _UNSIGNED)
-        b.emit(Store(b.emit(Field(address, axis, type=ADDRESS), node), size, type=_UNSIGNED), node)
+        size = sizes[position] if position < len(sizes) else b.constant(1, node, UNSIGNED)
+        b.emit(Store(b.emit(Field(address, axis, type=ADDRESS), node), size, type=UNSIGNED), node)
 
 
 def _make_aggregate(b: Builder, address: Instruction, type_: Type, node: Node) -> None:
@@ -96,9 +105,11 @@ def _make_aggregate(b: Builder, address: Instruction, type_: Type, node: Node) -
         wanted = member.type if member else type_.element if type_.kind is TypeKind.ARRAY else None
         is_in_step = is_in_step and wanted is not None and _fills(value, wanted)
         if is_in_step and wanted:
-            part = Field(address, member.name) if member else Index(address, b.constant(position, node), wanted)
-            part.type = ADDRESS
-            initialise(b, b.emit(part, node), wanted, value, node)
+            if member:
+                part = member_of(b, address, member.name, [type_], node)
+            else:
+                part = b.emit(Index(address, b.constant(position, node), wanted, type=ADDRESS), node)
+            initialise(b, part, wanted, value, node)
             continue
         is_designated = value.kind is Kind.OPAQUE and value.type.kind is TypeKind.VOID and bool(value.children)
         value = value[-1] if is_designated else value
@@ -147,3 +158,10 @@ def delete(b: Builder, node: Node) -> Instruction:
     for call in implicit.calls_in_role(b, node, Role.INITIALISER, Role.CONVERSION):  # an `operator delete`
         implicit.construct_with(b, call, node, pointer, element, ())
     return b.emit(Free(pointer, type=node.type), node)
+
+
+def member_of(b: Builder, base: Instruction, name: str, owners: list[Type], node: Node) -> Instruction:
+    """`owners` are the types that the object can have."""
+    name = ANY_FIELD if any(each.is_union for each in owners) or not name.isidentifier() else name
+    is_exact = name != ANY_FIELD and all(each.has_independent_fields for each in owners)
+    return b.emit(Field(base, name, is_exact, type=ADDRESS), node)

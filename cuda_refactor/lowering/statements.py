@@ -22,11 +22,11 @@ from cuda_refactor.ir.instructions import (
 )
 from cuda_refactor.model.code import JUMPS, UNKNOWN_FLOW, Kind, Node
 from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import Role, TypeKind
+from cuda_refactor.model.types import ADDRESS, BOOL, Role, TypeKind
 from cuda_refactor.program.names import TYPE_WORDS
 
 from . import implicit, unknown
-from .builder import ADDRESS, BOOL, Builder, link
+from .builder import Builder, link
 from .variables import declare
 
 _WORDS_OF_A_VALUE = TYPE_WORDS | {"*", "auto"}

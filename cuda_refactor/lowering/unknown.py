@@ -3,12 +3,12 @@
 from cuda_refactor.ir.instructions import THIS, Call, Instruction, Load, Operand, Param, Phi, Store, Unknown, Unseen
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, root_variable, type_of
-from cuda_refactor.model.types import Callee, ImplicitCall, Role, TypeKind, Variable
+from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.unseen_calls import unseen_callees
 from cuda_refactor.project.source import Span
 
-from .builder import ADDRESS, Builder
+from .builder import Builder
 
 _STATEMENTS = (
     *(Kind.BLOCK, Kind.DECLARATION, Kind.VARIABLE, Kind.IF, Kind.FOR, Kind.WHILE, Kind.DO, Kind.RANGE_FOR, Kind.SWITCH),

@@ -2,10 +2,10 @@
 
 from cuda_refactor.ir.instructions import Declare, Local, Param, Store
 from cuda_refactor.model.code import Node
-from cuda_refactor.model.types import TypeKind
+from cuda_refactor.model.types import ADDRESS, TypeKind
 
 from . import implicit, unknown
-from .builder import ADDRESS, Builder
+from .builder import Builder
 from .objects import initialise
 
 
@@ -24,6 +24,8 @@ def declare(b: Builder, node: Node) -> None:
     assert variable is not None
     address, type_ = b.variable(variable, node), variable.type
     b.body.addresses[node] = address
+    for length in node.children[: -1 if value else None]:
+        b.value(length)
     if not isinstance(address, Local):
         if value and variable.constant is None:
             with b.optional(node):  # only the first call does it

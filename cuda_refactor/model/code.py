@@ -15,7 +15,7 @@ from .types import Callee, Field, ImplicitCall, Type, Variable
 class Kind(Enum):
     """Parentheses and implicit conversions have no nodes. Comments list the children."""
 
-    FUNCTION = auto()  # parameters…, member initialisers…, body
+    FUNCTION = auto()  # parameters…, member initialisers…, body; a constructor has the type of its class
     BLOCK = auto()
     DECLARATION = auto()  # variables…
     VARIABLE = auto()  # array sizes…, initialiser

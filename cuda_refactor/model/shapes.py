@@ -1,6 +1,6 @@
 """Questions about the shape of a piece of syntax, which the lowering and the edits both ask."""
 
-from .code import Kind, Node
+from .code import LOOPS, Kind, Node
 from .types import Type, TypeKind, Variable
 
 STEPS = ("++", "--", "post++", "post--")
@@ -102,3 +102,38 @@ def is_built_with(part: Node, node: Node) -> bool:
     branch_at = part.source.directives.branch_at
     branch = branch_at(part.span.start)
     return branch < 0 or any(branch == branch_at(above.span.start) for above in (node, *node.ancestors()))
+
+
+def is_member_initialiser(value: Node) -> bool:
+    """Whether it is the whole value in a constructor's `member(value)`."""
+    return bool(initialised_member(value)) and value.kind is not Kind.CONSTRUCT
+
+
+def initialised_member(value: Node) -> str:
+    """For `n` in a constructor's `size(n)`, the `size`. In a template, the member must be a pointer."""
+    parent = value.parent
+    is_alone = is_parenthesised_list(parent) and len(parent.children) == 1
+    if is_alone and parent.initialises and parent.initialises.type.kind is TypeKind.POINTER:
+        return parent.initialises.name
+    return value.initialises.name if value.initialises else ""
+
+
+_STRUCTURED = (Kind.BLOCK, Kind.IF, Kind.SWITCH, Kind.CASE, Kind.LABEL, *LOOPS)
+
+
+def step_of(node: Node) -> Node:
+    """The step that evaluates `node`."""
+    while node.parent.kind not in (*_STRUCTURED, Kind.FUNCTION):
+        node = node.parent
+    return node
+
+
+def escapes_from(region: Node) -> list[Node]:
+    """The jumps that leave a statement other than through its end."""
+    found = []
+    for jump in region.find(Kind.RETURN, Kind.GOTO, Kind.BREAK, Kind.CONTINUE):
+        stoppers = {Kind.BREAK: (Kind.SWITCH, *LOOPS), Kind.CONTINUE: LOOPS}.get(jump.kind, ())
+        target = jump.enclosing(*stoppers, Kind.LAMBDA)
+        if target is None or not region.contains(target):
+            found.append(jump)
+    return found

@@ -98,6 +98,10 @@ class Field:
 
 
 UNKNOWN_TYPE = Type(TypeKind.UNKNOWN, "", "", plain=False)
+ADDRESS = Type(TypeKind.POINTER, "", "*", 8, 8)
+INT = Type(TypeKind.INTEGER, "int", "int", 4, 4, signed=True)
+UNSIGNED = Type(TypeKind.INTEGER, "unsigned", "unsigned int", 4, 4)
+BOOL = Type(TypeKind.BOOL, "bool", "bool", 1, 1)
 BYTE = Type(TypeKind.INTEGER, "unsigned char", "unsigned char", 1, 1)
 
 

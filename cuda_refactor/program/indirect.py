@@ -87,3 +87,11 @@ def _assumed(name: str, functions: tuple[Function, ...]) -> Callees | None:
     """With separate compilation, another file can add to them."""
     names = " or ".join(dict.fromkeys(f"`{function.qualified_name}`" for function in functions))
     return Callees(functions, f"assumes that `{name}` can only be {names}") if functions else None
+
+
+def conversion_function(program: Program, node: Node) -> Function | None:
+    """The one function that converts a template's object, as in `T *tile = SharedMemory<T>();`."""
+    calls = [call for call in program.implicit_calls(node) if call.callee and call.callee.name.startswith("operator ")]
+    targets = [program.implicit_targets(node, call) for call in calls]
+    functions = {function for each in targets for function in each.functions}
+    return functions.pop() if len(functions) == 1 and all(each.complete for each in targets) else None

@@ -133,3 +133,7 @@ class Program:
             if export := self.uses(function).export:
                 return f"assumes that all callers of `{function.name}` are in sight, though it is {export.description}"
         return None
+
+
+def with_callees(program: Program, code: Node) -> list[Node]:
+    return code.walk() + program.nodes_run_by(*code.walk())

@@ -2,17 +2,16 @@
 
 from itertools import groupby
 
-from cuda_refactor.analysis.flow.cfg import escapes_from
-from cuda_refactor.analysis.flow.hoisting import with_callees
 from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
-from cuda_refactor.analysis.values.expressing import visible_variables
+from cuda_refactor.analysis.source.expressing import visible_variables
 from cuda_refactor.analysis.values.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.findings.requests import Pointer
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import escapes_from
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.names import words
-from cuda_refactor.program.program import Program
+from cuda_refactor.program.program import Program, with_callees
 from cuda_refactor.program.templates import concrete_types
 
 _CHANGED_BY_A_LAMBDA = {"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__", "decltype", "alloca", "_alloca"}

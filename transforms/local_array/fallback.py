@@ -79,6 +79,6 @@ def fallback_releases(program: Program, group: Group, storage: dict[AllocationRo
         return [
             edit
             for each in flow.frees
-            for edit in guard_release(each, flow.frees, f"{route.allocation.name} != {name}")
+            for edit in guard_release(program, each, flow.frees, f"{route.allocation.name} != {name}")
         ]
     return release_edits(program, flow.with_common_frees(Obstacle("it may be on the heap")))

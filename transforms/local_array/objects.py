@@ -1,6 +1,5 @@
 """Keeps constructors and destructors running when they did."""
 
-from cuda_refactor.analysis.flow.cfg import escapes_from
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects
 from cuda_refactor.analysis.heap.elements import element_types
@@ -10,6 +9,7 @@ from cuda_refactor.analysis.memory.pointers.flow import POINTER
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.findings.edit import Edit, insert, replace
 from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import escapes_from
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 

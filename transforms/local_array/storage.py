@@ -78,7 +78,7 @@ def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, f
         if is_auto or not is_aligned or not declaration.source.slice(declarator_span(declaration)).startswith("*"):
             return False
     resets = null_assignments(variable, declaration)
-    if any(next_read(variable, reset, frees) or not reset.exact for reset in resets):
+    if any(next_read(program, variable, reset, frees) or not reset.exact for reset in resets):
         return False
     if any(change.parent not in resets for change in changes(program, variable, declaration.function.root)):
         return False

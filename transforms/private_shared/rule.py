@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.flow.cfg import can_repeat
 from cuda_refactor.analysis.flow.contexts import under_launches
+from cuda_refactor.analysis.flow.paths import can_repeat
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -44,13 +44,13 @@ def _is_candidate(program: Program, declaration: Node, array: Variable) -> bool:
         return False
     is_whole = not program.mentions(kernel).hidden(array) and not declaration.enclosing(Kind.LAMBDA)
     is_plain = array.type.kind is TypeKind.ARRAY and not array.type.scalar.volatile
-    return is_plain and is_whole and not can_repeat(declaration)
+    return is_plain and is_whole and not can_repeat(program, declaration)
 
 
 def _check(frame: Frame, declaration: Node, array: Variable) -> Finding | None:
     program, kernel = frame.program, frame.function
     elements = elements_of(program, kernel, array)
-    slots = {frame.location(element).folded() - frame.address_of(array) for element in elements}
+    slots = {frame.location(element).folded() - frame.variable_address(array) for element in elements}
     if len(slots) != 1 or all(access(program, element) is Access.WRITE for element in elements):
         return None
     slot = slots.pop()

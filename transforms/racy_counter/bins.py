@@ -5,7 +5,7 @@ from math import prod
 from cuda_refactor.analysis.flow.contexts import under_launches
 from cuda_refactor.analysis.flow.executions import sample_launches
 from cuda_refactor.analysis.flow.guards import Guard
-from cuda_refactor.analysis.flow.uniformity import Varies, variation
+from cuda_refactor.analysis.flow.uniformity import Varies, variation, variation_of
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.values.sizes import at_launch
@@ -35,8 +35,10 @@ def _highest_bin(frame: Frame, update: Update) -> Poly | None:
         atom.kind is AtomKind.OPAQUE and atom.node and atom.node.kind is Kind.INDEX for atom in varying
     ):
         return None
-    tests = [(outer, guard) for outer, guard in conditions(frame, update.node) if variation(outer, guard.condition)]
-    if switches(frame, update.node) or not all(tests_an_index(*test) and _bounds_the_grid(*test) for test in tests):
+    tests = [(outer, guard) for outer, guard in conditions(frame, update.node) if variation_of(outer, guard.test)]
+    if switches(frame, update.node) or not all(
+        tests_an_index(f, g.condition) and _bounds_the_grid(f, g) for f, g in tests
+    ):
         return None
     return Ranges(frame, update.node).upper_bound(index, is_launch_wide)
 

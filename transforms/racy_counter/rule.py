@@ -1,17 +1,17 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from cuda_refactor.analysis.flow.cfg import step_of, steps_after
 from cuda_refactor.analysis.flow.contexts import call_chain, under_callers, under_some_callers
 from cuda_refactor.analysis.flow.grid_barriers import doubt_about_waiting
-from cuda_refactor.analysis.flow.uniformity import Varies, variation
+from cuda_refactor.analysis.flow.uniformity import Varies, variation, variation_of
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.prefilters import may_update_memory
+from cuda_refactor.analysis.source.steps import steps_after
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, root_variable, type_of
+from cuda_refactor.model.shapes import is_dereference, root_variable, step_of, type_of
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
@@ -118,8 +118,8 @@ def _require_separate_contributions(frame: Frame, update: Update, among: Varies)
     differs = place_variation(frame, update.target) | (variation(frame, amount) if amount else Varies.NEVER)
     is_count = amount is None or amount.kind is Kind.LITERAL
     for outer, guard in conditions(frame, update.node):
-        if is_count or not tests_an_index(outer, guard):
-            differs |= variation(outer, guard.condition)
+        if is_count or not tests_an_index(outer, guard.condition):
+            differs |= variation_of(outer, guard.test)
     for outer, value in switches(frame, update.node):
         differs |= variation(outer, value)
     is_in_a_loop = any(node.enclosing(*LOOPS) for _, node in call_chain(frame, update.node))

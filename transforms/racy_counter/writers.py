@@ -26,7 +26,7 @@ _INDEX = {Varies.BY_THREAD: "threadIdx", Varies.BY_BLOCK: "blockIdx"}
 
 
 def conditions(frame: Frame, node: Node) -> list[tuple[Frame, Guard]]:
-    return [(outer, guard) for outer, place in call_chain(frame, node) for guard in guards(place)]
+    return [(outer, guard) for outer, place in call_chain(frame, node) for guard in guards(frame.program, place)]
 
 
 def switches(frame: Frame, node: Node) -> list[tuple[Frame, Node]]:
@@ -60,7 +60,7 @@ def many_run(frame: Frame, node: Node, among: Varies) -> bool:
 
     The tests on the way are tried with real indices, which sees through any way of picking one thread.
     """
-    if node.enclosing(Kind.LAMBDA) or node.function.has_unknown_flow or len(guards(node)) > _MOST_TESTS:
+    if node.enclosing(Kind.LAMBDA) or node.function.has_unknown_flow or len(guards(frame.program, node)) > _MOST_TESTS:
         return False
     if not all(_many_can_pass(outer, value, among) for outer, value in switches(frame, node)):
         return False
@@ -101,7 +101,7 @@ def _many_can_pass(frame: Frame, test: Node, among: Varies) -> bool:
 def _is_plain_test(program: Program, place: tuple[Frame, Node]) -> bool:
     """A bound on an index, or a test of input data. Any other test may be there to pick one thread."""
     frame, test = place
-    if tests_an_index(frame, Guard(test, True)):
+    if tests_an_index(frame, test):
         return True
     parts = reachable([place], lambda each: _sources(program, each) or [])
     if any(_sources(program, each) is None for each in parts):
@@ -121,7 +121,7 @@ def _may_be_neighbours(first: tuple[Frame, Node], second: tuple[Frame, Node]) ->
 
 @memoised
 def _guards(program: Program, node: Node) -> list[Guard]:
-    return guards(node)
+    return guards(program, node)
 
 
 @memoised
@@ -169,9 +169,8 @@ def _is_input(frame: Frame, pointer: Node) -> bool:
     )
 
 
-def tests_an_index(frame: Frame, guard: Guard) -> bool:
+def tests_an_index(frame: Frame, test: Node) -> bool:
     """It says which threads are at work, by a bound that they all share, and not what they have found."""
-    test = guard.condition
     if not test.is_op(Kind.BINARY, "<", "<=", ">", ">="):
         return False
     varying = [side for side in test.children if Varies.BY_THREAD in variation(frame, side)]

@@ -8,7 +8,6 @@ from cuda_refactor.analysis.heap.buffers import doubt_about_elements, groups, re
 from cuda_refactor.analysis.heap.overruns import require_no_overrun
 from cuda_refactor.analysis.memory.access import Access, access, only_value
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import MemoryFrame
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import Poly
@@ -181,6 +180,6 @@ def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | Non
         if value.parent is not statement or statement.parent.kind is not Kind.BLOCK or not is_always_set:
             return None
         cleanup.append(remove_statement(statement))
-    frame = MemoryFrame(program, frame.function, [variable])
+    frame = Frame(program, frame.function)
     lengths = (allocation.count(frame),)
     return Array(frame, variable, declaration, allocation.element_text, lengths, allocation, tuple(cleanup))

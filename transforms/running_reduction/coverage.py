@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from itertools import product
 
-from cuda_refactor.analysis.flow.cfg import escapes_from
 from cuda_refactor.analysis.flow.guards import guards
-from cuda_refactor.analysis.flow.hoisting import is_conditional
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, dense_span, is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import JUMPS, LOOPS, Kind, Node
+from cuda_refactor.model.shapes import escapes_from
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
 from .fill import Fill, increments
+from .hoisting import is_conditional
 from .loop_body import LoopBody
 from .reduction import Reducer, Reduction
 from .slots import Slot, assigns_first
@@ -140,7 +140,7 @@ def acts_alone(body: LoopBody) -> bool:
     for action in (*body.updates, *body.breaks):
         certain = [each for each in nodes if each.parent.kind is Kind.BLOCK and each.parent.contains(action)]
         certain = [e for e in certain if e.kind is not Kind.DECLARATION and (e.end <= action.index or not can_leave)]
-        if not any(map(uses_element, [action, *certain, *(guard.condition for guard in guards(action))])):
+        if not any(map(uses_element, [action, *certain, *(guard.condition for guard in guards(program, action))])):
             return True
     return False
 

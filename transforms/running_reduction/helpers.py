@@ -1,8 +1,6 @@
 """A helper function that only reduces the array that it is given."""
 
-from cuda_refactor.analysis.flow.hoisting import may_divide_by_zero
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import callee_loads, is_bit_field, is_load
 from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
@@ -10,6 +8,8 @@ from cuda_refactor.model.shapes import has_no_ifdef, is_null, root_variable, str
 from cuda_refactor.model.types import Type, TypeKind
 
 from .array import Array
+from .hoisting import may_divide_by_zero
+from .loads import callee_loads, is_bit_field, is_load
 from .loop_body import LoopBody
 from .moved_code import MovedCode
 from .starts import Start, declarators, starts_in

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuda_refactor.analysis.flow.hoisting import with_callees
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import is_load
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted, type_of, whole_use
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.library_calls import MAXIMA, MINIMA
+from cuda_refactor.program.program import with_callees
 
 from .array import Array, subscripts
+from .loads import is_load
 from .min_max_patterns import MIRRORED, is_same
 from .traversal import Traversal
 

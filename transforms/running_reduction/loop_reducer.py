@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cuda_refactor.analysis.flow.hoisting import with_callees
 from cuda_refactor.analysis.flow.liveness import next_read
-from cuda_refactor.analysis.flow.loops import CountedLoop, only_counts
+from cuda_refactor.analysis.flow.loops import CountedLoop
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.expressing import expressed
+from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
@@ -18,10 +17,12 @@ from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of, whole_use
 from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.program.program import with_callees
 
 from .array import Needed
 from .coverage import acts_alone
 from .fill import Fill
+from .headers import only_counts, start_of
 from .moved_code import MovedCode
 from .reduction import End, Range, Reduction, require_order
 from .region import FusionRegion
@@ -94,7 +95,9 @@ class LoopReducer:
                 raise Obstacle(reason, reader, "give the loop a variable of its own")
         for loop in traversal.loops:
             hidden = traversal.frame.program.mentions(traversal.node.function).hidden(loop.variable)
-            for use in filter(None, [next_read(loop.variable, loop.condition, [traversal.node]), *hidden]):
+            for use in filter(
+                None, [next_read(region.frame.program, loop.variable, loop.condition, [traversal.node]), *hidden]
+            ):
                 reason = f"`{loop.variable.name}` may be read here, after the reducing loop"
                 raise Obstacle(reason, use, "give the loop a counter of its own")
             if not only_counts(traversal.frame, loop):
@@ -165,8 +168,8 @@ class LoopReducer:
             limit = code.early_text(region, loop.limit, loop.variable)
             indices = (index,) * len(code.body.traversal.axes)
             return f"{index} {operator} {limit}" if loop.condition.op == "!=" else code.text(loop.condition, indices)
-        if loop and loop.start:
-            return f"{index} {operator}= {code.early_text(region, loop.start, loop.variable)}"
+        if loop and (start := start_of(loop)):
+            return f"{index} {operator}= {code.early_text(region, start, loop.variable)}"
         texts = {expressed(region.frame, end, at) for at in (region.first, *(s.statements[-1] for s in fill.slots))}
         if len(texts) > 1 or None in texts:
             reason = "the range that is reduced is not yet known at the stores"
@@ -178,7 +181,7 @@ class LoopReducer:
     def _remove_counter(self, loop: CountedLoop, reduction: Reduction) -> None:
         """A counter that is declared apart goes too, if only the loop used it."""
         function, program, place = loop.node.function, self.code.body.traversal.frame.program, self.code.place
-        declaration, start = function.declaration(loop.variable), loop.start
+        declaration, start = function.declaration(loop.variable), start_of(loop)
         own = [place] + ([start.parent] if start and start.parent.kind is Kind.ASSIGN else [])
         if declaration is None or place.contains(declaration) or declaration.parent.kind is not Kind.DECLARATION:
             return

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from cuda_refactor.analysis.flow.liveness import next_read
-from cuda_refactor.analysis.flow.loops import counted_loop, only_counts
+from cuda_refactor.analysis.flow.loops import counted_loop
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import reads_memory
 from cuda_refactor.findings.edit import remove_statement
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_null, strip_casts
 from cuda_refactor.program.library_calls import library_name
 
 from .array import Array, Preset
+from .headers import only_counts
+from .loads import reads_memory
 
 
 def with_preset(array: Array) -> Array:
@@ -73,7 +74,7 @@ def _by_loop(array: Array, store: Node) -> tuple[Preset, Node] | None:
     value, node = store[1], loop.node
     if not store[0][1].names(loop.variable) or not _is_constant(array, value):
         return None
-    is_unread = next_read(loop.variable, node[1], [node]) is None
+    is_unread = next_read(array.frame.program, loop.variable, node[1], [node]) is None
     is_hidden = frame.program.mentions(frame.function).hidden(loop.variable)
     goes_whole = body.statements == [store] and only_counts(frame, loop) and is_unread and not is_hidden
     last = None if loop.last + 1 == array.lengths[0] else loop.last

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from cuda_refactor.analysis.flow.cfg import step_of
-from cuda_refactor.analysis.flow.hoisting import always_reaches, may_divide_by_zero
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.loads import callee_loads, is_load, writes_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.shapes import step_of, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.templates import concrete_types
 
 from .array import Array
+from .hoisting import always_reaches, may_divide_by_zero
+from .loads import callee_loads, is_load, writes_memory
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.heap.allocations import runs_on_device
-from cuda_refactor.analysis.memory.loads import MemoryFrame
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
+from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, declined, fixable
 from cuda_refactor.model.code import LOOPS, Function, Kind
 from cuda_refactor.program.library_calls import MAXIMA, MINIMA
@@ -20,7 +20,7 @@ NAME = "running-reduction"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    frame, findings = MemoryFrame(program, function), list[Finding]()
+    frame, findings = Frame(program, function), list[Finding]()
     for declaration in function.root.find(Kind.VARIABLE) if not function.has_unknown_flow else ():
         array = read_array(frame, declaration) if declaration.type.is_indexable else None
         if array and runs_on_device(declaration) and not any(f.fix and f.span == array.site.span for f in findings):

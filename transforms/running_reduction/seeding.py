@@ -107,7 +107,9 @@ def _is_live(code: MovedCode, variable: Variable) -> bool:
     traversal = code.body.traversal
     head = traversal.loops[0].condition if traversal.loops else traversal.node[1]
     is_hidden = traversal.frame.program.mentions(traversal.node.function).hidden(variable)
-    return bool(variable in code.body.outputs or is_hidden or next_read(variable, head))
+    return bool(
+        variable in code.body.outputs or is_hidden or next_read(code.body.traversal.frame.program, variable, head)
+    )
 
 
 def _copy_in(code: MovedCode, region: FusionRegion, variable: Variable) -> str:

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.flow.cfg import escapes_from
-from cuda_refactor.analysis.flow.hoisting import is_conditional, may_divide_by_zero
 from cuda_refactor.analysis.flow.loops import is_invariant
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.hidden_reads import is_held
-from cuda_refactor.analysis.memory.loads import reads_memory, writes_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, total
 from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import subscripted, type_of
+from cuda_refactor.model.shapes import escapes_from, subscripted, type_of
 from cuda_refactor.model.types import Type, TypeKind
 
 from .array import Array, subscripts
+from .hoisting import is_conditional, may_divide_by_zero
+from .loads import reads_memory, writes_memory
 from .region import FusionRegion
 
 INT = Type(TypeKind.INTEGER, "int", "int", 4, 4, signed=True)

@@ -2,15 +2,14 @@
 
 from itertools import combinations, product
 
-from cuda_refactor.analysis.flow.cfg import escapes_from
-from cuda_refactor.analysis.memory.loads import callee_loads, is_bit_field, is_load, writes_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import JUMPS, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, root_variable, type_of
+from cuda_refactor.model.shapes import escapes_from, is_dereference, root_variable, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import Needed
+from .loads import callee_loads, is_bit_field, is_load, writes_memory
 from .min_max_patterns import is_same
 from .moved_code import MovedCode
 from .region import FusionRegion

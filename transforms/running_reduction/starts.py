@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from cuda_refactor.analysis.flow.hoisting import is_conditional, may_divide_by_zero
-from cuda_refactor.analysis.memory.loads import reads_memory
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_copies, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 
+from .hoisting import is_conditional, may_divide_by_zero
+from .loads import reads_memory
 from .loop_body import LoopBody
 from .moved_code import MovedCode
 

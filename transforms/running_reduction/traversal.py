@@ -11,6 +11,7 @@ from cuda_refactor.model.shapes import subscripted
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import Array, subscripts
+from .headers import statements_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def read_traversal(array: Array, frame: Frame, subject: Variable, node: Node) ->
     loops, statements = [], [node]
     while len(statements) == 1 and (loop := counted_loop(frame, statements[0])) and loop.node.exact:
         loops.append(loop)
-        statements = loop.statements
+        statements = statements_of(loop)
     elements = (each for part in statements for each in part.find(Kind.INDEX) if subscripted(each).names(subject))
     indices = (tuple(map(frame.value, subscripts(each))) for each in elements if loops)
     index = next((each for each in indices if any(loops[-1].counter in value.atoms for value in each)), ())

@@ -90,7 +90,10 @@ def _can_misalign(launch: Frame, offset: Poly, accesses: list[SharedAccess]) -> 
     sizes = set(at_launch(launch, offset).leaves())
     for host, place in call_chain(launch.caller, launch.call):
         tests = (
-            part for guard in guards(place) for part in guard.condition.walk() if part.is_op(Kind.BINARY, "==", "!=")
+            part
+            for guard in guards(host.program, place)
+            for part in guard.condition.walk()
+            if part.is_op(Kind.BINARY, "==", "!=")
         )
         if any(test[1].value and not sizes.isdisjoint(host.value(test[0]).leaves()) for test in tests):
             return False
@@ -112,6 +115,6 @@ def _is_checked(frame: Frame, node: Node) -> bool:
     for _, place in call_chain(frame, node):
         earlier = (call for call in place.function.calls if call.end <= place.index and call.is_statement)
         helpers = [] if place.function.on_device else frame.program.run_by(*earlier)
-        tests += [guard.condition for guard in guards(place)]
+        tests += [guard.condition for guard in guards(frame.program, place)]
         tests += [branch[-3] for helper in helpers for branch in helper.root.find(Kind.IF, Kind.CONDITIONAL)]
     return any(part.is_op(Kind.BINARY, "%", "&") for test in tests for part in test.walk())

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from cuda_refactor.analysis.flow.contexts import call_chain
 from cuda_refactor.analysis.flow.guards import guards
-from cuda_refactor.analysis.flow.hoisting import with_callees
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.launch_bytes import launch_frames
 from cuda_refactor.analysis.shared.shared_memory import DEFAULT_LIMIT, is_fully_seen, shared_variables
@@ -16,7 +15,7 @@ from cuda_refactor.findings.requests import BytesRequest, Change
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.launches import BYTES, instance_of
-from cuda_refactor.program.program import Program
+from cuda_refactor.program.program import Program, with_callees
 from cuda_refactor.project import hip
 
 _OPTS_IN = ("cudaFuncAttributeMaxDynamicSharedMemorySize", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")
@@ -75,7 +74,11 @@ def _is_meant_to_run(frame: Frame, launch: Node) -> bool:
     assert frame.caller
     count = {name.variable for name in launch[BYTES].find(Kind.NAME)} - {None}
     given = given_bytes(frame).in_this_build()
-    tests = ((host, guard.condition) for host, place in call_chain(frame.caller, launch) for guard in guards(place))
+    tests = (
+        (host, guard.condition)
+        for host, place in call_chain(frame.caller, launch)
+        for guard in guards(host.program, place)
+    )
     return not any(
         part.variable in count or (part.type.is_integer and host.value(part).in_this_build() == given)
         for host, test in tests
@@ -87,12 +90,14 @@ def _doubt_about_fallback(frame: Frame, launch: Node) -> str | None:
     """A test before it, or another way that is taken once it has failed, can make the failure harmless."""
     assert frame.caller
     for host, place in call_chain(frame.caller, launch):
-        if any(not guard.is_assertion for guard in guards(place)) or place.enclosing(Kind.SWITCH, Kind.LAMBDA):
+        if any(not guard.is_assertion for guard in guards(host.program, place)) or place.enclosing(
+            Kind.SWITCH, Kind.LAMBDA
+        ):
             return "assumes that the launch is meant to run on this device"
         later = (
             each for each in place.function.nodes[place.end :] if each.is_statement and each.kind is not Kind.BLOCK
         )
-        optional = (each for each in later if guards(each) or each.enclosing(Kind.SWITCH, *LOOPS))
+        optional = (each for each in later if guards(host.program, each) or each.enclosing(Kind.SWITCH, *LOOPS))
         if any(node.kind is Kind.LAUNCH for each in optional for node in with_callees(host.program, each)):
             return "assumes that no later launch takes over when this one fails"
     return None

@@ -7,7 +7,7 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared.offsets import offset_of
 from cuda_refactor.analysis.shared.overlap import start_of
-from cuda_refactor.analysis.values.expressing import expressed
+from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.values.render import RUNTIME, summand

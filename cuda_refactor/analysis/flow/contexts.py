@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.code import Function, Node
+from cuda_refactor.program.indirect import conversion_function
 from cuda_refactor.program.program import Program
 
 from ..values.frames import Frame
-from ..values.named_values import conversion_function
 
 _MAX_FRAMES = 500
 _NODE_EDITS = [
@@ -53,7 +53,7 @@ def under_some_callers(program: Program, function: Function, depth: int = 3) -> 
         yield Frame(program, function)
         return
     for call in program.some_calls(function):
-        if call.kind is not Kind.CALL:  # a pointer to it, whose calls cannot be followed
+        if call not in call.function.calls:  # a pointer to it, whose calls cannot be followed
             yield Frame(program, function)
             return
         for outer in under_some_callers(program, call.function, depth - 1):

@@ -10,19 +10,19 @@ from itertools import product
 from math import prod
 from operator import eq, ge, gt, le, lt, ne
 
-from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import TypeKind
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.model.code import Node
+from cuda_refactor.model.types import Variable
 from cuda_refactor.program.templates import concrete_types
 
 from ..values.frames import Frame
 from ..values.ranges import MAX_BLOCK_THREADS, is_launch_wide
 from ..values.sizes import at_launch
 from ..values.symbolic import Atom, AtomKind, Poly, builtin, operation
-from .cfg import escapes_from, step_of
 from .contexts import call_chain
-from .guards import Guard, guards
+from .guards import Guard, guards, has_only_guards
 from .loops import counted_loop
+from .paths import exits_of, inputs_of, loops_around
 
 Index = tuple[int, int, int]
 Counters = tuple[tuple[Atom, int], ...]
@@ -59,8 +59,8 @@ class SampleLaunch:
     def _input(self, atom: Atom) -> int | None:
         if atom.kind is AtomKind.CONSTANT and (atom.value is not None or atom.is_sizeof):
             return atom.value
-        if atom.name == "either" and atom.node:
-            outcome = _holds(atom.frame, atom.node, self.on_host)
+        if atom.name == "either":
+            outcome = _holds(atom.frame, atom.instruction, self.on_host)
             return self.on_host(atom.operands[outcome is False])
         limit = atom.type.limits[1] if atom.type.limits else max(self._pair)
         return self.inputs.setdefault(atom, min(limit, self._pair[len(self.inputs) % 2]))
@@ -89,20 +89,22 @@ class SampleLaunch:
         x, y, z = self.block
         if min(*self.block, *self.grid) < 1 or x * y * z > MAX_BLOCK_THREADS:
             return False
-        tests = [(frame, guard) for frame, node in self._host_path for guard in guards(node)]
-        return all(_holds(frame, guard.condition, self._if_chosen) in (guard.holds, None) for frame, guard in tests)
+        tests = [(frame, guard) for frame, node in self._host_path for guard in guards(frame.program, node)]
+        return all(_holds(frame, guard.test, self._if_chosen) in (guard.holds, None) for frame, guard in tests)
 
     @cached_property
     def is_certain(self) -> bool:
         """No test on the host that the numbers leave open is about the variables that they stand for."""
-        names = (name for atom in self.inputs if atom.node for name in atom.node.find(Kind.NAME))
-        chosen = {atom.variable for atom in self.inputs} | {name.variable for name in names}
+        sources = [atom.instruction for atom in self.inputs if atom.instruction]
+        chosen = {atom.variable for atom in self.inputs} | _variables(inputs_of(*sources))
         for frame, node in self._host_path:
-            tests = [each.condition for each in guards(node) if _holds(frame, each.condition, self._if_chosen) is None]
-            tests += [above[0] for above in node.ancestors() if above.kind is Kind.SWITCH]
-            for name in (name for test in tests for name in test.find(Kind.NAME)):
-                if name.variable in chosen or not self.inputs.keys().isdisjoint(frame.value(name).leaves()):
-                    return False
+            tests = [
+                each.test for each in guards(frame.program, node) if _holds(frame, each.test, self._if_chosen) is None
+            ]
+            code = inputs_of(*tests)
+            values = (frame.of(each) for each in code if isinstance(each, ir.Load))
+            if _variables(code) & chosen or not all(self.inputs.keys().isdisjoint(each.leaves()) for each in values):
+                return False
         return True
 
     @property
@@ -120,6 +122,10 @@ class SampleLaunch:
 
     def blocks(self) -> list[Index]:
         return _some_indices(self.grid)
+
+
+def _variables(code: list[ir.Instruction]) -> set[Variable]:
+    return {each.variable for each in code if isinstance(each, ir.Local | ir.Global) and each.variable}
 
 
 def _some_indices(sizes: Index) -> list[Index]:
@@ -152,8 +158,8 @@ class Execution:
             return self.sample.in_kernel(atom)
         if atom.kind is AtomKind.BUILTIN:
             return (self.thread if atom.name.startswith("thread") else self.block)["xyz".index(atom.name[-1])]
-        if atom.name == "either" and atom.node:
-            outcome = _holds(atom.frame, atom.node, self.value)
+        if atom.name == "either":
+            outcome = _holds(atom.frame, atom.instruction, self.value)
             return None if outcome is None else self.value(atom.operands[not outcome])
         if not atom.is_loop_variable or atom.variable is None or atom.node is None:
             return None
@@ -172,12 +178,12 @@ class Execution:
 def executions(sample: SampleLaunch, frame: Frame, node: Node, across_blocks: bool = False) -> Iterator[Execution]:
     """Some of those that may reach the node: in each loop's first pass, and in the last where that can be told."""
     chain = list(call_chain(frame, node))[::-1]
-    loops = [(f, above) for f, place in chain for above in reversed(list(place.ancestors())) if above.kind in LOOPS]
-    tests = [(f, guard) for f, place in chain for guard in guards(place)]
-    is_followed = sample.is_certain and all(_has_only_guards(place) for _, place in chain)
+    loops = [(f, loop.origin) for f, place in chain for loop in loops_around(f.body.start_of(place).block)[::-1]]
+    tests = [(f, guard) for f, place in chain for guard in guards(f.program, place)]
+    is_followed = sample.is_certain and all(has_only_guards(f.program, place) for f, place in chain)
     for block, thread in product(sample.blocks() if across_blocks else [(0, 0, 0)], sample.threads()):
         for execution in _passes(Execution(sample, thread, block), loops):
-            outcomes = [(_holds(f, guard.condition, execution.value), guard) for f, guard in tests]
+            outcomes = [(_holds(f, guard.test, execution.value), guard) for f, guard in tests]
             if all(outcome in (guard.holds, None) for outcome, guard in outcomes):
                 undecided = tuple(test for test, (outcome, _) in zip(tests, outcomes, strict=True) if outcome is None)
                 is_known = all(guard.is_assertion for _, guard in undecided)
@@ -188,7 +194,7 @@ def _passes(start: Execution, loops: Sequence[tuple[Frame, Node]]) -> list[Execu
     found = [start]
     for frame, node in loops:
         loop = counted_loop(frame, node)
-        if loop is None or any(jump.kind is not Kind.CONTINUE for jump in escapes_from(loop.body)):
+        if loop is None or exits_of(frame.body, loop.loop):
             continue
         for execution in list(found):
             first, last, step = (execution.value(each) for each in (loop.first, loop.last, loop.step))
@@ -196,19 +202,6 @@ def _passes(start: Execution, loops: Sequence[tuple[Frame, Node]]) -> list[Execu
                 final = first + (last - first) // step * step
                 found.append(replace(execution, counters=(*execution.counters, (loop.counter, final))))
     return found
-
-
-def _has_only_guards(node: Node) -> bool:
-    """Whether `guards` lists everything that decides if the node runs."""
-    function, branch_at = node.function, node.source.directives.branch_at
-    if function.has_unknown_flow or node.enclosing(Kind.SWITCH, Kind.LAMBDA, Kind.RANGE_FOR, Kind.OPAQUE):
-        return False
-    tested = {step_of(guard.condition).parent for guard in guards(node)}
-    statements = (above for above in (node, *node.ancestors()) if above.parent.kind is Kind.BLOCK)
-    earlier = (part for statement in statements for part in statement.parent.children[: statement.position])
-    jumps = (jump for part in earlier for jump in escapes_from(part))
-    is_listed = all(jump.enclosing(Kind.IF) in tested for jump in jumps)
-    return is_listed and branch_at(node.span.start) == branch_at(function.body.span.start)
 
 
 def _evaluate(value: Poly, number: Callable[[Atom], int | None]) -> int | None:
@@ -228,47 +221,32 @@ def _operation(atom: Atom, number: Callable[[Atom], int | None]) -> int | None:
     )
 
 
-def _holds(frame: Frame, test: Node, value: Callable[[Poly], int | None]) -> bool | None:
+def _holds(frame: Frame, test: ir.Instruction | None, value: Callable[[Poly], int | None]) -> bool | None:
     """None if the numbers do not decide it."""
-    if test.is_op(Kind.UNARY, "!"):
-        inner = _holds(frame, test[0], value)
-        return None if inner is None else not inner
-    if test.is_op(Kind.BINARY, "&&", "||"):
-        outcomes, decisive = [_holds(frame, part, value) for part in test.children], test.op == "||"
-        return decisive if decisive in outcomes else None if None in outcomes else not decisive
-    if test.is_op(Kind.BINARY, *_COMPARISONS):
-        return _compare(frame, test, value)
-    if source := _source_of_flag(frame, test):
+    match test:
+        case None:
+            return None
+        case ir.Unary("!", inner):
+            outcome = _holds(frame, inner, value)
+            return None if outcome is None else not outcome
+        case ir.Phi(_, first, second, "&&" | "||" as operator):
+            outcomes, decisive = [_holds(frame, part, value) for part in (first, second)], operator == "||"
+            return decisive if decisive in outcomes else None if None in outcomes else not decisive
+        case ir.Compare():
+            return _compare(frame, test, value)
+    if source := frame.source_of(test):
         return _holds(*source, value)
-    number = value(frame.unconverted(test)) if type_of(test).is_integer else None
+    number = value(frame.of(test)) if test.type.is_integer else None
     return None if number is None else number != 0
 
 
-def _compare(frame: Frame, test: Node, value: Callable[[Poly], int | None]) -> bool | None:
-    if any(type_of(side).kind not in (TypeKind.INTEGER, TypeKind.BOOL) for side in test.children):
+def _compare(frame: Frame, test: ir.Compare, value: Callable[[Poly], int | None]) -> bool | None:
+    if not all(side.type.is_integer and ir.without_conversions(side).type.is_integer for side in test.operands):
         return None
-    left, right = (value(frame.value(side)) for side in test.children)
+    left, right = (value(frame.of(side)) for side in (test.left, test.right))
     if left is None or right is None:
         return None
-    low, high = test[0].converted.limits or (-1, 0)
+    low, high = test.left.type.limits or (-1, 0)
     if low == 0:  # compared as unsigned
         left, right = left % (high + 1), right % (high + 1)
-    return bool(_COMPARISONS[test.op](left, right))
-
-
-def _source_of_flag(frame: Frame, flag: Node) -> tuple[Frame, Node] | None:
-    """The test that a variable was set to once, or that a function returns as its only statement."""
-    if flag.variable and frame.changes(flag.variable) == [] and (home := frame.function.declaration(flag.variable)):
-        value = home.initialiser
-        return (frame, value) if value and type_of(value).kind is TypeKind.BOOL else None
-    targets = frame.program.targets(flag) if flag.kind is Kind.CALL else None
-    if (
-        targets
-        and targets.complete
-        and len(targets.functions) == 1
-        and not frame.program.reach(targets.functions[0]).recursive
-    ):
-        match targets.functions[0].body.statements:
-            case [statement] if statement.kind is Kind.RETURN and statement.children:
-                return frame.enter(flag, targets.functions[0]), statement[0]
-    return None
+    return bool(_COMPARISONS[test.operator](left, right))

@@ -1,70 +1,89 @@
 """The conditions that hold whenever a node runs."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from cuda_refactor.model.code import JUMPS, Kind, Node
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.body import Body
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.shapes import has_no_ifdef, is_built_with
-from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.program import Program
 
 
 class Guard(NamedTuple):
-    condition: Node
+    test: ir.Instruction
+    """A comparison, or a value that is tested for zero."""
     holds: bool
-    is_assertion: bool = False
-    """`assert` checks nothing under NDEBUG."""
+    branch: ir.Branch
+
+    @property
+    def condition(self) -> Node:
+        return self.test.origin
+
+    @property
+    def is_assertion(self) -> bool:
+        """`assert` checks nothing under NDEBUG."""
+        return self.branch.is_assertion
+
+    @property
+    def is_loop_test(self) -> bool:
+        loop = self.branch.block.loop
+        return loop is not None and loop.test is self.branch
 
 
-def leaves(statement: Node) -> bool:
-    """Whether control never reaches the statement's end."""
-    last = statement.statements[-1:]
-    jumps = bool(last) and (last[0].kind in JUMPS or library_name(last[0]) in ("__trap", "exit", "abort"))
-    return jumps and is_built_with(last[0], statement.parent)
+def guards(program: Program, node: Node) -> list[Guard]:
+    """Outermost first. Code that another build may leave out guards nothing."""
+    body = body_of(program, node.function)
+    found = _guards_of(body, body.start_of(node).block)
+    return [each for each in found if is_built_with(each.condition, node) and has_no_ifdef(each.condition)]
 
 
-def asserted(statement: Node) -> Node | None:
-    if statement.kind is Kind.CONDITIONAL and library_name(statement[2]).startswith("__assert"):
-        return statement[0][0] if statement[0].kind is Kind.CAST else statement[0]
-    return None
-
-
-def guards(node: Node) -> list[Guard]:
-    """Split at `&&`, `||` and `!` as far as logic allows. Code that another build may leave out guards nothing."""
-    if node.function.has_unknown_flow:
-        return []
-    found = []
-    pending = [
-        each for each in _raw_guards(node) if is_built_with(each.condition, node) and has_no_ifdef(each.condition)
-    ]
-    while pending:
-        guard = pending.pop()
-        condition = guard.condition
-        if condition.is_op(Kind.UNARY, "!"):
-            pending.append(guard._replace(condition=condition[0], holds=not guard.holds))
-        elif condition.is_op(Kind.BINARY, "&&" if guard.holds else "||"):
-            pending += [guard._replace(condition=part) for part in condition.children]
-        elif condition.kind is not Kind.EMPTY:
-            found.append(guard)
+def _guards_of(body: Body, target: ir.Block) -> list[Guard]:
+    """From the edges that dominate the block. How an earlier loop ended is left out, as its values do not outlast it."""
+    found: list[Guard] = []
+    for block in body.dominators.ancestors(target):
+        sources = [each for each in block.predecessors if each in body.dominators.parent]
+        end = sources[0].instructions[-1] if len(sources) == 1 else None
+        if isinstance(end, ir.Branch) and (end.block.loop is None or end.block.loop.contains(target)):
+            found[:0] = split(Guard(end.condition, end.block.successors[0] is block, end))
     return found
 
 
-def _raw_guards(node: Node) -> Iterator[Guard]:
-    for parent in node.ancestors():
-        position, count = node.position, len(parent.child_indices)
-        if parent.kind is Kind.IF and position >= count - 2:
-            yield Guard(parent[-3], position == count - 2)
-        elif parent.kind is Kind.CONDITIONAL and position:
-            yield Guard(parent[0], position == 1)
-        elif parent.is_op(Kind.BINARY, "&&", "||") and position:
-            yield Guard(parent[0], parent.op == "&&")
-        elif parent.kind in (Kind.FOR, Kind.WHILE) and position == count - 1:
-            yield Guard(parent[1 if parent.kind is Kind.FOR else 0], True)
-        elif parent.kind is Kind.BLOCK and node.kind is not Kind.CASE:
-            for earlier in reversed(parent.children[:position]):
-                if earlier.kind is Kind.CASE:
-                    break
-                if earlier.kind is Kind.IF and leaves(earlier[-2]) != leaves(earlier[-1]):
-                    yield Guard(earlier[-3], leaves(earlier[-1]))
-                elif condition := asserted(earlier):
-                    yield Guard(condition, True, True)
-        node = parent
+def split(guard: Guard) -> list[Guard]:
+    """At `&&`, `||` and `!`, as far as logic allows."""
+    found, pending = [], [guard]
+    while pending:
+        guard = pending.pop()
+        match guard.test:
+            case ir.Convert(inner) if guard.test.type.kind is TypeKind.BOOL:
+                pending.append(guard._replace(test=inner))
+            case ir.Unary("!", inner):
+                pending.append(guard._replace(test=inner, holds=not guard.holds))
+            case ir.Phi(_, right, left, "&&") if guard.holds:
+                pending += [guard._replace(test=right), guard._replace(test=left)]
+            case ir.Phi(_, left, right, "||") if not guard.holds:
+                pending += [guard._replace(test=right), guard._replace(test=left)]
+            case _:
+                found.append(guard)
+    return found
+
+
+def deciders(body: Body, target: ir.Block) -> list[ir.Instruction]:
+    """The branches and forks that the block is control dependent on, directly or not."""
+    blocks = body.post_dominators.iterated_frontier([target])
+    return sorted((block.instructions[-1] for block in blocks), key=lambda end: end.index)
+
+
+def has_only_guards(program: Program, node: Node) -> bool:
+    """Whether `guards` lists everything that decides if the node runs, in the first pass of each loop."""
+    body = body_of(program, node.function)
+    start, listed = body.start_of(node), {guard.branch for guard in guards(program, node)}
+    if (
+        start.block.closure
+        or start.block not in body.dominators.parent
+        or start.block not in body.post_dominators.parent
+    ):
+        return False
+    earlier = (end for end in deciders(body, start.block) if end.index < start.index)
+    return all(end in listed or (isinstance(end, ir.Branch) and end.is_assertion) for end in earlier)

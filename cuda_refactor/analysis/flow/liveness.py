@@ -2,36 +2,36 @@
 
 from collections.abc import Collection
 
-from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import is_built_with
+from cuda_refactor.analysis.memory.access import is_kept
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.program import Program
 
-from .cfg import step_of, steps_after
+from .paths import reachable_after
 
 
-def next_read(variable: Variable, after: Node, ignored: Collection[Node] = ()) -> Node | None:
+def next_read(program: Program, variable: Variable, after: Node, ignored: Collection[Node] = ()) -> Node | None:
     """A mention that can see the value that the variable has once `after` has run, or its destructor."""
-    function = after.function
-    declaration = function.declaration(variable)
-    if declaration and variable.type.scalar.has_destructor:
-        return declaration
-    overwrites = {step_of(declaration)} if declaration else set()
-    reads: dict[Node, Node] = {}
-    for mention in function.mentions(variable):
-        step = step_of(mention)
-        if mention.enclosing(Kind.LAMBDA) is not (declaration.enclosing(Kind.LAMBDA) if declaration else None):
-            return mention
-        if (
-            mention.parent.is_op(Kind.ASSIGN, "=")
-            and mention.position == 0
-            and variable.type.kind is not TypeKind.REFERENCE
+    body = body_of(program, after.function)
+    mentions = body.mentions.get(variable, [])
+    declaration = after.function.declaration(variable)
+    home = body.start_of(declaration).block.closure if declaration else None
+    for mention in mentions:
+        if mention.block.closure is not home or (
+            mention.origin is not declaration and is_kept(program, mention) and variable.type.kind is not TypeKind.ARRAY
         ):
-            if step is mention.parent and is_built_with(step, after):
-                overwrites.add(step)
-        elif mention.parent.is_op(Kind.UNARY, "&"):
-            return mention
-        elif not any(region.contains(mention) for region in ignored) and not (
-            declaration and step is step_of(declaration)
-        ):
-            reads[step] = mention
-    return next((reads[step] for step in steps_after(after, overwrites.__contains__) if step in reads), None)
+            return mention.origin
+
+    def replaces(instruction: ir.Instruction) -> bool:
+        return isinstance(instruction, ir.Declare | ir.Store) and instruction.address in own
+
+    own = set(mentions)
+    reads = {
+        user: mention.origin
+        for mention in mentions
+        for user in body.users.get(mention, ())
+        if not replaces(user) and not any(region.contains(mention.origin) for region in ignored)
+    }
+    return next((reads[each] for each in reachable_after(body.end_of(after), replaces) if each in reads), None)

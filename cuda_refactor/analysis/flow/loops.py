@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import STEPS
-from cuda_refactor.model.types import Variable
+from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, operation
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.model.types import TypeKind, Variable
 
-from ..memory.effects import side_effect
-from ..values.frames import Frame
-from ..values.symbolic import Atom, AtomKind, Poly, operation
-from .cfg import escapes_from
+from .paths import loops_around
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!="}
 
 
 @dataclass(frozen=True)
 class CountedLoop:
-    node: Node
+    loop: ir.Loop
     variable: Variable
     counter: Atom
     """The variable's value in a pass."""
@@ -25,6 +25,16 @@ class CountedLoop:
     last: Poly
     """No pass goes beyond it. With a step of one, the last pass has this value."""
     step: Poly
+    condition: Node
+    limit: Node
+
+    @property
+    def node(self) -> Node:
+        return self.loop.origin
+
+    @property
+    def body(self) -> Node:
+        return self.node[-1]
 
     @property
     def direction(self) -> int:
@@ -34,96 +44,74 @@ class CountedLoop:
     def is_dense(self) -> bool:
         return self.step.constant in (1, -1)
 
-    @property
-    def body(self) -> Node:
-        return self.node[-1]
 
-    @property
-    def condition(self) -> Node:
-        return self.node[1 if self.node.kind is Kind.FOR else 0]
+class Update(NamedTuple):
+    """`variable = variable operator amount`"""
 
-    @property
-    def limit(self) -> Node:
-        return self.condition[1 if self.condition[0].names(self.variable) else 0]
-
-    @property
-    def start(self) -> Node | None:
-        """The counter's first value, if it is given in the header or in the statement just before the loop."""
-        node = self.node
-        has_own = node.kind is Kind.FOR and node[0].kind is not Kind.EMPTY
-        if not has_own and (node.parent.kind is not Kind.BLOCK or not node.position):
-            return None
-        statement = node[0] if has_own else node.parent[node.position - 1]
-        if statement.is_op(Kind.ASSIGN, "="):
-            return statement[1] if statement[0].names(self.variable) else None
-        declared = statement.children if statement.kind is Kind.DECLARATION else []
-        return next((each.initialiser for each in declared if each.variable is self.variable), None)
-
-    @property
-    def statements(self) -> list[Node]:
-        """Of the body, without the step that ends a `while`."""
-        return self.body.statements[: None if self.node.kind is Kind.FOR else -1]
+    store: ir.Store
+    operator: str
+    amount: Poly
 
 
-def counted_loop(frame: Frame, loop: Node) -> CountedLoop | None:
-    """`for (…; i < limit; i += step)` or such a `while`. Only the step changes `i`, and the limit stands still."""
-    parts = _condition_and_step(loop)
-    if parts is None or not parts[0].is_op(Kind.BINARY, *_MIRRORED):
+def updates_in(frame: Frame, variable: Variable, loop: ir.Loop) -> list[Update] | None:
+    """None if the loop changes the variable in any other way, or can be entered from the side."""
+    stores, dominators = frame.stores_to(variable), frame.body.dominators
+    latches = (each for each in loop.header.predecessors if each in dominators.parent and loop.contains(each))
+    if stores is None or not all(dominators.dominates(loop.header, latch) for latch in latches):
         return None
-    condition, stepping = parts
-    for side in (0, 1):
-        name, bound = condition[side], condition[1 - side]
-        variable = name.variable
-        if name.kind is not Kind.NAME or variable is None:
+    found = []
+    for store in (store for store in stores if loop.contains(store.block)):
+        match ir.without_conversions(store.value):
+            case ir.Binary(operator, left, right) if (
+                _loaded(left) is variable and right.type.kind is not TypeKind.FLOAT
+            ):
+                found.append(Update(store, operator, frame.of(right)))
+            case _:
+                return None
+    return found
+
+
+def _loaded(value: ir.Instruction) -> Variable | None:
+    load = ir.without_conversions(value)
+    return load.address.variable if isinstance(load, ir.Load) and isinstance(load.address, ir.Local) else None
+
+
+def counted_loop(frame: Frame, node: Node) -> CountedLoop | None:
+    """`for (…; i < limit; i += step)` or such a `while`. Only the step changes `i`, and the limit stands still."""
+    loop = frame.body.loops.get(node)
+    test = loop.test.condition if loop and loop.test else None
+    if loop is None or not isinstance(test, ir.Compare) or test.operator not in _MIRRORED:
+        return None
+    for own, bound, operator in (
+        (test.left, test.right, test.operator),
+        (test.right, test.left, _MIRRORED[test.operator]),
+    ):
+        variable = _loaded(own)
+        updates = updates_in(frame, variable, loop) if variable and variable.type.kind is not TypeKind.FLOAT else None
+        if not variable or not updates or len(updates) > 1 or not _ends_each_pass(updates[0], loop):
             continue
-        writes = [
-            node for node in frame.changes(variable) or [] if loop.contains(node) and node.index >= condition.index
-        ]
-        if len(writes) != 1 or not stepping.contains(writes[0]):
-            continue
-        step, counter = _step(frame, writes[0].parent, stepping), frame.value(name).atoms
-        operator = _MIRRORED[condition.op] if side else condition.op
-        limit = frame.value(bound)
-        if step is None or len(counter) != 1 or not (is_invariant(limit, loop) and is_invariant(step, loop)):
+        step, counter, limit = updates[0].amount.folded(), frame.of(own).atoms, frame.of(bound)
+        step = -step if updates[0].operator == "-" else step
+        if len(counter) != 1 or not (is_invariant(limit, node) and is_invariant(step, node)):
             return None
         descends = (step.constant or 0) < 0
         if (operator == "!=" and step.constant not in (1, -1)) or operator[0] == ("<" if descends else ">"):
             return None
         last = limit if operator in ("<=", ">=") else limit + (1 if descends else -1)
-        return CountedLoop(loop, variable, counter[0], frame.before_loop(variable, loop), last, step)
+        first = frame.variable_at(variable, (), loop.entry)
+        return CountedLoop(loop, variable, counter[0], first, last, step, test.origin, bound.origin)
     return None
 
 
-def _condition_and_step(loop: Node) -> tuple[Node, Node] | None:
-    if loop.kind is Kind.FOR:
-        return loop[1], loop[2]
-    if loop.kind is not Kind.WHILE or not loop[1].statements:
-        return None
-    can_skip_step = any(jump.kind is Kind.CONTINUE for jump in escapes_from(loop[1]))
-    return None if can_skip_step else (loop[0], loop[1].statements[-1])
-
-
-def _step(frame: Frame, change: Node, stepping: Node) -> Poly | None:
-    is_in_list = stepping.parent.kind is Kind.FOR and change.parent.is_op(Kind.BINARY, ",")
-    if change is not stepping and not is_in_list:
-        return None
-    if change.op in STEPS:
-        return Poly(1 if "+" in change.op else -1)
-    if change.is_op(Kind.ASSIGN, "+=", "-="):
-        return frame.value(change[1]).folded() * (1 if change.op == "+=" else -1)
-    if change.is_op(Kind.ASSIGN, "=") and change[1].is_op(Kind.BINARY, "+") and change[1][0].names(change[0].variable):
-        return frame.value(change[1][1]).folded()
-    return None
-
-
-def only_counts(frame: Frame, loop: CountedLoop) -> bool:
-    """Whether the header sets, tests and steps the counter, and does nothing else."""
-    node, start = loop.node, loop.start
-    if node.kind is not Kind.FOR:
-        return not side_effect(frame.program, loop.condition)
-    sets_it_alone = len(node[0].find(Kind.VARIABLE, Kind.ASSIGN)) == 1
-    is_plain = node[0].kind is Kind.EMPTY or bool(start and sets_it_alone and not side_effect(frame.program, start))
-    return is_plain and node[2].op != "," and not side_effect(frame.program, loop.condition)
+def _ends_each_pass(update: Update, loop: ir.Loop) -> bool:
+    """It is in the step of a `for`, or is the last statement of a body that no `continue` leaves."""
+    change, body, latch = update.store.origin.parent, loop.origin[-1], loop.header.predecessors[-1]
+    if update.operator not in ("+", "-"):
+        return False
+    if not body.contains(change):
+        return update.store.block is latch
+    has_no_step = len(latch.instructions) == 1 and len(loop.origin.children) == 2
+    return has_no_step and latch.predecessors == [update.store.block] and body.statements[-1] is change
 
 
 def dense_span(value: Poly, nest: Sequence[CountedLoop]) -> tuple[Poly, Poly, set[int]] | None:
@@ -144,25 +132,22 @@ def dense_span(value: Poly, nest: Sequence[CountedLoop]) -> tuple[Poly, Poly, se
     return low + rest, high + rest, directions
 
 
-def most_counted(frame: Frame, variable: Variable, loop: Node) -> Poly | None:
+def most_counted(frame: Frame, variable: Variable, loop: ir.Loop) -> Poly | None:
     """A bound, in a loop and after it, on a variable that the loop only increments: once a pass for each `++`."""
-    changes = [change for change in frame.changes(variable) or [] if loop.contains(change)]
-    declaration = frame.function.declaration(variable)
-    if loop.kind is not Kind.FOR or not changes or (variable.type.size or 0) < 4 or not declaration:
+    updates = updates_in(frame, variable, loop)
+    if not updates or (variable.type.size or 0) < 4 or frame.function.has_unknown_flow:
         return None
-    most = frame.before_loop(variable, loop)
-    for change in changes:
-        if not change.parent.is_op(Kind.UNARY, "++", "post++") or loop.contains(declaration):
+    most = frame.variable_at(variable, (), loop.entry)
+    for update in updates:
+        if update.operator != "+" or update.amount != 1:
             return None
-        times = Poly(1)
-        for around in (above for above in change.ancestors() if loop.contains(above)):
-            if around.kind not in (*LOOPS, Kind.OPAQUE):
-                continue
-            counted = counted_loop(frame, around)
-            if counted is None or not counted.step.constant or not counted.body.contains(change):
+        times, around = Poly(1), loops_around(update.store.block)
+        for each in around[: around.index(loop) + 1]:
+            counted = counted_loop(frame, each.origin)
+            if counted is None or not counted.step.constant or not counted.body.contains(update.store.origin):
                 return None
             passes = (counted.last - counted.first) * counted.direction + 1
-            if not is_invariant(passes, loop):
+            if not is_invariant(passes, loop.origin):
                 return None
             times *= operation("max", [passes, Poly(0)])
         most += times
@@ -171,13 +156,16 @@ def most_counted(frame: Frame, variable: Variable, loop: Node) -> Poly | None:
 
 def is_invariant(value: Poly, region: Node) -> bool:
     """Whether nothing that runs in `region` gives any part of the value."""
-    return not any(_origin_in(atom, region) for atom in value.leaves())
+    return not any(_is_given_in(atom, region) for atom in value.atoms)
 
 
-def _origin_in(atom: Atom, region: Node) -> bool:
-    if atom.kind not in (AtomKind.VARIABLE, AtomKind.OPAQUE) or atom.node is None:
+def _is_given_in(atom: Atom, region: Node) -> bool:
+    parts = atom.operands if atom.address is None else (atom.address,)
+    if not all(is_invariant(part, region) for part in parts):
+        return True
+    frame, node = atom.frame, atom.node if atom.address is None else atom.version
+    if atom.kind not in (AtomKind.VARIABLE, AtomKind.OPAQUE) or node is None:
         return False
-    frame, node = atom.frame, atom.node
     while node.function is not region.function and frame and frame.call:
         frame, node = frame.caller, frame.call
     return region.contains(node)

@@ -1,19 +1,20 @@
 """Whether a value can differ between the threads of a block, or between blocks."""
 
+from collections.abc import Iterable
 from enum import Flag, auto
 
-from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import whole_use
-from cuda_refactor.model.types import Storage, TypeKind, Variable
-from cuda_refactor.program.library_calls import is_pure, library_name
+from cuda_refactor.analysis.memory.pointers.cells import WRITES, Action, Region
+from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.body import Body
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.model.types import Storage
+from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..memory.access import Access, access
-from ..memory.readonly_arguments import may_change_unseen
-from ..values.frames import Frame
-from .cfg import escapes_from, step_of
-from .guards import guards
+from .guards import deciders
+from .paths import inputs_of
 
 
 class Varies(Flag):
@@ -26,82 +27,80 @@ _ALWAYS = Varies.BY_BLOCK | Varies.BY_THREAD
 
 
 def variation(frame: Frame, node: Node) -> Varies:
-    """Ignores the order of statements: a variable varies if anything that it is ever given does."""
-    return _of(frame, node, _variables(frame.program, frame))
+    """Ignores the order of instructions: a variable varies if anything that it is ever given does."""
+    return _of(frame, frame.body.code_of(node), _slots(frame.program, frame))
 
 
-def _of(frame: Frame, node: Node, variables: dict[Variable, Varies]) -> Varies:
+def variation_of(frame: Frame, value: ir.Instruction) -> Varies:
+    return _of(frame, inputs_of(value), _slots(frame.program, frame))
+
+
+def _of(frame: Frame, code: Iterable[ir.Instruction], slots: dict[int, Varies]) -> Varies:
     result = Varies.NEVER
-    for part in node.walk():
-        if part.kind is Kind.BUILTIN:
-            result |= {"threadIdx": Varies.BY_THREAD, "blockIdx": Varies.BY_BLOCK}.get(part.name[:-2], Varies.NEVER)
-        elif part.variable and part.variable.storage in (Storage.SHARED, Storage.DYNAMIC_SHARED):
-            result |= Varies.BY_BLOCK
-        elif part.variable:
-            result |= variables.get(part.variable, Varies.NEVER)
-        elif part.kind in (Kind.NEW, Kind.ASM, Kind.THIS, Kind.OPAQUE) and part.value is None:
-            result |= _ALWAYS
-        if not _depends_on_arguments_alone(frame.program, part):
-            result |= _ALWAYS
+    for instruction in code:
+        match instruction:
+            case ir.Local(slot):
+                result |= slots.get(slot, Varies.NEVER)
+            case ir.Builtin(name):
+                result |= {"threadIdx": Varies.BY_THREAD, "blockIdx": Varies.BY_BLOCK}.get(name[:-2], Varies.NEVER)
+            case ir.Global(_, variable) if variable.storage in (Storage.SHARED, Storage.DYNAMIC_SHARED):
+                result |= Varies.BY_BLOCK
+            case ir.Param():
+                result |= _of_argument(frame, instruction)
+            case ir.Call() if any(effect.action is Action.VARY for _, effect in frame.graph.effects_of(instruction)):
+                result |= _ALWAYS
+            case ir.Alloc() | ir.Unknown() | ir.Unseen():
+                result |= _ALWAYS
+            case ir.Fork() if instruction.block.loop and instruction.block.loop.origin is instruction.origin:
+                result |= _ALWAYS
     return result
 
 
-def _depends_on_arguments_alone(program: Program, node: Node) -> bool:
-    """Of whatever the node calls, by name or implicitly."""
-    inner = program.nodes_run_by(node)
-    if any(part.kind in (Kind.BUILTIN, Kind.ASM, Kind.NEW) for part in inner):
-        return False
-    return not any(program.calls_unknown(part) or (library_name(part) and not is_pure(part)) for part in (node, *inner))
+def _of_argument(frame: Frame, parameter: ir.Param) -> Varies:
+    if parameter.block.closure or parameter.position == ir.THIS:
+        return _ALWAYS
+    if frame.function.is_kernel:
+        return Varies.NEVER
+    given = frame.arguments[parameter.position : parameter.position + 1]
+    return variation(frame.caller, given[0]) if frame.caller and given else _ALWAYS
 
 
 @memoised
-def _variables(program: Program, frame: Frame) -> dict[Variable, Varies]:
-    function = frame.function
-    variables = {variable: Varies.NEVER for variable in function.variables if variable.is_automatic}
-    for position, parameter in enumerate(function.parameters) if not function.is_kernel else ():
-        given = frame.arguments[position : position + 1]
-        variables[parameter] = variation(frame.caller, given[0]) if frame.caller and given else _ALWAYS
-    sources: list[tuple[Variable, Node]] = []
-    for variable in variables:
-        declaration = function.declaration(variable)
-        if declaration and declaration.initialiser:
-            sources.append((variable, declaration[-1]))
-        is_bound_unseen = declaration is not None and declaration.parent.kind in (Kind.LAMBDA, Kind.RANGE_FOR)
-        if is_bound_unseen or may_change_unseen(program, function, variable):
-            variables[variable] = _ALWAYS
-        for mention in function.mentions(variable):
-            how = access(program, mention)
-            if how is Access.ALIAS and variable.type.kind is not TypeKind.REFERENCE:
-                variables[variable] = _ALWAYS
-            elif how in (Access.WRITE, Access.UPDATE):
-                sources += [
-                    (variable, source) for source in (whole_use(mention).parent, *_controls(mention, declaration))
-                ]
+def _slots(_: Program, frame: Frame) -> dict[int, Varies]:
+    body, graph = frame.body, frame.graph
+    slots = {each.key: _ALWAYS for each in graph.leaked if each.region is Region.LOCAL and isinstance(each.key, int)}
+    declared = {each.address.slot: each.block for each in body.instructions if isinstance(each, ir.Declare)}
+    sources: list[tuple[int, list[ir.Instruction]]] = []
+    for writer in body.instructions:
+        written = {cell.object for cell, effect in graph.effects_of(writer) if effect.action in WRITES}
+        for slot in (each.key for each in written if each.region is Region.LOCAL and isinstance(each.key, int)):
+            is_temporary = slot not in graph.variables
+            controls = [] if is_temporary else _controls(body, writer, declared.get(slot))
+            sources.append((slot, inputs_of(writer, *controls)))
     changed = True
     while changed:
-        before = dict(variables)
-        for variable, source in sources:
-            variables[variable] |= _of(frame, source, variables)
-        changed = variables != before
-    return variables
+        before = dict(slots)
+        for slot, code in sources:
+            slots[slot] = slots.get(slot, Varies.NEVER) | _of(frame, code, slots)
+        changed = slots != before
+    return slots
 
 
-def _controls(node: Node, declaration: Node | None) -> list[Node]:
-    """The conditions that decide whether `node` runs, other than those that the declaration is under too."""
-    shared = {guard.condition for guard in guards(declaration)} if declaration else set()
-    loops = [above for above in node.ancestors() if above.kind in LOOPS]
-    loops = [loop for loop in loops if not (declaration and loop[-1].contains(declaration))]
-    breaks = [jump for loop in loops for jump in loop.find(Kind.BREAK) if jump.enclosing(Kind.SWITCH, *LOOPS) is loop]
-    tests = [guard.condition for place in (node, *breaks) for guard in guards(place)]
+def _controls(body: Body, writer: ir.Instruction, declared: ir.Block | None) -> list[ir.Instruction]:
+    """The branches that decide whether the writer runs, other than those that the declaration is under too."""
+    if writer.block is declared:
+        return []
+    shared = set(deciders(body, declared)) if declared else set()
     return [
-        *(test for test in tests if test not in shared and not _only_ends_threads(test, node)),
-        *(above[0] for above in node.ancestors() if above.kind is Kind.SWITCH),
-        *(loop[1] for loop in loops if loop.kind is not Kind.WHILE),
+        end for end in deciders(body, writer.block) if end not in shared and not _only_ends_threads(body, end, writer)
     ]
 
 
-def _only_ends_threads(test: Node, node: Node) -> bool:
+def _only_ends_threads(body: Body, branch: ir.Instruction, writer: ir.Instruction) -> bool:
     """Those that get past an early `return` still agree."""
-    branch = step_of(test).parent
-    jumps = escapes_from(branch) if branch.kind is Kind.IF and not branch.contains(node) else []
-    return bool(jumps) and all(jump.kind is Kind.RETURN for jump in jumps)
+    if branch.origin.contains(writer.origin):
+        return False
+    others = [each for each in branch.block.successors if not body.dominators.dominates(each, writer.block)]
+    if len(others) != 1 or body.dominators.frontier.get(others[0]):
+        return False
+    return all(branch.origin.contains(block.origin) for block in reachable(others, lambda block: block.successors))

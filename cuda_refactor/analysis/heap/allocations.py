@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from enum import Enum
 
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import strip_casts, type_of
+from cuda_refactor.model.shapes import initialised_member, is_member_initialiser, strip_casts, type_of
 from cuda_refactor.model.types import BYTE, Type, TypeKind
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.names import TYPE_WORDS, words
 from cuda_refactor.project.directives import Macro
 from cuda_refactor.project.tokens import Token, TokenKind
 
-from ..memory.stores import initialised_member, is_member_initialiser
 from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.render import parenthesised

@@ -1,11 +1,11 @@
 """Buffers that one thread allocates for its whole block, and publishes in a `__shared__` pointer."""
 
+from cuda_refactor.analysis.flow.paths import can_repeat
 from cuda_refactor.analysis.memory.pointers.graph import is_block_pointer
 from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.program.program import Program
 
-from ..flow.cfg import can_repeat
 from ..flow.contexts import under_launches
 from ..values.frames import Frame
 from ..values.ranges import Ranges
@@ -27,7 +27,7 @@ def as_block_wide(program: Program, group: Group) -> Group | None:
 def doubt_about_sharing(program: Program, group: Group) -> str | None:
     """One region serves the block only if the block never has two of these buffers in use."""
     origin = group.buffers[0].origin
-    if origin.function.is_kernel and not can_repeat(origin) and _only_first_thread_runs(program, origin):
+    if origin.function.is_kernel and not can_repeat(program, origin) and _only_first_thread_runs(program, origin):
         return None
     return "assumes that all threads of the block are done with one such buffer before the next is allocated"
 

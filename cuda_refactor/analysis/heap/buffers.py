@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from cuda_refactor.analysis.flow.paths import can_repeat
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
 from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.ir.instructions import THIS
 from cuda_refactor.lowering.unknown import described
 from cuda_refactor.model.code import LOOPS, UNKNOWN_FLOW, Function, Kind, Node
-from cuda_refactor.model.shapes import root_variable
+from cuda_refactor.model.shapes import root_variable, step_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
-from ..flow.cfg import can_repeat, step_of
 from ..flow.liveness import next_read
 from ..obstacles import Obstacle
 from .allocations import Allocation, pointed_to, target_of
@@ -125,7 +125,7 @@ def require_one_at_a_time(program: Program, buffer: Buffer, group: Group, replac
 def _survivors(program: Program, buffer: Buffer, flow: Flow, target: Node | None) -> list[tuple[Variable, Node | Span]]:
     """The variables that can keep an old buffer beyond the next run of its origin, each with a use."""
     origin, function, loop = buffer.origin, buffer.origin.function, buffer.repeated.enclosing(*LOOPS)
-    if not can_repeat(buffer.repeated):
+    if not can_repeat(program, buffer.repeated):
         return []
     body = loop[0 if loop.kind is Kind.DO else -1] if loop and not function.has_unknown_flow else None
     declarations = {holder: function.declaration(holder) for holder in buffer.alias_variables}
@@ -142,7 +142,7 @@ def _survivors(program: Program, buffer: Buffer, flow: Flow, target: Node | None
         is_replaced = target is not None and (target.variable is holder or _is_field_reset(target, holder, buffer))
         readers = [_captured_before(holder, origin)]
         if not is_replaced:
-            readers += [_read_beside(holder, origin), next_read(holder, origin, flow.own_frees)]
+            readers += [_read_beside(holder, origin), next_read(program, holder, origin, flow.own_frees)]
         unseen = [] if is_replaced else program.mentions(function).hidden(holder)
         reader = next(filter(None, readers), None) or next(iter(unseen), None)
         is_given = any(origin.contains(use) and use is not target for use in function.mentions(holder))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cuda_refactor.analysis.flow.paths import can_repeat
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT
 from cuda_refactor.ir.instructions import THIS
 from cuda_refactor.model.code import Function, Kind, Node
@@ -11,7 +12,6 @@ from cuda_refactor.program.classes import written_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 
-from ..flow.cfg import can_repeat
 from ..obstacles import Obstacle
 from .allocations import read_allocation, runs_on_device
 from .buffers import Group, group_origins, require_one_at_a_time
@@ -31,7 +31,7 @@ def is_constructor(function: Function) -> bool:
 def taken_by_callers(program: Program, group: Group) -> list[Group]:
     """What becomes of the buffers after each call."""
     function, exits = group.buffers[0].origin.function, group.flow.exits
-    for buffer in (buffer for buffer in group.buffers if can_repeat(buffer.repeated)):
+    for buffer in (buffer for buffer in group.buffers if can_repeat(program, buffer.repeated)):
         raise Obstacle("it goes to the caller, and one call can allocate it several times", buffer.origin, _REMEDY)
     if function in program.reach(function).recursive:
         raise Obstacle(f"it goes to the caller, and `{function.name}` is recursive", function.name_span, _REMEDY)

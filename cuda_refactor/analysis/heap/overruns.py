@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.memory.pointers.graph import is_block_pointer
+from cuda_refactor.ir.instructions import Convert
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import is_dereference, strip_casts, type_of
 from cuda_refactor.model.types import TypeKind, Variable
@@ -94,8 +95,7 @@ def _is_positive(excess: Poly, room: Poly) -> bool:
 
 
 def _before_narrowing(atom: Atom) -> Poly | None:
-    node = atom.node
-    if atom.kind is not AtomKind.OPAQUE or node is None or node.kind is not Kind.NAME or not node.type.is_integer:
-        return None
+    cast = atom.instruction
+    is_narrowed = isinstance(cast, Convert) and cast.value.type.is_integer and atom.kind is AtomKind.OPAQUE
     frame: Frame = atom.frame
-    return frame.field(node, ())
+    return frame.of(cast.value) if isinstance(cast, Convert) and is_narrowed else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, Flow
+from cuda_refactor.analysis.source.expressing import visible_variables
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.model.types import Variable
@@ -11,7 +12,6 @@ from cuda_refactor.program.program import Program
 from ..flow.loops import counted_loop, is_invariant
 from ..memory.access import changes, only_value
 from ..obstacles import Obstacle
-from ..values.expressing import visible_variables
 from ..values.frames import Frame
 from ..values.ranges import Ranges
 from ..values.symbolic import Atom, AtomKind, Poly

@@ -83,7 +83,7 @@ def _looks_set(read: BufferAccess, earlier: list[BufferAccess], later: list[Buff
 
 
 def _conditions(access: BufferAccess) -> set[Node]:
-    return {guard.condition for guard in guards(access.node)}
+    return {guard.condition for guard in guards(access.frame.program, access.node)}
 
 
 def _shares_loop(store: BufferAccess, read: BufferAccess) -> bool:

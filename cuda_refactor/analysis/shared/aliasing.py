@@ -5,10 +5,10 @@ from enum import Enum, auto
 from itertools import combinations, product
 
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.model.shapes import step_of
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..flow.cfg import step_of
 from ..flow.loops import is_invariant
 from ..values.symbolic import total
 from .accesses import SharedAccess, SharedArray, shared_arrays

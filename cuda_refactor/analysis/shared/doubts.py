@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.model.code import LOOPS, Kind
-from cuda_refactor.model.shapes import is_dereference
+from cuda_refactor.model.shapes import is_dereference, step_of
 from cuda_refactor.model.types import TypeKind
 
-from ..flow.cfg import step_of
 from ..flow.guards import Guard, guards
-from ..flow.uniformity import Varies, variation
+from ..flow.uniformity import Varies
 from .accesses import SharedAccess, SharedArray
 from .extents import ends_beyond, extents, reaches_its_end
 
@@ -35,15 +35,15 @@ def _flags(store: SharedAccess) -> set[Guard]:
     return {
         guard
         for frame, node in store.chain
-        for guard in guards(node)
+        for guard in guards(frame.program, node)
         if not guard.is_assertion
         and step_of(guard.condition).parent.kind not in LOOPS
-        and Varies.BY_THREAD not in variation(frame, guard.condition)
+        and Varies.BY_THREAD not in variation_of(frame, guard.test)
     }
 
 
 def _depends_on_data(store: SharedAccess) -> bool:
-    parts = (part for guard in guards(store.node) for part in guard.condition.walk())
+    parts = (part for guard in guards(store.frame.program, store.node) for part in guard.condition.walk())
     return any(is_dereference(part) or part.type.kind is TypeKind.FLOAT for part in parts)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import product
 
+from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.model.shapes import escapes_from, step_of
 
-from ..flow.cfg import escapes_from, step_of
 from ..flow.guards import guards
 from ..flow.loops import CountedLoop, counted_loop
-from ..flow.uniformity import Varies, variation
+from ..flow.uniformity import Varies
 from ..values.frames import Frame
 from ..values.ranges import is_launch_wide
 from ..values.sizes import at_launch, given_bytes
@@ -63,7 +64,7 @@ def _is_update(array: SharedArray, store: SharedAccess) -> bool:
             read.frame is store.frame
             and read.has_index_of(store)
             and step_of(read.node).index <= step_of(store.node).index
-            and set(guards(read.node)) <= set(guards(store.node))
+            and set(guards(store.frame.program, read.node)) <= set(guards(store.frame.program, store.node))
         )
         for read in array.reads
     )
@@ -73,8 +74,12 @@ def runs_in_every_launch(store: SharedAccess) -> bool:
     """Not under a flag, with which a launch may rightly pass nothing."""
     for frame, node in store.chain:
         loop_tests = {above[1] for above in node.ancestors() if above.kind is Kind.FOR}
-        flags = [guard for guard in guards(node) if guard.condition not in loop_tests and not guard.is_assertion]
-        if any(variation(frame, guard.condition) is Varies.NEVER for guard in flags):
+        flags = [
+            guard
+            for guard in guards(frame.program, node)
+            if guard.condition not in loop_tests and not guard.is_assertion
+        ]
+        if any(variation_of(frame, guard.test) is Varies.NEVER for guard in flags):
             return False
         branch_at = node.source.directives.branch_at
         is_optional = branch_at(node.span.start) != branch_at(node.function.body.span.start)
@@ -86,7 +91,7 @@ def runs_in_every_launch(store: SharedAccess) -> bool:
 def reaches_its_end(access: SharedAccess, in_a_full_block: bool = False) -> bool:
     """Nothing keeps a thread from it. In a full block, neither does a bound on the index in the grid."""
     for frame, node in access.chain:
-        conditions = [guard.condition for guard in guards(node)]
+        conditions = [guard.condition for guard in guards(frame.program, node)]
         tests = [each for each in conditions if each.parent.kind not in LOOPS]
         if not all(in_a_full_block and _is_edge_of_grid(frame, test) for test in tests):
             return False

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
-from cuda_refactor.model.code import LOOPS, Kind, Node
+from cuda_refactor.analysis.flow.paths import loops_around
+from cuda_refactor.analysis.flow.uniformity import variation_of
+from cuda_refactor.analysis.source.steps import steps_after
+from cuda_refactor.ir.instructions import Compare
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import step_of
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..flow.cfg import step_of, steps_after
-from ..flow.guards import guards, leaves
+from ..flow.guards import guards
 from ..flow.loops import is_invariant
-from ..flow.uniformity import Varies, variation
+from ..flow.uniformity import Varies
 from ..values.frames import Frame
 from ..values.symbolic import Poly
 from .accesses import SharedAccess
@@ -90,46 +94,21 @@ def _has_barrier(frame: Frame, call: Node) -> bool:
 
 
 @memoised
-def _block_wide_tests(_: Program, access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
+def _block_wide_tests(program: Program, access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
     """The guards on which all threads of a block agree for the whole launch, as (operator, left, right) and outcome."""
     tests = []
     for frame, node in access.chain:
-        loops = [above for above in node.ancestors() if above.kind in LOOPS]
-        for guard in guards(node):
-            condition = guard.condition
-            if condition.is_op(Kind.BINARY, "==", "!=", "<", "<=", ">", ">="):
-                operator, left, right = condition.op, frame.value(condition[0]), frame.value(condition[1])
+        loops = loops_around(frame.body.start_of(node).block)
+        for test, holds, _ in guards(program, node):
+            if isinstance(test, Compare):
+                operator, left, right = test.operator, frame.of(test.left), frame.of(test.right)
             else:
-                operator, left, right = "!=", frame.unconverted(condition), Poly(0)
-            is_steady = all(is_invariant(side, loop) for side in (left, right) for loop in loops)
-            if is_steady and Varies.BY_THREAD not in variation(frame, condition):
+                operator, left, right = "!=", frame.of(test), Poly(0)
+            is_steady = all(is_invariant(side, loop.origin) for side in (left, right) for loop in loops)
+            if is_steady and Varies.BY_THREAD not in variation_of(frame, test):
                 opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)
-                tests.append(((opposite or operator, left.folded(), right.folded()), guard.holds != bool(opposite)))
-        tests += [
-            (("==", frame.value(value).folded(), frame.value(label).folded()), True)
-            for value, label in _cases(frame, node, loops)
-        ]
+                tests.append(((opposite or operator, left.folded(), right.folded()), holds != bool(opposite)))
     return tests
-
-
-def _cases(frame: Frame, node: Node, loops: list[Node]) -> list[tuple[Node, Node]]:
-    """The value of each steady `switch` around the node, with the one label that leads to it."""
-    found = []
-    for switch in (above for above in node.ancestors() if above.kind is Kind.SWITCH and above[1].contains(node)):
-        statements = switch[1].children[: switch[1].child_towards(node).position + 1] if node is not switch[1] else []
-        start = max((position for position, each in enumerate(statements) if each.kind is Kind.CASE), default=0)
-        label, before = statements[start : start + 1], statements[max(0, start - 1) : start]
-        is_sole = (
-            bool(label)
-            and label[0].kind is Kind.CASE
-            and len(label[0].children) == 2
-            and label[0][1].kind is not Kind.CASE
-        )
-        is_steady = all(is_invariant(frame.value(switch[0]), loop) for loop in loops)
-        falls_in = any(not leaves(each[-1] if each.kind is Kind.CASE else each) for each in before)
-        if is_sole and is_steady and not falls_in and Varies.BY_THREAD not in variation(frame, switch[0]):
-            found.append((switch[0], label[0][0]))
-    return found
 
 
 def are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:

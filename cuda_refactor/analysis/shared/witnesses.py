@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
 from ..flow.executions import Execution, SampleLaunch, executions, sample_launches
-from ..flow.uniformity import Varies, variation
+from ..flow.uniformity import Varies
 from ..values.frames import Frame
 from ..values.sizes import given_bytes
 from ..values.symbolic import Poly
@@ -104,7 +105,7 @@ def always_overruns(launch: Frame, store: SharedAccess) -> bool:
 def may_run(launch: Frame, access: SharedAccess) -> bool:
     """Only tests that threads answer for themselves stand in the way. One for a whole block can be a switch."""
     return any(
-        all(Varies.BY_THREAD in variation(frame, guard.condition) for frame, guard in execution.undecided)
+        all(Varies.BY_THREAD in variation_of(frame, guard.test) for frame, guard in execution.undecided)
         for sample in sample_launches(launch)
         for execution in (executions(sample, access.frame, access.node) if sample.is_certain else ())
     )

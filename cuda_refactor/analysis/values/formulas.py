@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import type_of
+from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.library_calls import library_name
 
@@ -30,12 +29,11 @@ class Formula:
 
 def formula_for(atom: Atom, operand: Callable[[Poly], Poly | None]) -> Formula | None:
     """`operand` gives each variable's or integer's value in the terms that are wanted, if it can."""
-    node = atom.node
-    if atom.kind is not AtomKind.OPAQUE or atom.operands or node is None or not atom.type.is_arithmetic:
+    value = atom.instruction
+    if atom.kind is not AtomKind.OPAQUE or atom.operands or value is None or not atom.type.is_arithmetic:
         return None
-    is_conversion = node.kind is Kind.CAST and atom.type.is_integer and node.type.canonical == atom.type.canonical
-    source = node[0] if is_conversion else node
-    if type_of(source).kind is not TypeKind.FLOAT:
+    source = value.value if isinstance(value, ir.Convert) and atom.type.is_integer else value
+    if source.type.kind is not TypeKind.FLOAT:
         return None
     writer = _Writer(operand)
     try:
@@ -54,30 +52,35 @@ class _Writer:
     operand: Callable[[Poly], Poly | None]
     operands: list[Poly] = field(default_factory=list)
 
-    def text(self, frame: Frame, node: Node, depth: int) -> str:
-        type_, name = type_of(node), library_name(node).removesuffix("f")
+    def text(self, frame: Frame, value: ir.Instruction, depth: int) -> str:
+        type_, node = value.type, value.origin
         if depth > _MAX_DEPTH or not type_.is_arithmetic:
             raise _NotPortableError
         if type_.is_integer:
-            return self._integer(frame.value(node), type_)
-        if node.kind is Kind.LITERAL and node.exact:
-            return node.text if not node.text.isidentifier() else self._add(frame.constant(node.text, None, type_))
-        if node.kind in (Kind.NAME, Kind.MEMBER):
-            return self._variable(frame, node, depth)
-        parts = [self.text(frame, child, depth + 1) for child in node.children]
-        if node.is_op(Kind.BINARY, "+", "-", "*", "/"):
-            nested = [child.kind is Kind.BINARY and child.type.kind is TypeKind.FLOAT for child in node.children]
-            return f" {node.op} ".join(
-                f"({part})" if is_nested else part for part, is_nested in zip(parts, nested, strict=True)
-            )
-        if node.is_op(Kind.UNARY, "-"):
-            return f"(-{parenthesised(parts[0])})"
-        if node.kind is Kind.CAST:
-            return _cast(type_, parts[0])
-        if name not in _ON_HOST_TOO:
-            raise _NotPortableError
-        is_qualified = node.exact and node.text.startswith("std::")
-        return f"{'std::' * is_qualified}{node.name}({', '.join(parts)})"
+            return self._integer(frame.of(value), type_)
+        match value:
+            case ir.Const() if node.exact:
+                return node.text if not node.text.isidentifier() else self._add(frame.constant(node.text, None, type_))
+            case ir.Load():
+                return self._variable(frame.of(value), value, depth)
+            case ir.Binary("+" | "-" | "*" | "/" as operator):
+                parts = [
+                    (
+                        self.text(frame, each, depth + 1),
+                        isinstance(_written(each), ir.Binary) and _written(each).type.kind is TypeKind.FLOAT,
+                    )
+                    for each in value.operands
+                ]
+                return f" {operator} ".join(f"({text})" if is_nested else text for text, is_nested in parts)
+            case ir.Unary("-", inner):
+                return f"(-{parenthesised(self.text(frame, inner, depth + 1))})"
+            case ir.Convert(inner):
+                text = self.text(frame, inner, depth + 1)
+                return text if inner.origin is node else _cast(type_, text)
+            case ir.Call() if library_name(node).removesuffix("f") in _ON_HOST_TOO:
+                arguments = ", ".join(self.text(frame, each.value, depth + 1) for each in value.arguments)
+                return f"{'std::' * (node.exact and node.text.startswith('std::'))}{node.name}({arguments})"
+        raise _NotPortableError
 
     def _add(self, value: Poly) -> str:
         known = self.operand(value)
@@ -95,11 +98,16 @@ class _Writer:
             else _cast(type_, self._add(value))
         )
 
-    def _variable(self, frame: Frame, node: Node, depth: int) -> str:
-        value, type_ = frame.field(node, ()), type_of(node)
+    def _variable(self, value: Poly, load: ir.Load, depth: int) -> str:
         atom = value.atoms[0] if len(value.atoms) == 1 and value == value.atoms[0].poly else None
-        if atom and atom.kind is AtomKind.OPAQUE and atom.node and atom.node is not node and not atom.operands:
-            if atom.type.kind is not TypeKind.FLOAT:
+        if atom and atom.kind is AtomKind.OPAQUE and atom.instruction and atom.address is None and not atom.operands:
+            if atom.type.kind is not TypeKind.FLOAT or atom.instruction is load:
                 raise _NotPortableError
-            return _cast(type_, self.text(atom.frame, atom.node, depth + 1))
-        return self._add(value) if atom and atom.type.canonical == type_.canonical else _cast(type_, self._add(value))
+            return _cast(load.type, self.text(atom.frame, atom.instruction, depth + 1))
+        is_alike = atom is not None and atom.type.canonical == load.type.canonical
+        return self._add(value) if is_alike else _cast(load.type, self._add(value))
+
+
+def _written(value: ir.Instruction) -> ir.Instruction:
+    """Without its implicit conversion."""
+    return value.value if isinstance(value, ir.Convert) and value.value.origin is value.origin else value

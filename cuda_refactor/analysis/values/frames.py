@@ -1,29 +1,39 @@
-"""The symbolic value of an expression, through locals, assignments and calls."""
+"""The symbolic value of an instruction, through memory and calls."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
-from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import STEPS, type_of
-from cuda_refactor.model.types import BYTE, Storage, Type, TypeKind, Variable
+from cuda_refactor.analysis.memory.pointers.calls import targets_of
+from cuda_refactor.analysis.memory.pointers.solver import summary_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.lowering.symbols import constant_variable
+from cuda_refactor.model.shapes import has_no_ifdef, type_of
+from cuda_refactor.model.types import BYTE, UNKNOWN_TYPE, UNSIGNED, Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA, aligns_pointer, library_name
 from cuda_refactor.program.names import substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.templates import Binding, bind, concrete_types, explicit_arguments, types_of
+from cuda_refactor.project.recursion import deep_recursion
 
-from .fields import field_value
-from .named_values import call_value, constant_part, conversion_function, macro_constant, result_of
-from .reaching import Fields, Reaching
+from ..memory.pointers.cells import Fields
+from .memory import Memory, field_address
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 
-_MAX_DEPTH = 80
+_MAX_NESTING = 2000
+_MAX_CALLS = 8
+_OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|")
 
 
-class Frame:
+class Frame(Memory):
     """One activation of a function. With a caller, its parameters have the values of the call's arguments.
 
     A pointer's value is an address in bytes. Arithmetic in `int` and wider types is taken not to wrap.
     """
+
+    caller: "Frame | None"
 
     def __init__(
         self,
@@ -33,22 +43,37 @@ class Frame:
         call: Node | None = None,
         launch: LaunchInstance | None = None,
     ) -> None:
-        self.program = program
-        self.function = function
-        self.caller = caller
-        self.call = call
-        self.launch = launch
-        self.key: str = f"{caller.key}/{call.index}" if caller and call else function.name
+        self.call, self.launch = call, launch
         self.depth: int = caller.depth + 1 if caller else 0
-        self._values: dict[Node, Poly] = {}
-        self.reaching = Reaching(self)
+        self._values: dict[tuple[ir.Instruction, Fields], Poly] = {}
+        self._callees: dict[tuple[Node, Function], Frame] = {}
         self._nesting = 0
+        calls = caller.body.calls_at(call) if caller and call and not launch else []
+        site = next((each for each in calls if not each.implicit), None)
+        site = next((each for each in calls if each.implicit and function in targets_of(program, each).functions), site)
+        super().__init__(
+            program, function, caller, site, f"{caller.key}/{call.index}" if caller and call else function.name
+        )
 
     def enter(self, call: Node, function: Function) -> "Frame":
-        return Frame(self.program, function, self, call)
+        if (call, function) not in self._callees:
+            self._callees[call, function] = Frame(self.program, function, self, call)
+        return self._callees[call, function]
 
     def launched(self, launch: LaunchInstance, kernel: Function) -> "Frame":
         return Frame(self.program, kernel, self, launch.node, launch)
+
+    def callee(self, call: ir.Call) -> "Frame | None":
+        """The one function that the call runs, if all of its text is in sight."""
+        targets = targets_of(self.program, call)
+        is_library = call.callee is None or call.callee.library
+        if not targets.complete or len(targets.functions) != 1 or is_library or self.depth > _MAX_CALLS:
+            return None
+        frame = self.enter(call.origin, targets.functions[0])
+        is_seen = not any(
+            isinstance(each, ir.Unseen) and each.pointer is None for each in frame.body.blocks[0].instructions
+        )
+        return frame if is_seen and frame.site is call and call.is_positional and frame.body.returns else None
 
     @property
     def arguments(self) -> Sequence[Node]:
@@ -59,6 +84,8 @@ class Frame:
         callee, limits = self.call.callee if self.call else None, self.function.parameters[position].type.limits
         value = callee.defaults[position] if callee and position < len(callee.defaults) else None
         return value if value is not None and limits and value <= limits[1] else None
+
+    # Templates and constants
 
     @cached_property
     def bindings(self) -> dict[str, Binding]:
@@ -99,200 +126,329 @@ class Frame:
         key = "".join(outermost.split())
         return Atom(AtomKind.CONSTANT, key, outermost, type_, value=value, is_fixed=is_fixed).poly
 
-    def opaque(self, node: Node, type_: Type | None = None) -> Poly:
-        key = f"<{node.index}{type_.canonical if type_ else ''}@{self.key}>"
-        return Atom(AtomKind.OPAQUE, key, type=type_ or node.type, node=node, frame=self).poly
-
-    def value(self, node: Node) -> Poly:
-        if node not in self._values:
-            if self._nesting > _MAX_DEPTH:
-                return self.opaque(node)
-            self._nesting += 1
-            try:
-                self._values[node] = self.converted(self._evaluate(node), node, type_of(node), node.converted)
-            except TooComplexError:
-                self._values[node] = self.opaque(node)
-            finally:
-                self._nesting -= 1
-        return self._values[node]
-
-    def unconverted(self, node: Node) -> Poly:
-        """The value before a condition turns it into a `bool`."""
-        return self._evaluate(node) if node.converted.kind is TypeKind.BOOL else self.value(node)
-
-    def converted(self, value: Poly, node: Node, source: Type, target: Type) -> Poly:
-        if target.kind is TypeKind.PARAMETER and source.canonical != target.canonical:
-            types = concrete_types(self.program, self.function, target) or [BYTE]
-            is_kept = all(
-                each.kind is TypeKind.INTEGER and self.converted(value, node, source, each) == value for each in types
-            )
-            return value if is_kept else self.opaque(node, target)
-        limits = target.limits
-        if limits is None or source.canonical == target.canonical or source.is_indexable:
-            return value
-        if source.kind is TypeKind.FLOAT or (source.is_dependent and not self.is_integer(node, unless_known=True)):
-            return self.opaque(node, target)
-        if (
-            target.signed
-            and not source.signed
-            and source.size == target.size
-            and any(map(_may_be_any_word, value.atoms))
-        ):
-            return self.opaque(node, target)
-        constant = value.folded().constant
-        if constant is not None:
-            fits = limits[0] <= constant <= limits[1]
-        else:
-            known = source.limits
-            fits = (target.size or 0) >= 4 or (known is not None and limits[0] <= known[0] and known[1] <= limits[1])
-        return value if fits else self.opaque(node, target)
-
-    def is_integer(self, node: Node, unless_known: bool = False) -> bool:
-        """In every instantiation. With `unless_known`, those that are out of sight are taken to make it one."""
-        types = types_of(self.program, node)
-        return (
-            unless_known if types is None else all(each.kind not in (TypeKind.FLOAT, TypeKind.RECORD) for each in types)
-        )
-
-    def _evaluate(self, node: Node) -> Poly:
-        kind, type_ = node.kind, type_of(node)
-        if type_.kind is TypeKind.FLOAT:
-            return self.opaque(node)
-        if kind is Kind.CONSTRUCT and (conversion := conversion_function(self.program, node)):
-            return result_of(self, node, conversion) or self.opaque(node)
-        if (named := macro_constant(self, node)) is not None:
-            return named
-        if kind is Kind.SIZEOF and node.name.startswith("sizeof") and not node.children:
-            return self.constant(node.name, node.value, node.type)
-        if kind is Kind.BUILTIN:
-            return self.builtin(node.name)
-        if kind in (Kind.MEMBER, Kind.INDEX) and (part := constant_part(self, node)) is not None:
-            return part
-        if kind in (Kind.NAME, Kind.MEMBER) and type_.kind is not TypeKind.ARRAY:
-            return self.field(node, ())
-        if type_.kind is TypeKind.ARRAY:
-            return self.location(node)
-        if node.is_op(Kind.UNARY, "&"):
-            return self.location(node[0])
-        if node.is_op(Kind.UNARY, "+", "-"):
-            return self.value(node[0]) * (-1 if node.op == "-" else 1)
-        if node.is_op(Kind.UNARY, "~") and self.value(node[0]).folded().constant is not None:
-            return -self.value(node[0]) - 1
-        if node.is_op(Kind.UNARY, "post++", "post--"):
-            return self.value(node[0])
-        if node.is_op(Kind.UNARY, "++", "--"):
-            return self.arithmetic(node, node.op[0], self.value(node[0]), Poly(1))
-        if kind is Kind.BINARY and node.op in ("+", "-", "*", "/", "%", "<<", ">>", "&", "|"):
-            return self.arithmetic(node, node.op, self.value(node[0]), self.value(node[1]))
-        if kind is Kind.CAST and type_of(node[0]).kind is not TypeKind.FLOAT:
-            if node[0].type.is_dependent and not self.is_integer(node[0], unless_known=True):
-                return self.opaque(node)
-            return self.converted(self.value(node[0]), node, node[0].converted, node.type)
-        if kind is Kind.INIT_LIST and len(node.children) == 1 and type_.is_integer:
-            return self.value(node[0])
-        if kind is Kind.CONDITIONAL:
-            return self.choice(node[0], *(self.value(_as_compared(arm, node[0])) for arm in node.children[1:]))
-        if kind is Kind.CALL and (result := call_value(self, node)) is not None:
-            return result
-        if node.value is None:
-            return self.opaque(node)
-        is_configurable = self.program.names(self.function.unit).is_configurable(node.text)
-        return self.opaque(node) if is_configurable else Poly(node.value)
-
-    def arithmetic(self, node: Node, operator: str, left: Poly, right: Poly) -> Poly:
-        types = [type_of(child) for child in node.children]
-        if any(type_.kind in (TypeKind.FLOAT, TypeKind.RECORD) for type_ in types):
-            return self.opaque(node)
-        pointers = [type_.is_indexable for type_ in types]
-        if operator in ("%", "/", ">>") and node.type.signed and any(map(_is_unsigned_parameter, left.atoms)):
-            return self.opaque(node)  # converted to `int`, it may be negative
-        if any(pointers):
-            step = self.size_of(types[pointers.index(True)].pointee)
-            if pointers == [True, True]:
-                return operation("/", [left - right, step])
-            left, right = (left, right * step) if pointers[0] else (left * step, right)
-        if operator in ("+", "-"):
-            return left + right if operator == "+" else left - right
-        return left * right if operator == "*" else operation(operator, [left, right], node.type)
-
-    def choice(self, condition: Node, when_true: Poly, when_false: Poly) -> Poly:
-        if condition.is_op(Kind.BINARY, "<", "<=", ">", ">=") and condition[0].converted.kind is not TypeKind.FLOAT:
-            left, right = self.value(condition[0]), self.value(condition[1])
-            if {left, right} == {when_true, when_false}:
-                takes_smaller = (when_true == left) == (condition.op[0] == "<")
-                return operation("min" if takes_smaller else "max", [left, right], condition[0].converted)
-        if when_true == when_false:
-            return when_true
-        if when_false.constant is None and (step := (when_true - when_false).constant) is not None:
-            return when_false + self.choice(condition, Poly(step), Poly(0))  # so that a row of `count++` stays a sum
-        key = f"<either {condition.index}@{self.key}:{when_true!r},{when_false!r}>"
-        return Atom(AtomKind.OPAQUE, key, "either", operands=(when_true, when_false), node=condition, frame=self).poly
-
     def builtin(self, name: str) -> Poly:
         vector, _, axis = name.partition(".")
         if self.launch and self.caller and vector in ("blockDim", "gridDim"):
             return self.caller.dimension(self.launch.configuration[BLOCK if vector == "blockDim" else GRID], axis)
         return self.caller.builtin(name) if self.caller and not self.launch else builtin(name)
 
-    def dimension(self, node: Node, axis: str) -> Poly:
-        """One axis of a launch's grid or block."""
-        if type_of(node).is_integer or (node.kind is Kind.BINARY and self.is_integer(node, unless_known=True)):
-            return self.value(node) if axis == "x" else Poly(1)
-        return self.field(node, (axis,))
+    # The values of syntax
+
+    def value(self, node: Node) -> Poly:
+        return self.field(node, ())
+
+    def field(self, node: Node, fields: Fields, type_: Type = UNKNOWN_TYPE) -> Poly:
+        """The value of `node.field…`, or of `node` itself if there are no fields."""
+        value, address = self.body.values.get(node), self.body.addresses.get(node)
+        if value:
+            return self.of(value, fields, type_)
+        if address is None:
+            return self.opaque(node)
+        if type_of(node).kind is TypeKind.ARRAY:
+            return self.of(address)
+        return self.read(self.locate(address, fields, type_ if fields else type_of(node)), self.body.end_of(node))
+
+    def unconverted(self, node: Node) -> Poly:
+        """The value before a condition turns it into a `bool`."""
+        value = self.body.values.get(node)
+        is_test = isinstance(value, ir.Convert) and value.type.kind is TypeKind.BOOL
+        return self.of(value.value) if isinstance(value, ir.Convert) and is_test else self.value(node)
 
     def location(self, node: Node) -> Poly:
-        """The address of an lvalue. A field is placed at the start of its structure."""
-        if node.kind is Kind.INDEX:
-            return self.value(node[0]) + self.value(node[1]) * self.size_of(type_of(node))
-        if node.is_op(Kind.UNARY, "*"):
-            return self.value(node[0])
-        if node.kind is Kind.NAME and node.variable and node.variable.type.kind is not TypeKind.REFERENCE:
-            return self.address_of(node.variable)
-        return self.opaque(node)
+        """The address of an lvalue."""
+        address = self.body.addresses.get(node)
+        return self.of(address) if address else self.opaque(node)
 
-    @staticmethod
-    def address_of(variable: Variable) -> Poly:
-        key = f"&{variable.name}:{variable.span.start}"
-        return Atom(AtomKind.ADDRESS, key, variable.name, variable=variable).poly
-
-    def field(self, node: Node, fields: Fields) -> Poly:
-        """The value of `node.field…`, or of `node` itself if there are no fields."""
-        return field_value(self, node, fields)
+    def dimension(self, node: Node, axis: str) -> Poly:
+        """One axis of a launch's grid or block."""
+        is_computed = isinstance(self.body.values.get(node), ir.Binary) and self.is_integer(node, unless_known=True)
+        if type_of(node).is_integer or is_computed:
+            return self.value(node) if axis == "x" else Poly(1)
+        return self.field(node, (axis,), UNSIGNED)
 
     def variable(self, variable: Variable, fields: Fields, at: Node) -> Poly:
-        """What the variable holds when `at` is evaluated."""
-        if variable.storage is Storage.TEMPLATE:
-            return self.constant(variable.name, None, variable.type)
-        if variable.constant is not None and variable.at_file_scope:
-            if variable.name == "warpSize":  # a constant to Clang only
-                return Poly(variable.constant)
-            if self._is_picked_by_build(at, variable):
-                return self.opaque(at)
-            scope = "::" * self.program.names(self.function.unit).is_ambiguous(variable.name)
-            return self.constant(scope + variable.qualified_name, variable.constant, variable.type)
-        if variable.storage is Storage.DYNAMIC_SHARED and variable.type.kind is TypeKind.POINTER:
-            return self.address_of(variable)
-        declaration = self.function.declaration(variable)
-        if variable.constant is not None and not variable.is_automatic:
-            return self.value(declaration[-1]) if declaration and declaration.initialiser else Poly(variable.constant)
-        return self.reaching.value(variable, fields, at)
+        """What the variable holds when `at` begins."""
+        return self.variable_at(variable, fields, self.body.start_of(at))
 
-    def _is_picked_by_build(self, mention: Node, constant: Variable) -> bool:
-        """As `Traits<real>::size` is, if an `#if` defines `real`. The constant's own name does not show that."""
-        if mention.variable is not constant or "::" not in constant.qualified_name:
-            return False
-        qualifier = without_local_aliases(self.function, mention.text).removesuffix(constant.name)
-        return "." in qualifier or self.program.names(self.function.unit).is_configurable(qualifier)
-
-    def changes(self, variable: Variable) -> list[Node] | None:
-        """The mentions that assign the variable, or None if it can change in ways that they do not show."""
-        return self.reaching.changes(variable)
+    def variable_at(self, variable: Variable, fields: Fields, point: ir.Instruction) -> Poly:
+        match constant_variable(self.program.names(self.function.unit), variable, point.origin):
+            case ir.Symbol(text, number):
+                return self.constant(text, number, variable.type)
+            case ir.Const(number) if number is not None:
+                return Poly(number)
+        location = self.locate_variable(variable, fields, point)
+        return self.read(location, point) if location else self.opaque(point.origin, variable.type)
 
     def before_loop(self, variable: Variable, loop: Node) -> Poly:
-        return self.reaching.before_loop(variable, loop)
+        """The value with which a variable enters a loop."""
+        return self.variable_at(variable, (), self.body.loops[loop].entry)
 
     def on_entry(self, parameter: Variable, fields: Fields = ()) -> Poly:
-        return self.reaching.on_entry(parameter, fields)
+        type_ = self.type_of_field(parameter.type.value, fields)
+        return self._argument(self.function.parameters.index(parameter), fields, type_)
+
+    def is_integer(self, node: Node, unless_known: bool = False) -> bool:
+        """In every instantiation. With `unless_known`, those that are out of sight are taken to make it one."""
+        types = types_of(self.program, node)
+        if types is None:
+            return unless_known
+        return all(each.kind not in (TypeKind.FLOAT, TypeKind.RECORD) for each in types)
+
+    # The values of instructions
+
+    def of(self, value: ir.Instruction, fields: Fields = (), type_: Type = UNKNOWN_TYPE) -> Poly:
+        """With fields, `type_` is that of the last."""
+        key = value, fields
+        if key not in self._values:
+            if self._nesting > _MAX_NESTING:
+                return self._unknown(value, fields, type_)
+            self._nesting += 1
+            self._values[key] = self._unknown(value, fields, type_)  # for a cycle, or if it is too complex
+            with suppress(TooComplexError), deep_recursion():
+                found = self._part(value, fields, type_) if fields else self._evaluate(value)
+                self._values[key] = self._values[key] if found is None else found
+            self._nesting -= 1
+        return self._values[key]
+
+    def _unknown(self, value: ir.Instruction, fields: Fields = (), type_: Type = UNKNOWN_TYPE) -> Poly:
+        key = f"<%{value.index}{'.'.join(('', *fields))}@{self.key}>"
+        type_ = type_ if fields else value.type
+        return Atom(AtomKind.OPAQUE, key, type=type_, node=value.origin, frame=self, instruction=value).poly
+
+    def opaque(self, node: Node, type_: Type | None = None) -> Poly:
+        key = f"<{node.index}{type_.canonical if type_ else ''}@{self.key}>"
+        return Atom(AtomKind.OPAQUE, key, type=type_ or node.type, node=node, frame=self).poly
+
+    def _part(self, value: ir.Instruction, fields: Fields, type_: Type) -> Poly | None:
+        """Of the instructions that can yield a structure."""
+        match value:
+            case ir.Load(ir.Call() as call) if self._returns_copy(call):
+                return self._result(call, fields, type_)
+            case ir.Load(address):
+                return self.read(self.locate(address, fields, type_ if fields else value.type, value), value)
+            case ir.Param(position) if not value.block.closure or position == ir.THIS:
+                return self._argument(position, fields, type_)
+            case ir.Phi(condition, when_true, when_false, "?:"):
+                arms = (self.of(arm, fields, type_) for arm in (when_true, when_false))
+                return self.choice(condition, value, *arms)
+            case ir.Call():
+                return self._result(value, fields, type_) if not self._returns_copy(value) else None
+            case ir.Convert(inner) if inner.type.canonical == value.type.canonical:
+                return self.of(inner, fields, type_)
+        return None
+
+    def _evaluate(self, value: ir.Instruction) -> Poly | None:
+        match value:
+            case ir.Const(number):
+                return None if number is None else Poly(number)
+            case ir.Symbol(text, number):
+                return self.constant(text, number, value.type)
+            case ir.Builtin(name):
+                return self.builtin(name)
+            case ir.Local() | ir.Global():
+                return self.address_of(value)
+            case ir.Field(base, name, True):
+                return field_address(self.of(base), name)
+            case ir.Index(base, offset, element):
+                return self.of(base) + self.of(offset) * self.size_of(element)
+            case ir.Load() | ir.Param() | ir.Phi():
+                return self._part(value, (), value.type)
+        if value.type.kind is TypeKind.FLOAT:
+            return None
+        match value:
+            case ir.Unary("-", inner):
+                return -self.of(inner)
+            case ir.Unary("~", inner) if self.of(inner).folded().constant is not None:
+                return -self.of(inner) - 1
+            case ir.Binary(operator) if operator in _OPERATORS:
+                return self._arithmetic(value)
+            case ir.Convert(inner):
+                found = self.converted(self.of(inner), inner, value.type)
+                return self._folded(value) if found is None else found
+            case ir.Call():
+                found = library_value(self, value) if value.callee and not value.implicit else None
+                found = self._part(value, (), value.type) if found is None else found
+                return self._folded(value) if found is None else found
+        return None
+
+    def _folded(self, value: ir.Instruction) -> Poly | None:
+        """What Clang makes of a constant expression."""
+        node = value.origin
+        is_known = node.value is not None and node.type.canonical == value.type.canonical
+        is_fixed = is_known and not self.program.names(self.function.unit).is_configurable(node.text)
+        return Poly(node.value) if is_fixed and node.value is not None else None
+
+    def _arithmetic(self, value: ir.Binary) -> Poly | None:
+        types = value.left.type, value.right.type
+        if any(type_.kind in (TypeKind.FLOAT, TypeKind.RECORD) for type_ in types):
+            return None
+        operator, left, right = value.operator, self.of(value.left), self.of(value.right)
+        if operator in ("%", "/", ">>") and value.type.signed and any(map(_is_unsigned_parameter, left.atoms)):
+            return None  # converted to `int`, it may be negative
+        if types[0].is_indexable and types[1].is_indexable:
+            return operation("/", [left - right, self.size_of(types[0].pointee)])
+        if operator in ("+", "-"):
+            return left + right if operator == "+" else left - right
+        return left * right if operator == "*" else operation(operator, [left, right], value.type)
+
+    def converted(self, number: Poly, value: ir.Instruction, target: Type, source: Type | None = None) -> Poly | None:
+        """None unless the conversion keeps the value."""
+        source = source or value.type
+        if source.canonical == target.canonical:
+            return number
+        if target.kind is TypeKind.PARAMETER:
+            types = concrete_types(self.program, self.function, target) or [BYTE]
+            kept = (
+                each.kind is TypeKind.INTEGER and self.converted(number, value, each, source) is not None
+                for each in types
+            )
+            return number if all(kept) else None
+        if source.kind is TypeKind.FLOAT or target.kind is TypeKind.FLOAT:
+            return None
+        limits = target.limits
+        if limits is None or (source.is_indexable and target.kind is not TypeKind.BOOL):
+            return number
+        if source.is_dependent and not self.is_integer(value.origin, unless_known=True):
+            return None
+        if (
+            target.signed
+            and not source.signed
+            and source.size == target.size
+            and any(map(_may_be_any_word, number.atoms))
+        ):
+            return None
+        constant, known = number.folded().constant, source.limits
+        if constant is not None:
+            return number if limits[0] <= constant <= limits[1] else None
+        fits = (target.size or 0) >= 4 or (known is not None and limits[0] <= known[0] and known[1] <= limits[1])
+        return number if fits else None
+
+    def choice(self, condition: ir.Instruction | None, join: ir.Instruction, when_true: Poly, when_false: Poly) -> Poly:
+        if when_true == when_false:
+            return when_true
+        match condition:
+            case ir.Compare("<" | "<=" | ">" | ">=" as operator, first, second) if (
+                first.type.kind is not TypeKind.FLOAT
+            ):
+                left, right = self.of(first), self.of(second)
+                if {left, right} == {when_true, when_false}:
+                    takes_smaller = (when_true == left) == (operator[0] == "<")
+                    return operation("min" if takes_smaller else "max", [left, right], first.type)
+        if when_false.constant is None and (step := (when_true - when_false).constant) is not None:
+            return when_false + self.choice(
+                condition, join, Poly(step), Poly(0)
+            )  # so that a row of `count++` stays a sum
+        at = condition or join
+        key = f"<either %{at.index}@{self.key}:{when_true!r},{when_false!r}>"
+        operands = (when_true, when_false)
+        return Atom(
+            AtomKind.OPAQUE, key, "either", operands=operands, node=at.origin, frame=self, instruction=condition
+        ).poly
+
+    # Calls
+
+    def operand(
+        self, operand: ir.Operand, call: ir.Instruction, fields: Fields = (), type_: Type = UNKNOWN_TYPE
+    ) -> Poly:
+        """The value of an argument, also if it is passed by its address."""
+        if not operand.is_address:
+            return self.of(operand.value, fields, type_)
+        return self.read(self.locate(operand.value, fields, type_ if fields else type_of(operand.value.origin)), call)
+
+    def _argument(self, position: int, fields: Fields, type_: Type) -> Poly:
+        if position == ir.THIS:
+            if self.caller and self.site and self.site.receiver:
+                return self.caller.of(self.site.receiver.value)
+            return Atom(AtomKind.OPAQUE, f"<this@{self.key}>", frame=self).poly
+        parameter = self.function.parameters[position]
+        found = self._given(position, parameter.type, fields, type_)
+        if found is not None and not (fields and any(atom.kind is AtomKind.OPAQUE for atom in found.atoms)):
+            return found
+        name = ".".join((parameter.name, *fields))
+        key = f"{name}:{parameter.span.start}@{self.key}"
+        return Atom(
+            AtomKind.VARIABLE, key, name, type_ if fields else parameter.type, variable=parameter, frame=self
+        ).poly
+
+    def _given(self, position: int, wanted: Type, fields: Fields, type_: Type) -> Poly | None:
+        caller, call = self.caller, self.call
+        if caller is None or call is None or not has_no_ifdef(call) or not (self.launch or self.site):
+            return None
+        if position >= len(self.site.arguments if self.site else self.arguments):
+            default = None if fields else self.default_argument(position)
+            return None if default is None else Poly(default)
+        point: ir.Instruction
+        if self.site:
+            given, point = self.site.arguments[position], self.site
+        else:  # `cudaLaunchKernel` reads its arguments through their addresses
+            node, point = self.arguments[position], caller.body.end_of(call)
+            value = caller.body.values.get(node)
+            given = ir.Operand(value or caller.body.addresses.get(node, point), value is None)
+        if self.site and not self.site.is_positional:
+            return None
+        if wanted.kind is TypeKind.REFERENCE:
+            return caller.of(given.value)
+        found = caller.operand(given, point, fields, type_)
+        source = type_of(given.value.origin) if given.is_address else given.value.type
+        if fields or (wanted.kind is TypeKind.PARAMETER and self._is_deduced(wanted, source)):
+            return found
+        kept = (self if wanted.is_dependent else caller).converted(found, given.value, wanted, source)
+        return caller.opaque(given.value.origin, wanted) if kept is None else kept
+
+    def _is_deduced(self, wanted: Type, source: Type) -> bool:
+        binding = self.bindings.get(wanted.spelling)
+        return binding is not None and isinstance(binding.value, Type) and binding.value.canonical == source.canonical
+
+    def _returns_copy(self, call: ir.Call) -> bool:
+        """A template's call yields an address, but its callee returns a value."""
+        frame = self.callee(call) if call.returns_address else None
+        return frame is not None and not any(each.result and each.result.is_address for each in frame.body.returns)
+
+    def _result(self, call: ir.Call, fields: Fields, type_: Type) -> Poly | None:
+        frame = self.callee(call)
+        results = {end: end.result for end in frame.body.returns if end.result} if frame else {}
+        if frame is None or len(results) < len(frame.body.returns):
+            return None
+        if not call.returns_address and any(result.is_address for result in results.values()):
+            return None
+        if fields and summary_of(self.program, frame.function).pins_result:
+            return None
+        return frame.join({end.block: frame.of(result.value, fields, type_) for end, result in results.items()})
+
+    def source_of(self, value: ir.Instruction) -> "tuple[Frame, ir.Instruction] | None":
+        """What a flag was set to, or what a predicate returns."""
+        match value:
+            case ir.Convert(inner) if TypeKind.BOOL in (value.type.kind, inner.type.kind) and value.type.is_integer:
+                return self, inner
+            case ir.Load() if stored := self.stored_value(value):
+                return self, stored
+            case ir.Call() if (frame := self.callee(value)) and len(frame.body.returns) == 1:
+                result = frame.body.returns[0].result
+                return (frame, result.value) if result and not result.is_address and not value.returns_address else None
+        return None
+
+
+def library_value(frame: Frame, call: ir.Call) -> Poly | None:
+    name, node = library_name(call.origin), call.origin
+    if aligns_pointer(node):
+        return frame.operand(call.arguments[0], call) + frame.opaque(node, BYTE)
+    if call.callee and call.callee.qualified_name.endswith(
+        ("thread_block::thread_rank", "thread_block::size", "thread_block::num_threads")
+    ):
+        x, y, z = (frame.builtin(f"threadIdx.{axis}") for axis in "xyz")
+        width, height, depth = (frame.builtin(f"blockDim.{axis}") for axis in "xyz")
+        return x + width * (y + height * z) if node.name == "thread_rank" else width * height * depth
+    if not name or any(type_of(each).kind is TypeKind.FLOAT for each in node.arguments):
+        return None
+    if name in (*MINIMA, *MAXIMA, "__mul24", "__umul24") and len(call.arguments) == 2:
+        left, right = (frame.operand(each, call) for each in call.arguments)
+        return (
+            left * right if "mul" in name else operation("min" if name in MINIMA else "max", [left, right], call.type)
+        )
+    if name in ("abs", "labs", "llabs") and len(call.arguments) == 1 and type_of(node.arguments[0]).signed:
+        number = frame.operand(call.arguments[0], call)
+        return operation("max", [number, -number], call.type)
+    return None
 
 
 def _may_be_any_word(atom: Atom) -> bool:
@@ -306,11 +462,3 @@ def _may_be_any_word(atom: Atom) -> bool:
 def _is_unsigned_parameter(atom: Atom) -> bool:
     is_word = atom.type.is_integer and not atom.type.signed and atom.type.size == 4
     return atom.kind is AtomKind.VARIABLE and atom.node is None and is_word
-
-
-def _as_compared(arm: Node, condition: Node) -> Node:
-    """In `a[i] < 9 ? a[i] : 9`, the second load gives what the first did."""
-    has_effects = any(node.kind in (Kind.CALL, Kind.ASSIGN) or node.op in STEPS for node in condition.walk())
-    twins = [side for side in condition.children if side.exact and arm.exact and side.text == arm.text]
-    is_alike = bool(twins) and twins[0].converted.canonical == arm.converted.canonical
-    return twins[0] if is_alike and not has_effects else arm

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import STEPS, has_no_ifdef
+from cuda_refactor.analysis.flow.guards import split
+from cuda_refactor.analysis.flow.loops import updates_in
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.model.code import Node
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.memo import table
@@ -52,7 +54,7 @@ class Ranges:
         for outer, place in reversed(list(call_chain(frame, node))):
             function = outer.function
             self._assumed += [(a.name, a.limit) for a in annotations.assumptions(function.source, function.span)]
-            for guard in reversed(guards(place)):
+            for guard in guards(outer.program, place):
                 if trust_asserts or not guard.is_assertion:
                     self._learn(outer, guard)
             self._assume(outer, place)
@@ -66,14 +68,17 @@ class Ranges:
                     self.facts.append(Poly(limit) - frame.variable(variable, tuple(fields), place))
 
     def _learn(self, frame: Frame, guard: Guard) -> None:
-        condition = guard.condition
-        if not condition.is_op(Kind.BINARY, *_OPPOSITES):
+        test = guard.test
+        if source := frame.source_of(test):
+            for part in split(guard._replace(test=source[1])):
+                self._learn(source[0], part)
+        if not isinstance(test, ir.Compare):
             return
-        compared_as = condition[0].converted
-        if not all(map(frame.is_integer, condition.children)):
+        compared_as = test.left.type
+        if not all(side.type.kind is not TypeKind.FLOAT and frame.is_integer(side.origin) for side in test.operands):
             return
-        operator = condition.op if guard.holds else _OPPOSITES[condition.op]
-        left, right = frame.value(condition[0]), frame.value(condition[1])
+        operator = test.operator if guard.holds else _OPPOSITES[test.operator]
+        left, right = frame.of(test.left), frame.of(test.right)
         if compared_as.size == 4:
             self._truncated.update(atom for atom in (left - right).leaves() if atom.type.size == 8)
         if operator == "==":
@@ -176,10 +181,10 @@ class Ranges:
             elif sign < 0 and (atom.is_sizeof or (atom.value or 0) > 0 or self.sizes_are_positive):
                 yield Poly(1)
         else:
-            if atom.variable and atom.node and atom.node.kind in LOOPS and "head of" in atom.key:
+            if atom.is_loop_variable:
                 yield from self._loop_limit(atom, sign)
             if sign > 0 and atom.variable and atom.node and "." not in atom.name:
-                most = most_counted(atom.frame, atom.variable, atom.node)
+                most = most_counted(atom.frame, atom.variable, atom.loop) if atom.loop else None
                 most = most or _highest_assigned(atom.frame, atom.variable)
                 yield from [] if most is None else [most]
             if atom.kind is AtomKind.OPAQUE and atom.node and (bits := _bits_counted(atom.node)):
@@ -201,23 +206,18 @@ class Ranges:
     def _loop_limit(self, atom: Atom, sign: int) -> Iterator[Poly]:
         """A variable that only grows in a loop is at least its first value, and the reverse."""
         frame: Frame = atom.frame
-        loop, variable = atom.node, atom.variable
-        if loop is None or variable is None or "." in atom.name or (variable.type.size or 0) < 4:
+        loop, variable = atom.loop, atom.variable
+        updates = updates_in(frame, variable, loop) if loop and variable and (variable.type.size or 0) >= 4 else None
+        if loop is None or variable is None or updates is None:
             return
-        start = frame.before_loop(variable, loop)
-        for write in frame.changes(variable) or []:
-            change = write.parent
-            if not loop.contains(write) or (loop.kind is Kind.FOR and loop[0].contains(write)):
-                continue
-            if change.op in STEPS or change.is_op(Kind.ASSIGN, "+=", "-="):
-                step = Poly(1) if change.op in STEPS else frame.value(change[1])
-                grows = "+" in change.op
-                stays_above_zero = variable.type.signed or (loop.kind is Kind.FOR and loop[1].is_op(Kind.BINARY, ">"))
-                fits = (sign < 0 if grows else sign > 0 and stays_above_zero) and self.proves(step)
-            elif change.is_op(Kind.ASSIGN, "/=", ">>=", "*=", "<<=") and self.proves(frame.value(change[1]) - 1):
-                fits = self.proves(start) and (sign > 0) == (change.op in ("/=", ">>="))
+        start, test = frame.variable_at(variable, (), loop.entry), loop.test.condition if loop.test else None
+        stays_above_zero = variable.type.signed or (isinstance(test, ir.Compare) and test.operator == ">")
+        for _, operator, amount in updates:
+            if operator in ("+", "-"):
+                fits = (sign < 0 if operator == "+" else sign > 0 and stays_above_zero) and self.proves(amount)
             else:
-                fits = False
+                is_scaled = operator in ("/", ">>", "*", "<<") and self.proves(amount - 1) and self.proves(start)
+                fits = is_scaled and (sign > 0) == (operator in ("/", ">>"))
             if not fits:
                 return
         yield start
@@ -278,36 +278,17 @@ def _highest_assigned(frame: Frame, variable: Variable) -> Poly | None:
     known = table(frame.program, _highest_assigned)
     if (frame, variable) not in known:
         known[frame, variable] = None  # a value that builds on the variable gets no bound from this
-        bounds = [_bound_at(frame, variable, *assignment) for assignment in _assignments(frame, variable)]
+        is_plain = variable.type.kind is TypeKind.INTEGER and (variable.type.size or 0) >= 4
+        stores = frame.stores_to(variable) if is_plain else None
+        bounds = [_bound_at(frame, variable, store.origin, frame.of(store.value)) for store in stores or ()]
         known[frame, variable] = maximum(filter(None, bounds)) if bounds and None not in bounds else None
     found: Poly | None = known[frame, variable]
     return found
 
 
-def _assignments(frame: Frame, variable: Variable) -> list[tuple[Node, Poly | None]]:
-    declaration, writes = frame.function.declaration(variable), frame.changes(variable)
-    is_plain = variable.type.kind is TypeKind.INTEGER and (variable.type.size or 0) >= 4
-    if not writes or not is_plain or declaration is None or declaration.parent.kind is not Kind.DECLARATION:
-        return []
-    found: list[tuple[Node, Poly | None]] = (
-        [(declaration, frame.value(declaration[-1]))] if declaration.initialiser else []
-    )
-    for write in writes:
-        change, value = write.parent, None
-        if change.is_op(Kind.ASSIGN, "="):
-            value = frame.value(change[1])
-        elif change.op in STEPS or change.is_op(Kind.ASSIGN, "+=", "-=", "*=", "/=", "<<=", ">>="):
-            operator, amount = (
-                (change.op[-1], Poly(1)) if change.op in STEPS else (change.op[:-1], frame.value(change[1]))
-            )
-            value = frame.arithmetic(change, operator, frame.value(write), amount)
-        found.append((change, value if has_no_ifdef(change) else None))
-    return found if has_no_ifdef(declaration) else []
-
-
-def _bound_at(frame: Frame, variable: Variable, place: Node, value: Poly | None) -> Poly | None:
+def _bound_at(frame: Frame, variable: Variable, place: Node, value: Poly) -> Poly | None:
     ranges = Ranges(frame, place)
-    if value is None or not (variable.type.signed or ranges.proves(value)):
+    if not (variable.type.signed or ranges.proves(value)):
         return None
     return ranges.upper_bound(value, is_launch_wide)
 

@@ -1,17 +1,18 @@
 """Numbers in device memory that all threads of a launch see alike, and that the host can read before it."""
 
-from collections.abc import Iterator
-
-from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, type_of
+from cuda_refactor.analysis.memory.pointers.cells import WRITES, Cell, Object, Region, pointee
+from cuda_refactor.analysis.memory.pointers.solver import points_to
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.lowering.function import body_of
+from cuda_refactor.model.code import Function
 from cuda_refactor.model.types import Storage, TypeKind, Variable
-from cuda_refactor.program.memo import memoised
+from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import call_chain
 from ..flow.guards import guards
-from ..memory.access import Access, access, changes
+from ..memory.access import changes
+from ..memory.pointers.cells import overlap
 from .frames import Frame
 from .symbolic import Atom, AtomKind, Poly
 
@@ -24,10 +25,8 @@ def stored_value(kernel: Function, atom: Atom) -> Atom | None:
         scope = "::" * atom.frame.program.names(kernel.unit).is_ambiguous(atom.variable.name)
         text = scope + atom.variable.qualified_name + atom.name.removeprefix(atom.variable.name)
         return Atom(AtomKind.STORED, text, text, atom.type)
-    is_load = atom.kind is AtomKind.OPAQUE and not atom.operands and atom.type.is_integer
-    if is_load and atom.node and type_of(atom.node) == atom.type:
-        return _through_parameter(kernel, atom.frame, atom.node)
-    return None
+    is_load = isinstance(atom.instruction, ir.Load) and atom.address is not None and atom.type.is_integer
+    return _through_parameter(kernel, atom) if is_load and not atom.type.volatile else None
 
 
 def _is_steady_symbol(program: Program, kernel: Function, variable: Variable) -> bool:
@@ -41,68 +40,79 @@ def _is_steady_symbol(program: Program, kernel: Function, variable: Variable) ->
     )
 
 
-def _through_parameter(kernel: Function, frame: Frame, load: Node) -> Atom | None:
+def _through_parameter(kernel: Function, atom: Atom) -> Atom | None:
     """`*size`, `sizes[1]` or `graph->vertices`."""
-    node, fields = load, ""
-    while node.is_op(Kind.MEMBER, "."):
-        node, fields = node[0], f".{node.name}{fields}"
-    index = frame.value(node[1]).folded().constant if node.kind is Kind.INDEX else 0
-    if not (node.kind is Kind.INDEX or node.is_op(Kind.UNARY, "*") or node.is_op(Kind.MEMBER, "->")) or index is None:
-        return None
-    address = frame.value(node[0])
+    assert isinstance(atom.instruction, ir.Load)
+    frame, load = atom.frame, atom.instruction
+    pointer, fields = ir.split_fields(load.address)
+    index: int | None = None
+    if isinstance(pointer, ir.Index):
+        index = frame.of(pointer.offset).folded().constant
+        pointer = pointer.base
+        if index is None:
+            return None
+    address = frame.of(pointer)
     parameter = next(
         (each for each in kernel.parameters if address == Frame(frame.program, kernel).on_entry(each)), None
     )
-    if parameter is None or parameter.type.kind is not TypeKind.POINTER or load.type.volatile:
+    if parameter is None or parameter.type.kind is not TypeKind.POINTER:
         return None
-    is_as_declared = parameter.type.pointee.canonical == type_of(node[0]).pointee.canonical
+    is_as_declared = parameter.type.pointee.canonical == pointer.type.pointee.canonical
     if (
         not is_as_declared
-        or _may_be_stored(frame.program, kernel, parameter, load)
+        or _may_be_stored(frame.program, kernel, parameter, fields)
         or _is_optional(frame, load, address)
     ):
         return None
-    text = parameter.name + (f"->{node.name}" if node.kind is Kind.MEMBER else f"[{index}]") + fields
+    text = parameter.name + ("->" if index is None else f"[{index}]" + "." * bool(fields)) + ".".join(fields)
     return Atom(AtomKind.STORED, text, text, load.type, variable=parameter)
 
 
-def _is_optional(frame: Frame, load: Node, address: Poly) -> bool:
+def _is_optional(frame: Frame, load: ir.Load, address: Poly) -> bool:
     """Whether a guard tests the pointer, or can keep a whole launch from a load that would then come before it."""
-    for outer, place in call_chain(frame, load):
-        for guard in (guard for guard in guards(place) if not guard.is_assertion):
-            inputs = list(_inputs(outer, guard.condition))
-            uses = [name for name, value in inputs if value == address]
-            picks_some = any(_varies(atom) for _, value in inputs for atom in value.leaves())
-            if not all(is_dereference(use.parent) for use in uses) or not (uses or picks_some):
+    for outer, place in call_chain(frame, load.origin):
+        for guard in (guard for guard in guards(frame.program, place) if not guard.is_assertion):
+            inputs = _inputs(outer, guard.test)
+            uses = [(home, each) for home, each in inputs if isinstance(each, ir.Load) and home.of(each) == address]
+            are_dereferences = all(
+                isinstance(user, ir.Index | ir.Field) for home, each in uses for user in home.body.users[each]
+            )
+            picks_some = any(_varies(atom) for home, each in inputs for atom in home.of(each).leaves())
+            if not are_dereferences or not (uses or picks_some):
                 return True
     return False
 
 
-def _inputs(frame: Frame, expression: Node) -> Iterator[tuple[Node, Poly]]:
-    """The names that an expression is worked out from, also through variables, with their values."""
-    pending = [(frame, expression)]
-    for home, part in pending:
-        for name in part.find(Kind.NAME, Kind.BUILTIN):
-            value = home.value(name)
-            yield name, value
-            sources = [(atom.frame, atom.node) for atom in value.leaves() if atom.kind is AtomKind.OPAQUE and atom.node]
-            pending += [source for source in sources if all(source[1] is not seen for _, seen in pending)]
+def _inputs(frame: Frame, test: ir.Instruction) -> list[tuple[Frame, ir.Instruction]]:
+    """What a test is worked out from, also through variables."""
+
+    def sources(value: tuple[Frame, ir.Instruction]) -> list[tuple[Frame, ir.Instruction]]:
+        home, instruction = value
+        atoms = home.of(instruction).leaves() if isinstance(instruction, ir.Load) else ()
+        stored = [(atom.frame, atom.instruction) for atom in atoms if atom.kind is AtomKind.OPAQUE and atom.instruction]
+        return [(home, operand) for operand in instruction.operands] + stored
+
+    return reachable([(frame, test)], sources)
 
 
 def _varies(atom: Atom) -> bool:
     """From thread to thread, or from pass to pass."""
     is_index = atom.kind is AtomKind.BUILTIN and "Idx" in atom.name
-    return is_index or (atom.node is not None and atom.node.kind in LOOPS)
+    return is_index or atom.loop is not None
 
 
-@memoised
-def _is_written_through(program: Program, parameter: tuple[Function, Variable]) -> bool:
-    flow = trace_variable(program, *parameter)
-    return bool(flow.writes or flow.escapes)
-
-
-def _may_be_stored(program: Program, kernel: Function, parameter: Variable, load: Node) -> bool:
-    if load.kind is not Kind.MEMBER:
-        return _is_written_through(program, (kernel, parameter))
-    namesakes = (node for each in program.reach(kernel).functions for node in each.root.find(Kind.MEMBER))
-    return any(node.name == load.name and access(program, node) is not Access.READ for node in namesakes)
+def _may_be_stored(program: Program, kernel: Function, parameter: Variable, fields: tuple[str, ...]) -> bool:
+    graph = points_to(program, kernel)
+    given = pointee(Cell(Object(Region.ARGUMENT, kernel.parameters.index(parameter)))).object
+    written = (cell for each in graph.effects.values() for cell, effect in each if effect.action in WRITES)
+    if any(cell.object == given and overlap(cell.fields, fields) for cell in written):
+        return True
+    if not fields:
+        return given in graph.leaked
+    stores = (
+        each
+        for f in program.reach(kernel).functions
+        for each in body_of(program, f).instructions
+        if isinstance(each, ir.Store)
+    )
+    return any(ir.split_fields(store.address)[1][-1:] == fields[-1:] for store in stores)

@@ -6,6 +6,7 @@ from enum import IntEnum
 from math import prod
 from typing import Any
 
+from cuda_refactor.ir.instructions import Instruction, Loop
 from cuda_refactor.model.code import Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Type, Variable
 
@@ -45,6 +46,14 @@ class Atom:
     node: Node | None = field(default=None, compare=False)
     """For a variable, the statement that gave it this version; None on entry to the function."""
     frame: Any = field(default=None, compare=False, repr=False)
+    instruction: Instruction | None = field(default=None, compare=False, repr=False)
+    """The one that yields it, or for `either` the condition."""
+    loop: Loop | None = field(default=None, compare=False, repr=False)
+    """For a variable, the loop at whose head or after which it has this version."""
+    address: "Poly | None" = field(default=None, compare=False, repr=False)
+    """Of memory that is no variable."""
+    version: Node | None = field(default=None, compare=False, repr=False)
+    """What last may have written that memory."""
 
     def __post_init__(self) -> None:
         if len(self.key) > _MAX_KEY and self.operands:

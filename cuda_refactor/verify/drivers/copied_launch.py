@@ -121,7 +121,9 @@ def _plans(launch: Node, text: LaunchText) -> Iterator[str]:
 def _guards(text: LaunchText, places: Sequence[Node]) -> Iterator[str]:
     """The conditions around the launch that are about its inputs alone."""
     known, guesses = set(text.used), list(text.guesses)
-    for guard in (guard for place in places for guard in guards(place)):
+    for guard in (guard for place in places for guard in guards(text.program, place)):
+        if guard.condition.kind is Kind.CASE:
+            continue
         text.used = set()
         try:
             condition = text.of(guard.condition)

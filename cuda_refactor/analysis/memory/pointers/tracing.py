@@ -42,8 +42,7 @@ def trace(program: Program, origins: Iterable[Node], made_at: Collection[Node] =
 def trace_variable(program: Program, function: Function, variable: Variable) -> Flow:
     """Of an array, or of what a pointer variable points to."""
     graph = points_to(program, function)
-    mentions = [each for each in graph.body.instructions if isinstance(each, ir.Local | ir.Global)]
-    cells = {cell for each in mentions if each.variable is variable for cell in graph[each]}
+    cells = {cell for mention in graph.body.mentions.get(variable, ()) for cell in graph[mention]}
     if variable.type.kind is not TypeKind.ARRAY and variable.is_automatic:
         cells = graph.held_in(cells)
     flow = _Tracer(graph, {cell.object for cell in cells}).flow()

@@ -3,9 +3,9 @@
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Variable
 
-from .frames import Frame
-from .render import render
-from .symbolic import Atom, AtomKind, Poly
+from ..values.frames import Frame
+from ..values.render import render
+from ..values.symbolic import Atom, AtomKind, Poly
 
 
 def visible_variables(at: Node) -> list[Variable]:

@@ -1,20 +1,17 @@
 """Loads and stores, and when two loads give the same value."""
 
 from collections.abc import Collection
-from functools import cache
 
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted, type_of
+from cuda_refactor.analysis.memory.effects import has_implicit_effect, side_effect
+from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
+from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.library import library_function
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import TokenKind
-
-from ..values.frames import Frame
-from ..values.symbolic import Atom, AtomKind, Poly, formula
-from .effects import has_implicit_effect, side_effect
-from .hidden_reads import hidden_reader
 
 _MAY_WRITE = (Kind.CALL, Kind.CONSTRUCT, Kind.NEW, Kind.DELETE, Kind.ASM, Kind.LAUNCH, Kind.OPAQUE, Kind.LAMBDA)
 
@@ -78,47 +75,3 @@ def writes_memory(frame: Frame, node: Node, private: Collection[Variable] = ()) 
     only_fetches = library_name(node).startswith(("__ldg", "tex1D", "tex2D", "tex3D")) and not node.is_statement
     may_write = node.kind in _MAY_WRITE and not only_fetches
     return may_write and side_effect(frame.program, node) is not None
-
-
-class MemoryFrame(Frame):
-    """Gives two loads like `p->count` one value if nothing between them writes memory."""
-
-    def __init__(self, program: Program, function: Function, private: Collection[Variable] = ()) -> None:
-        super().__init__(program, function)
-        self._private = private
-        self._writes = cache(lambda code: any(writes_memory(self, node, private) for node in code.walk()))
-
-    def value(self, node: Node) -> Poly:
-        type_ = type_of(node)
-        if not (type_.is_integer or type_.kind is TypeKind.POINTER) or type_.volatile or not self._is_in_memory(node):
-            return super().value(node)
-        loaded = formula(f"{{0}}@{{1}} as {type_.size}{type_.signed}", [self._place(node), self._state(node)])
-        return self.converted(loaded, node, type_, node.converted)
-
-    def _is_in_memory(self, node: Node) -> bool:
-        while node.is_op(Kind.MEMBER, "."):
-            node = node[0]
-        base, span = subscripted(node), self.function.span
-        is_own = base.variable in self._private or (base.variable and base.variable.type.kind is TypeKind.ARRAY)
-        return is_load(node) and not is_own and not node.source.directives.branches_within(span.start, span.end)
-
-    def _place(self, node: Node) -> Poly:
-        if node.variable:  # a reference that is declared in a loop names other memory in each pass
-            declaration = self.function.declaration(node.variable)
-            return self.opaque(declaration) if declaration else self.address_of(node.variable)
-        if node.kind is not Kind.MEMBER:
-            return self.location(node)
-        owner = Poly(0) if node[0].kind is Kind.THIS else (self.value if node.op == "->" else self._place)(node[0])
-        return formula(f"{{0}}.{node.name}", [owner])
-
-    def _state(self, load: Node) -> Poly:
-        """Stands for what memory holds: it is named after the last statement that wrote, or the loop that does."""
-        for part in (load, *load.ancestors()):
-            parent = part.parent
-            if part.kind in (Kind.FUNCTION, Kind.LAMBDA) or (part.kind in LOOPS and self._writes(part)):
-                break
-            if parent.kind is Kind.FOR and part.position in (0, 2) and self._writes(parent):
-                break
-            if earlier := next(filter(self._writes, reversed(parent.children[: part.position])), None):
-                return Atom(AtomKind.OPAQUE, f"<after {earlier.index}>", node=earlier, frame=self).poly
-        return Atom(AtomKind.OPAQUE, f"<in {part.index}>", node=part, frame=self).poly

@@ -3,15 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
-
-_STRUCTURED = (Kind.BLOCK, Kind.IF, Kind.SWITCH, Kind.CASE, Kind.LABEL, *LOOPS)
-
-
-def step_of(node: Node) -> Node:
-    """The step that evaluates `node`."""
-    while node.parent.kind not in (*_STRUCTURED, Kind.FUNCTION):
-        node = node.parent
-    return node
+from cuda_refactor.model.shapes import _STRUCTURED, step_of
 
 
 def _entry(statement: Node) -> Node:
@@ -68,19 +60,3 @@ def steps_after(node: Node, stops: Callable[[Node], bool] = lambda step: False) 
                 found[following] = None
                 pending.append(following)
     return pending
-
-
-def can_repeat(node: Node) -> bool:
-    """Whether one call of the function can evaluate `node` twice."""
-    return node.function.has_unknown_flow or any(above.kind in LOOPS for above in node.ancestors())
-
-
-def escapes_from(region: Node) -> list[Node]:
-    """The jumps that leave a statement other than through its end."""
-    found = []
-    for jump in region.find(Kind.RETURN, Kind.GOTO, Kind.BREAK, Kind.CONTINUE):
-        stoppers = {Kind.BREAK: (Kind.SWITCH, *LOOPS), Kind.CONTINUE: LOOPS}.get(jump.kind, ())
-        target = jump.enclosing(*stoppers, Kind.LAMBDA)
-        if target is None or not region.contains(target):
-            found.append(jump)
-    return found

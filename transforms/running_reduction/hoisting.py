@@ -1,12 +1,10 @@
 """Whether code may run earlier than it did, ahead of the tests that protect it."""
 
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.shapes import escapes_from, type_of
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library_calls import library_name
-from cuda_refactor.program.program import Program
-
-from .cfg import escapes_from
+from cuda_refactor.program.program import Program, with_callees
 
 _BRANCHING = (Kind.CONDITIONAL, Kind.SWITCH, Kind.FOR, Kind.WHILE)
 _STOPS = ("__trap", "__builtin_trap", "__assert", "exit", "abort")
@@ -50,7 +48,3 @@ def may_divide_by_zero(program: Program, code: Node) -> bool:
         and not any(type_of(side).kind is TypeKind.FLOAT for side in node.children)
         for node in with_callees(program, code)
     )
-
-
-def with_callees(program: Program, code: Node) -> list[Node]:
-    return code.walk() + program.nodes_run_by(*code.walk())
