@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cuda_refactor.analysis.values.render import render
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, maximum
 
 ATOMS = {name: Atom(AtomKind.VARIABLE, name, name) for name in "abc"}

@@ -11,8 +11,8 @@ from cuda_refactor.analysis.heap.buffers import Group, groups
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Function, Kind, Node

@@ -1,7 +1,7 @@
 """Buffers whose elements may alternate with those of other threads, because they are only ever subscripted."""
 
 from cuda_refactor.analysis.memory.access import Access, access, changes, is_bound_to_reference
-from cuda_refactor.analysis.values.render import RUNTIME, parenthesised
+from cuda_refactor.analysis.source.render import RUNTIME, parenthesised
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import whole_use

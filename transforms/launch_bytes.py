@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_constant
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, launch_frames, pay_for, surplus
 from cuda_refactor.analysis.shared.shared_memory import room_without_opt_in
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import Ranges, is_constant
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.requests import Change

@@ -2,11 +2,11 @@
 
 from functools import partial
 
+from cuda_refactor.analysis.bounds.constant_launches import constant_parameters
 from cuda_refactor.analysis.heap.allocations import Form
 from cuda_refactor.analysis.memory.access import changes, never_changes
 from cuda_refactor.analysis.source.expressing import visible_variables
-from cuda_refactor.analysis.values.constant_launches import constant_parameters
-from cuda_refactor.analysis.values.render import parenthesised, render
+from cuda_refactor.analysis.source.render import parenthesised, render
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly
 from cuda_refactor.findings.edit import Edit, prologue, surround
 from cuda_refactor.findings.naming import fresh_name

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from cuda_refactor.analysis.bounds.launch_sizes import LaunchSizes
 from cuda_refactor.analysis.flow.contexts import call_chain, frames_below, under_launches
 from cuda_refactor.analysis.heap.allocations import Allocation, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, doubt_about_elements, needs_construction
@@ -10,9 +11,8 @@ from cuda_refactor.analysis.heap.forwarding import needs_overload
 from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.obstacles import Obstacle, Unbounded
 from cuda_refactor.analysis.source.builds import require_defined_at
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.launch_sizes import LaunchSizes
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.analysis.values.sizes import least_block_bytes
 from cuda_refactor.analysis.values.symbolic import Poly, maximum
 from cuda_refactor.findings.requests import Need

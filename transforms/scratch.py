@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.heap.block_buffers import doubt_about_sharing, is_by_first_column
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.factories import is_constructor, is_handed_out
@@ -12,9 +13,8 @@ from cuda_refactor.analysis.heap.subscripts import subscripts_of
 from cuda_refactor.analysis.memory.access import never_changes
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import is_launch_wide
-from cuda_refactor.analysis.values.render import RUNTIME
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.naming import fresh_name, scratch_name

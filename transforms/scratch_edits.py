@@ -4,14 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cuda_refactor.analysis.flow.loops import is_invariant
-from cuda_refactor.analysis.flow.paths import can_repeat
+from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.rows import steady_bound
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.expressing import expressed
+from cuda_refactor.analysis.source.render import RUNTIME, render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import RUNTIME, render
 from cuda_refactor.findings.edit import Edit, prologue, replace, surround
 from cuda_refactor.findings.naming import derived_name, fresh_name, scratch_name
 from cuda_refactor.model.code import LOOPS, Kind, Node

@@ -1,13 +1,13 @@
 """What a finding says of buffers that leave the heap for a launch's memory, and what it has to assume."""
 
+from cuda_refactor.analysis.bounds.constant_launches import exact_at_launch
 from cuda_refactor.analysis.flow.contexts import block_threads, under_launches
 from cuda_refactor.analysis.flow.grid_barriers import doubt_about_waiting
 from cuda_refactor.analysis.heap.kernel_limits import launches_elsewhere, rules_out_shared, rules_out_stack
 from cuda_refactor.analysis.heap.registers import doubt_about_regions, notes_on_bounds, regions_need_bounds
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import may_use_dynamic, room_without_opt_in, static_bytes
-from cuda_refactor.analysis.values.constant_launches import exact_at_launch
-from cuda_refactor.analysis.values.render import RUNTIME, parenthesised, render
+from cuda_refactor.analysis.source.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.values.sizes import element_size
 from cuda_refactor.analysis.values.symbolic import BLOCK_THREADS, total
 from cuda_refactor.findings.requests import Need, Option, ScratchRequest

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.project.embedded.model import EmbeddedFile
 from cuda_refactor.project.hip import is_hip
 from cuda_refactor.project.skim import words_in

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from cuda_refactor.analysis.heap.kernel_limits import rules_out_shared, rules_out_stack
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.naming import fresh_name, scratch_name
 from cuda_refactor.findings.requests import Need, Option, ScratchRequest

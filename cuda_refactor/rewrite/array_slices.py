@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.requests import ArrayRequest
 from cuda_refactor.program.launches import BLOCK

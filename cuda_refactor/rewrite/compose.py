@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from cuda_refactor.analysis.heap.forwarding import needs_overload
 from cuda_refactor.analysis.heap.registers import UNADORNED_BYTES, arrays_need_bounds, launch_bound, regions_need_bounds
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.sizes import local_array_bytes
 from cuda_refactor.findings.declarations import pointer_to, remove_declarators
 from cuda_refactor.findings.edit import Edit, surround

@@ -6,7 +6,7 @@ from functools import cached_property
 from cuda_refactor.analysis.heap.kernel_limits import launches_elsewhere, require_free_signature, rules_out_shared
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared import shared_memory
-from cuda_refactor.analysis.values.render import RUNTIME, summand
+from cuda_refactor.analysis.source.render import RUNTIME, summand
 from cuda_refactor.findings.edit import Edit, prologue
 from cuda_refactor.findings.requests import ArrayRequest, BytesRequest, Change, Option, ScratchRequest, Slice
 from cuda_refactor.model.code import Function

@@ -6,11 +6,11 @@ from itertools import count, pairwise
 
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import RUNTIME, parenthesised, render
+from cuda_refactor.analysis.source.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import strip_copies, type_of
+from cuda_refactor.model.shapes import strip_casts, strip_copies, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
 from cuda_refactor.program.program import Program
@@ -254,7 +254,9 @@ class LaunchEditor:
             return text
         if axes := self._written_axes(position):
             return axes["xyz".index(name[-1])]
-        is_dim3 = self.hoist or (nodes and all(node.type.canonical == "dim3" for node in nodes))
+        written = [strip_casts(strip_copies(node)) for node in nodes]
+        is_converted = any(node.type.canonical != "dim3" or node.name.startswith("operator ") for node in written)
+        is_dim3 = self.hoist or (nodes and not is_converted)
         return f"{parenthesised(text) if is_dim3 and not text.isdecimal() else f'dim3({text})'}{name[-2:]}"
 
     def edits(self) -> list[Edit]:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from cuda_refactor.analysis.bounds.constant_launches import exact_at_launch
 from cuda_refactor.analysis.flow.contexts import under_launches
 from cuda_refactor.analysis.flow.thread_local_code import calls_unknown_library
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared import shared_memory
-from cuda_refactor.analysis.values.constant_launches import exact_at_launch
-from cuda_refactor.analysis.values.render import parenthesised, render
+from cuda_refactor.analysis.source.render import parenthesised, render
 from cuda_refactor.analysis.values.sizes import element_size
 from cuda_refactor.analysis.values.symbolic import BLOCK_THREADS, Poly, builtin, operation, total
 from cuda_refactor.findings.declarations import declare, pointer_to

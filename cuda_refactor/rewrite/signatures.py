@@ -1,7 +1,7 @@
 """Adds parameters and attributes to every declaration of a function, and arguments to its calls."""
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, indent_step, insert
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.program.classes import written_name

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
 from cuda_refactor.analysis.source.expressing import visible_variables
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.findings.requests import Pointer
 from cuda_refactor.model.code import LOOPS, Kind, Node

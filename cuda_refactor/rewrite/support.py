@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from cuda_refactor.analysis.values.render import RUNTIME
+from cuda_refactor.analysis.source.render import RUNTIME
 
 SUPPORT_HEADER = "cuda_refactor_support.cuh"
 _TITLE = "// Helpers for the fixes of cuda-refactor (MIT licence), which appends those that later fixes need.\n"

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.bounds.factoring import by_unit, factored, in_units, never_negative
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray
-from cuda_refactor.analysis.values.factoring import by_unit, factored, in_units, never_negative
-from cuda_refactor.analysis.values.render import RUNTIME, render, summand
+from cuda_refactor.analysis.source.render import RUNTIME, render, summand
 from cuda_refactor.analysis.values.symbolic import Poly, maximum
 from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.model.code import Function

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from itertools import islice, product
 
+from cuda_refactor.analysis.bounds.factoring import factored, holds_a_count, rounded_up
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray
 from cuda_refactor.analysis.shared.extents import (
@@ -15,10 +17,8 @@ from cuda_refactor.analysis.shared.extents import (
 )
 from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, pay_for, surplus
 from cuda_refactor.analysis.shared.witnesses import doubt_about_fit, doubt_about_length
-from cuda_refactor.analysis.values.factoring import factored, holds_a_count, rounded_up
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import is_launch_wide
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, maximum, total
 from cuda_refactor.model.code import Function

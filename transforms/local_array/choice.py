@@ -1,12 +1,12 @@
 """Where a slice of shared memory is faster than a local array of constant size. docs/benchmarks.md has the figures."""
 
+from cuda_refactor.analysis.bounds.constant_launches import frames_under_launches
+from cuda_refactor.analysis.bounds.ranges import is_constant
 from cuda_refactor.analysis.flow.contexts import block_threads, under_callers
 from cuda_refactor.analysis.heap.allocations import Form
 from cuda_refactor.analysis.heap.kernel_limits import rules_out_shared
 from cuda_refactor.analysis.heap.sites import allocation_nodes
 from cuda_refactor.analysis.heap.subscripts import subscripts_of
-from cuda_refactor.analysis.values.constant_launches import frames_under_launches
-from cuda_refactor.analysis.values.ranges import is_constant
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.settings import DEFAULT_LOCAL_BYTES

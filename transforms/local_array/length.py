@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from cuda_refactor.analysis.bounds.constant_launches import exact_at_launch, frames_under_launches, without_launch
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_constant
 from cuda_refactor.analysis.flow.contexts import call_chain, under_callers
 from cuda_refactor.analysis.heap.allocations import Allocation
 from cuda_refactor.analysis.memory.access import never_changes
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
-from cuda_refactor.analysis.values.constant_launches import exact_at_launch, frames_under_launches, without_launch
+from cuda_refactor.analysis.source.render import parenthesised, render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import Ranges, is_constant
-from cuda_refactor.analysis.values.render import parenthesised, render
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, Poly, maximum
 from cuda_refactor.findings.edit import Edit, insert

@@ -10,7 +10,7 @@ from cuda_refactor.analysis.heap.registers import arrays_need_bounds, notes_on_b
 from cuda_refactor.analysis.heap.sites import broken_allocations
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.source.builds import require_defined_at
-from cuda_refactor.analysis.values.render import parenthesised, summand
+from cuda_refactor.analysis.source.render import parenthesised, summand
 from cuda_refactor.findings.edit import Edit, surround
 from cuda_refactor.findings.finding import Finding, Fix, Status, fixable
 from cuda_refactor.findings.requests import RegistersRequest, Request

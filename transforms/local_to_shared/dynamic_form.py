@@ -3,8 +3,8 @@
 from cuda_refactor.analysis.flow.contexts import frames_below, under_launches
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import is_fully_seen, may_use_dynamic
+from cuda_refactor.analysis.source.render import RUNTIME, render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import RUNTIME, render
 from cuda_refactor.analysis.values.sizes import least_block_bytes
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.declarations import declare

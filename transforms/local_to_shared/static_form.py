@@ -3,7 +3,7 @@
 from cuda_refactor.analysis.flow.contexts import block_threads, under_launches
 from cuda_refactor.analysis.flow.thread_local_code import calls_unknown_library
 from cuda_refactor.analysis.shared.shared_memory import DEFAULT_LIMIT, may_use_dynamic, static_bytes
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.declarations import declare, pointer_to
 from cuda_refactor.findings.finding import Fix
 from cuda_refactor.findings.requests import StaticRequest

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 from math import prod
 
+from cuda_refactor.analysis.bounds.constant_launches import frames_under_launches
+from cuda_refactor.analysis.bounds.ranges import MAX_BLOCK_THREADS, Ranges, is_constant
 from cuda_refactor.analysis.flow.contexts import frames_below, under_launches
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import DEFAULT_LIMIT, may_use_dynamic, shared_variables
-from cuda_refactor.analysis.values.constant_launches import frames_under_launches
+from cuda_refactor.analysis.source.render import summand
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import MAX_BLOCK_THREADS, Ranges, is_constant
-from cuda_refactor.analysis.values.render import summand
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import Edit, require_exact
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.flow.contexts import under_launches
-from cuda_refactor.analysis.flow.paths import can_repeat
+from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle

@@ -2,7 +2,7 @@
 
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.edit import Edit, remove_statement, replace, replace_statement, require_exact
 from cuda_refactor.model.code import Kind
 from cuda_refactor.model.shapes import type_of

@@ -2,12 +2,12 @@
 
 from math import prod
 
+from cuda_refactor.analysis.bounds.executions import sample_launches
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.flow.contexts import under_launches
-from cuda_refactor.analysis.flow.executions import sample_launches
 from cuda_refactor.analysis.flow.guards import Guard
 from cuda_refactor.analysis.flow.uniformity import Varies, variation, variation_of
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly
 from cuda_refactor.model.code import Kind

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import combinations
 
+from cuda_refactor.analysis.bounds.executions import SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.contexts import call_chain, under_launches
-from cuda_refactor.analysis.flow.executions import SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.guards import Guard, guards
 from cuda_refactor.analysis.flow.uniformity import Varies, variation
 from cuda_refactor.analysis.memory.effects import side_effect

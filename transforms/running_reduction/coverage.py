@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import product
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.guards import guards
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, dense_span, is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import JUMPS, LOOPS, Kind, Node
 from cuda_refactor.model.shapes import escapes_from

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise, product
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, is_invariant
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.steps import steps_after
-from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_built_with, step_of

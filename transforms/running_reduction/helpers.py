@@ -1,7 +1,7 @@
 """A helper function that only reduces the array that it is given."""
 
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, is_null, root_variable, strip_copies, subscripted, type_of

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import CountedLoop
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.expressing import expressed
-from cuda_refactor.analysis.values.ranges import Ranges
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings import edit
 from cuda_refactor.findings.naming import derived_name

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.edit import Edit, apply_within, indentation, replace, require_exact, statement_span
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node

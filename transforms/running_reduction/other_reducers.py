@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import is_held
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import replace
 from cuda_refactor.model.code import Kind, Node

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.ranges import Ranges
-from cuda_refactor.analysis.values.render import parenthesised
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import Edit, indent_step
 from cuda_refactor.model.code import Node

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.loops import is_invariant
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.hidden_reads import is_held
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.ranges import Ranges
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, total
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import escapes_from, subscripted, type_of

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
+from cuda_refactor.analysis.bounds.executions import executions, sample_launches
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.flow.contexts import call_chain, under_launches
-from cuda_refactor.analysis.flow.executions import executions, sample_launches
 from cuda_refactor.analysis.flow.guards import guards
 from cuda_refactor.analysis.shared.accesses import SharedAccess
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import is_launch_wide
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.model.code import Kind, Node

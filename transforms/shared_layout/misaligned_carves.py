@@ -8,8 +8,8 @@ from cuda_refactor.analysis.shared.accesses import SharedArray
 from cuda_refactor.analysis.shared.offsets import offset_of
 from cuda_refactor.analysis.shared.shared_memory import require_size_unobserved, room_without_opt_in
 from cuda_refactor.analysis.shared.witnesses import launches_of, overrun
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.analysis.values.sizes import given_bytes
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest, Change

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.memory.access import only_value
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared.offsets import offset_of
 from cuda_refactor.analysis.shared.overlap import start_of
 from cuda_refactor.analysis.source.expressing import expressed
+from cuda_refactor.analysis.source.render import RUNTIME, summand
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import Ranges, is_launch_wide
-from cuda_refactor.analysis.values.render import RUNTIME, summand
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import Edit, replace
 from cuda_refactor.model.code import Kind, Node

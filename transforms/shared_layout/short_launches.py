@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from cuda_refactor.analysis.bounds.factoring import by_unit, factored, never_negative
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared.extents import (
@@ -18,10 +20,8 @@ from cuda_refactor.analysis.shared.witnesses import (
     may_run,
     overrun,
 )
-from cuda_refactor.analysis.values.factoring import by_unit, factored, never_negative
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.ranges import is_launch_wide
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.analysis.values.sizes import at_launch, given_bytes
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly, maximum
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.analysis.flow.executions import executions, sample_launches
+from cuda_refactor.analysis.bounds.executions import executions, sample_launches
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, declined

@@ -6,8 +6,8 @@ from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.shared.shared_memory import may_use_dynamic, static_bytes
 from cuda_refactor.analysis.source.builds import require_defined_at
+from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.render import render
 from cuda_refactor.findings.declarations import declare
 from cuda_refactor.findings.edit import surround
 from cuda_refactor.findings.finding import Fix

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.model.code import Function, Node
+from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.program.indirect import conversion_function
 from cuda_refactor.program.program import Program
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.body import Body
 from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.ir.paths import exits_of, reachable_after
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.calls import reachable
@@ -13,7 +14,7 @@ from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from .guards import deciders
-from .paths import code_run_by, exits_of, reachable_after
+from .running import code_run_by
 
 _WAITS = ("wait", "acquire", "arrive_and_wait")
 _ATOMIC_LOADS = ("load", "__ldcg", "__ldcv", "try_wait", "compare_exchange_weak", "compare_exchange_strong")

@@ -40,7 +40,7 @@ def guards(program: Program, node: Node) -> list[Guard]:
 
 
 def _guards_of(body: Body, target: ir.Block) -> list[Guard]:
-    """From the edges that dominate the block. How an earlier loop ended is left out, as its values do not outlast it."""
+    """From the edges that dominate the block. Values do not outlast a loop, so how one ended is left out."""
     found: list[Guard] = []
     for block in body.dominators.ancestors(target):
         sources = [each for each in block.predecessors if each in body.dominators.parent]

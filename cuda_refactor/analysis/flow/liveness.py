@@ -5,11 +5,10 @@ from collections.abc import Collection
 from cuda_refactor.analysis.memory.access import is_kept
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import reachable_after
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.program import Program
-
-from .paths import reachable_after
 
 
 def next_read(program: Program, variable: Variable, after: Node, ignored: Collection[Node] = ()) -> Node | None:

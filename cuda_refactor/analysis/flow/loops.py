@@ -8,9 +8,8 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, operation
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import loops_around
 from cuda_refactor.model.types import TypeKind, Variable
-
-from .paths import loops_around
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!="}
 

@@ -4,10 +4,10 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import AtomKind, Poly
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import exits_of, loops_around
 
 from .guards import guards
 from .loops import counted_loop, is_invariant
-from .paths import exits_of, loops_around
 
 
 def _loops_since(frame: Frame, node: Node, since: Node) -> list[ir.Loop]:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.model.code import Function, Node
+from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.program.program import Program
 
-from .paths import code_run_by
+from .running import code_run_by
 
 _COLLECTIVE = ("sync", "shfl", "ballot", "activemask", "__any", "__all")
 

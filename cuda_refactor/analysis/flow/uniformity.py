@@ -8,13 +8,13 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.body import Body
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import inputs_of
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from .guards import deciders
-from .paths import inputs_of
 
 
 class Varies(Flag):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import initialised_member, is_member_initialiser, strip_casts, type_of
 from cuda_refactor.model.types import BYTE, Type, TypeKind
@@ -13,7 +14,6 @@ from cuda_refactor.project.tokens import Token, TokenKind
 
 from ..obstacles import Obstacle
 from ..values.frames import Frame
-from ..values.render import parenthesised
 from ..values.symbolic import Poly, operation
 
 _CAST_WORDS = ("sizeof", "static_cast", "reinterpret_cast", "struct", "std", "size_t")

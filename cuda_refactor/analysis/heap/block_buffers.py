@@ -1,6 +1,7 @@
 """Buffers that one thread allocates for its whole block, and publishes in a `__shared__` pointer."""
 
-from cuda_refactor.analysis.flow.paths import can_repeat
+from cuda_refactor.analysis.bounds.ranges import Ranges
+from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.memory.pointers.graph import is_block_pointer
 from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.model.code import Kind, Node
@@ -8,7 +9,6 @@ from cuda_refactor.program.program import Program
 
 from ..flow.contexts import under_launches
 from ..values.frames import Frame
-from ..values.ranges import Ranges
 from ..values.symbolic import builtin
 from .buffers import Buffer, Group
 

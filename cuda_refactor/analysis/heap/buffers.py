@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cuda_refactor.analysis.flow.paths import can_repeat
+from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
 from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.ir.instructions import THIS

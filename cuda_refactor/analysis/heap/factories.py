@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cuda_refactor.analysis.flow.paths import can_repeat
+from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT
 from cuda_refactor.ir.instructions import THIS
 from cuda_refactor.model.code import Function, Kind, Node

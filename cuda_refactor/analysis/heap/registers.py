@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from cuda_refactor.analysis.bounds.ranges import MAX_BLOCK_THREADS
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import block_threads
-from ..values.ranges import MAX_BLOCK_THREADS
 from .kernel_limits import is_sized_by_occupancy
 
 UNADORNED_BYTES = 64

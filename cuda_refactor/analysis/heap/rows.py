@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, Flow
 from cuda_refactor.analysis.source.expressing import visible_variables
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
@@ -13,7 +14,6 @@ from ..flow.loops import counted_loop, is_invariant
 from ..memory.access import changes, only_value
 from ..obstacles import Obstacle
 from ..values.frames import Frame
-from ..values.ranges import Ranges
 from ..values.symbolic import Atom, AtomKind, Poly
 from .sites import allocation_nodes
 

@@ -5,6 +5,7 @@ Zeroes cost only time, so a buffer gets them unless each read looks as if it fol
 
 from collections.abc import Iterable
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_null
 from cuda_refactor.program.library_calls import library_name
@@ -12,7 +13,6 @@ from cuda_refactor.program.program import Program
 
 from ..flow.guards import guards
 from ..values.frames import Frame
-from ..values.ranges import Ranges
 from ..values.symbolic import Poly
 from .allocations import Allocation
 from .buffer_accesses import BufferAccess, buffer_accesses

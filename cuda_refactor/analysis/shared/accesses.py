@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cuda_refactor.analysis.bounds.factoring import simpler_quotient
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
 from cuda_refactor.analysis.memory.pointers.tracing import trace_result, trace_variable
 from cuda_refactor.model.code import Function, Kind, Node
@@ -14,9 +16,7 @@ from cuda_refactor.program.program import Program
 
 from ..flow.contexts import call_chain, frames_below
 from ..obstacles import Obstacle
-from ..values.factoring import simpler_quotient
 from ..values.frames import Frame
-from ..values.ranges import Ranges, is_launch_wide
 from ..values.symbolic import AtomKind, Poly
 from .offsets import offset_of
 from .shared_memory import is_dynamic_array, shared_variables

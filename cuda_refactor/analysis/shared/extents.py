@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import product
 
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import escapes_from, step_of
@@ -12,7 +13,6 @@ from ..flow.guards import guards
 from ..flow.loops import CountedLoop, counted_loop
 from ..flow.uniformity import Varies
 from ..values.frames import Frame
-from ..values.ranges import is_launch_wide
 from ..values.sizes import at_launch, given_bytes
 from ..values.symbolic import Poly, builtin, maximum, operation
 from .accesses import SharedAccess, SharedArray

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.launches import Launch
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import under_callers
 from ..values.frames import Frame
-from ..values.ranges import Ranges
 from ..values.sizes import at_launch, given_bytes
 from ..values.symbolic import Poly
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cuda_refactor.analysis.flow.paths import loops_around
 from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.analysis.source.steps import steps_after
 from cuda_refactor.ir.instructions import Compare
+from cuda_refactor.ir.paths import loops_around
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import step_of
 from cuda_refactor.program.library_calls import is_barrier

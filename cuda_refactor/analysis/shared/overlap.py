@@ -2,13 +2,13 @@
 
 from math import gcd
 
+from cuda_refactor.analysis.bounds.factoring import holds_a_count
+from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.model.code import LOOPS
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.uniformity import Varies, variation
-from ..values.factoring import holds_a_count
-from ..values.ranges import is_launch_wide
 from ..values.symbolic import Atom, Poly
 from .accesses import SharedAccess
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.bounds.executions import Execution, SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.uniformity import variation_of
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
-from ..flow.executions import Execution, SampleLaunch, executions, sample_launches
 from ..flow.uniformity import Varies
 from ..values.frames import Frame
 from ..values.sizes import given_bytes

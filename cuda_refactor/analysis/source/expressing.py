@@ -4,8 +4,8 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import Variable
 
 from ..values.frames import Frame
-from ..values.render import render
 from ..values.symbolic import Atom, AtomKind, Poly
+from .render import render
 
 
 def visible_variables(at: Node) -> list[Variable]:

@@ -1,1 +1,1 @@
-"""Symbolic values, their ranges, and how to write them."""
+"""Symbolic values, through memory, calls and launches."""

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
-from cuda_refactor.analysis.flow.paths import reachable_after
 from cuda_refactor.analysis.memory.access import Access, access, changes
 from cuda_refactor.analysis.memory.pointers.calls import Translation, translation_at
 from cuda_refactor.analysis.memory.pointers.cells import UNKNOWN, WRITE, WRITES, Action, Cell, Effect, alias_class
@@ -14,6 +13,7 @@ from cuda_refactor.analysis.memory.pointers.graph import PointsTo
 from cuda_refactor.analysis.memory.pointers.solver import points_to
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.ir.paths import reachable_after
 from cuda_refactor.ir.ssa import Definition, Definitions
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.shapes import root_variable
@@ -412,7 +412,8 @@ class Memory(ABC):
             name = ".".join((variable.name, *location.fields))
             key = f"{name}:{variable.span.start} {when} {type_.size}@{self.key}"
             return Atom(AtomKind.VARIABLE, key, name, type_, variable=variable, node=origin, frame=self, loop=loop).poly
-        key = f"<{location.root!r}{'.'.join(('', *location.fields))} as {type_.canonical.removeprefix('const ')} {when}@{self.key}>"
+        place = ".".join((repr(location.root), *location.fields))
+        key = f"<{place} as {type_.canonical.removeprefix('const ')} {when}@{self.key}>"
         at = location.load or location.address
         key = key if len(key) < 1000 else f"<%{at.index} {when}@{location.home.key}>"
         address = reduce(field_address, location.fields, location.root)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cuda_refactor.model.code import Function
+from cuda_refactor.ir.instructions import Function
 from cuda_refactor.model.types import Storage, Type, TypeKind
 from cuda_refactor.program.launches import BYTES, STREAM
 from cuda_refactor.program.program import Program

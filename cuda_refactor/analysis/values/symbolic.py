@@ -6,8 +6,7 @@ from enum import IntEnum
 from math import prod
 from typing import Any
 
-from cuda_refactor.ir.instructions import Instruction, Loop
-from cuda_refactor.model.code import Node
+from cuda_refactor.ir.instructions import Instruction, Loop, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Type, Variable
 
 _MAX_TERMS = 200

@@ -1,9 +1,9 @@
 """Which statements free a piece of memory, and whether they can be removed with it."""
 
-from cuda_refactor.analysis.flow.paths import reachable_after
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import reachable_after
 from cuda_refactor.model.types import TypeKind
 
 from .calls import targets_of

@@ -1,14 +1,14 @@
 """Sizes that the launches of a closed kernel make constant."""
 
-from cuda_refactor.model.code import Function
+from cuda_refactor.ir.instructions import Function
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import frames_below, under_launches
-from .frames import Frame
-from .sizes import at_launch
-from .symbolic import AtomKind, Poly
+from ..values.frames import Frame
+from ..values.sizes import at_launch
+from ..values.symbolic import AtomKind, Poly
 
 _INT_RANGE = range(1 << 31)
 

@@ -10,19 +10,19 @@ from itertools import product
 from math import prod
 from operator import eq, ge, gt, le, lt, ne
 
+from cuda_refactor.analysis.bounds.ranges import MAX_BLOCK_THREADS, is_launch_wide
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.model.code import Node
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import exits_of, inputs_of, loops_around
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.templates import concrete_types
 
+from ..flow.contexts import call_chain
+from ..flow.guards import Guard, guards, has_only_guards
+from ..flow.loops import counted_loop
 from ..values.frames import Frame
-from ..values.ranges import MAX_BLOCK_THREADS, is_launch_wide
 from ..values.sizes import at_launch
 from ..values.symbolic import Atom, AtomKind, Poly, builtin, operation
-from .contexts import call_chain
-from .guards import Guard, guards, has_only_guards
-from .loops import counted_loop
-from .paths import exits_of, inputs_of, loops_around
 
 Index = tuple[int, int, int]
 Counters = tuple[tuple[Atom, int], ...]

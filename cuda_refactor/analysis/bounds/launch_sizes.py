@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from math import prod
 
-from cuda_refactor.model.code import Function, Node
+from cuda_refactor.ir.instructions import Function, Node
 
 from ..obstacles import Unbounded
+from ..values.frames import Frame
+from ..values.symbolic import Atom, AtomKind, Poly, maximum, total
 from .formulas import formula_for
-from .frames import Frame
 from .ranges import Ranges, is_launch_wide
 from .stored_values import stored_value
-from .symbolic import Atom, AtomKind, Poly, maximum, total
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from cuda_refactor.analysis.memory.pointers.cells import WRITES, Cell, Object, Region, pointee
 from cuda_refactor.analysis.memory.pointers.solver import points_to
 from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Function
 from cuda_refactor.lowering.function import body_of
-from cuda_refactor.model.code import Function
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.program import Program
@@ -13,8 +13,8 @@ from ..flow.contexts import call_chain
 from ..flow.guards import guards
 from ..memory.access import changes
 from ..memory.pointers.cells import overlap
-from .frames import Frame
-from .symbolic import Atom, AtomKind, Poly
+from ..values.frames import Frame
+from ..values.symbolic import Atom, AtomKind, Poly
 
 
 def stored_value(kernel: Function, atom: Atom) -> Atom | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cuda_refactor.project.tokens import TokenKind, Tokens
 
-from .symbolic import Atom, AtomKind, Poly
+from ..values.symbolic import Atom, AtomKind, Poly
 
 RUNTIME = "cuda_refactor::"
 Spell = Callable[[Atom], str]

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.library_calls import library_name
 
-from .frames import Frame
-from .render import parenthesised
-from .symbolic import Atom, AtomKind, Poly, formula
+from ..values.frames import Frame
+from ..values.symbolic import Atom, AtomKind, Poly, formula
 
 _ROUNDINGS = ("ceil", "floor", "round", "trunc", "rint")
 _ON_HOST_TOO = (*_ROUNDINGS, "pow", "sqrt", "cbrt", "exp", "exp2", "log", "log2", "log10", "fabs", "fmin", "fmax")

@@ -1,12 +1,9 @@
-"""What can run after what."""
+"""Walks over the control-flow graph and over operands."""
 
 from collections.abc import Callable, Iterator
 
-from cuda_refactor.ir.body import Body
-from cuda_refactor.ir.instructions import Block, Instruction, Loop, Node, Return
-from cuda_refactor.lowering.function import body_of
-from cuda_refactor.program.calls import lambda_called, reachable
-from cuda_refactor.program.program import Program
+from .body import Body
+from .instructions import Block, Instruction, Loop, Return
 
 
 def reachable_after(
@@ -46,18 +43,9 @@ def exits_of(body: Body, loop: Loop) -> list[Instruction]:
 
 def inputs_of(*values: Instruction) -> list[Instruction]:
     """These instructions and their operands at any depth, without going through memory."""
-    return reachable(values, lambda value: value.operands)
-
-
-def can_repeat(program: Program, node: Node) -> bool:
-    """Whether one call of the function can evaluate `node` twice."""
-    start = body_of(program, node.function).start_of(node)
-    return start.block.loop is not None or (node.function.has_unknown_flow and start in reachable_after(start))
-
-
-def code_run_by(program: Program, node: Node) -> list[Instruction]:
-    """The node's instructions, and those of the functions and lambdas that it can run."""
-    body = body_of(program, node.function)
-    lambdas = [each for inner in node.walk() if (closure := lambda_called(inner)) for each in body.code_of(closure)]
-    functions = dict.fromkeys(program.run_by(*node.walk()))
-    return [*body.code_of(node), *lambdas, *(each for f in functions for each in body_of(program, f).instructions)]
+    found, pending = dict.fromkeys(values), list(values)
+    while pending:
+        fresh = [operand for operand in pending.pop().operands if operand not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return list(found)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from cuda_refactor.analysis.flow.guards import split
 from cuda_refactor.analysis.flow.loops import updates_in
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.model.code import Node
+from cuda_refactor.ir.instructions import Node
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.memo import table
@@ -14,8 +14,8 @@ from cuda_refactor.project import annotations
 from ..flow.contexts import call_chain
 from ..flow.guards import Guard, guards
 from ..flow.loops import most_counted
-from .frames import Frame
-from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, maximum, operation
+from ..values.frames import Frame
+from ..values.symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, maximum, operation
 
 MAX_BLOCK_THREADS = 1024
 _STEP_BUDGET = 1500

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import gcd
 
+from ..values.symbolic import Atom, AtomKind, Poly, TooComplexError, formula, operation, total
 from .ranges import is_constant
-from .symbolic import Atom, AtomKind, Poly, TooComplexError, formula, operation, total
 
 
 def factored(value: Poly) -> Poly:

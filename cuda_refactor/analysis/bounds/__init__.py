@@ -1,0 +1,1 @@
+"""What values can be: bounds for all threads, and samples for some."""
