@@ -20,7 +20,7 @@ BOUNDS = {
     "int n = in[0]; if (n >= 12) return; n += in[1];": None,
     "int n = 3; for (int i = 0; i < in[0]; i++) n++;": None,
     "int n = 3; int &same = n; same = in[0];": None,
-    "int n = 3; grow(n);": None,
+    "int n = 3; grow(n);": "3000",
     "int n = 3; [&] { n = in[0]; }();": None,
     "int n = 3; switch (in[0]) { case 1: n = in[1]; }": None,
     "int n = in[0]; if (n > 5) goto skip; n = 2; skip:;": None,
@@ -33,7 +33,9 @@ BOUNDS = {
 @pytest.mark.parametrize("code", BOUNDS)
 def test_bound(project, code):
     head = "#define SUM 3 + 1\n#ifndef LIMIT\n#define LIMIT 4\n#endif\n__device__ void grow(int &n) { n *= 1000; }\n"
-    project.write("a.cu", f"{head}__global__ void k(int *in) {{\n{code}\nint *v = new int[n];\n*in = v[*in] = n;\n}}\n")
+    project.write(
+        "a.cu", f"{head}__global__ void k(int *in) {{\n{code}\nint *v = new int[n];\n*in = v[in[2]] = n;\n}}\n"
+    )
     result = project.apply(select=("local-array",), max_local_bytes=10**6)
     assert result.files[0].problems == ()
     lengths = re.findall(r"int v\[(.*)\];", project.read("a.cu"))

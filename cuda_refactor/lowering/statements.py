@@ -199,7 +199,7 @@ def _first_element(b: Builder, node: Node, range_: Instruction) -> Instruction:
         description = "`begin` and `end` of a range `for`, which are not followed"
         return range_ if is_flat else b.emit(Unknown(description, (range_,), type=ADDRESS), node[1])
     for call in calls:
-        end = b.emit(Call(call.callee, (), Operand(range_, True), implicit=call, type=ADDRESS), node[1])
+        end = b.emit(Call(call.callee, (), Operand(range_, True), implicit=call, type=ADDRESS), node)
         b.store_anywhere(ends, end, node)
     return b.emit(Load(ends, type=ADDRESS), node)
 

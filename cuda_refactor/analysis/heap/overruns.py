@@ -15,7 +15,7 @@ from ..flow.must_execute import largest_reached
 from ..memory.access import changes, only_value
 from ..obstacles import Obstacle
 from ..values.frames import Frame
-from ..values.symbolic import Atom, AtomKind, Poly
+from ..values.symbolic import Atom, Poly
 from .allocations import Allocation, Form
 from .buffers import Buffer
 
@@ -96,6 +96,6 @@ def _is_positive(excess: Poly, room: Poly) -> bool:
 
 def _before_narrowing(atom: Atom) -> Poly | None:
     cast = atom.instruction
-    is_narrowed = isinstance(cast, Convert) and cast.value.type.is_integer and atom.kind is AtomKind.OPAQUE
+    is_narrowed = isinstance(cast, Convert) and cast.value.type.is_integer and not atom.operands
     frame: Frame = atom.frame
     return frame.of(cast.value) if isinstance(cast, Convert) and is_narrowed else None
