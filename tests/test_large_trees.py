@@ -158,3 +158,14 @@ def test_no_other_file_is_parsed_for_a_function_that_cannot_be_there(project, de
     analyser = analyser_of(project)
     analyser.program.reach(function_named(analyser, project, "a.cu", "k"))
     assert len(analyser.units.loaded) == 1
+
+
+def test_a_launch_whose_size_is_too_complex_to_compare_fails_no_file(project):
+    steps = [f"int v{n + 2} = v{n + 1} / v{n} + v{n} / v{n + 1};" for n in range(4)]
+    project.write(
+        "a.cu",
+        "__global__ void k(int *out, int n) {\n    extern __shared__ int s[];\n"
+        "    if (threadIdx.x < n / 3 + n / 5 + (n / 7) / (n + 1)) s[threadIdx.x] = 1;\n    *out = s[0];\n}\n"
+        f"void run(int *out, int v0, int v1) {{ {' '.join(steps)} k<<<1, 64, 256 * v0>>>(out, v5); }}\n",
+    )
+    assert project.analyse().files[0].state == "ok"

@@ -1,5 +1,6 @@
 """Launches that provably pass too few bytes."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from cuda_refactor.analysis.bounds.factoring import by_unit, factored, never_negative
@@ -23,7 +24,7 @@ from cuda_refactor.analysis.shared.witnesses import (
 from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import at_launch, given_bytes
-from cuda_refactor.analysis.values.symbolic import AtomKind, Poly, maximum
+from cuda_refactor.analysis.values.symbolic import AtomKind, Poly, TooComplexError, maximum
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest
 from cuda_refactor.model.code import Function
@@ -44,9 +45,10 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
     stores = [store for array in arrays for store in array.writes]
     short: dict[Launch, _Shortfall] = {}
     for launch in program.uses(kernel).launches if stores else ():
-        frames = launch_frames(program, kernel, launch) if _may_be_short(program, kernel, launch, stores) else []
-        if found := [shortfall for frame in frames for store in stores if (shortfall := _shortfall(frame, store))]:
-            short[launch] = min(found, key=lambda shortfall: shortfall.doubt is not None)
+        with suppress(TooComplexError):  # then there is no proof that it is short
+            frames = launch_frames(program, kernel, launch) if _may_be_short(program, kernel, launch, stores) else []
+            if found := [shortfall for frame in frames for store in stores if (shortfall := _shortfall(frame, store))]:
+                short[launch] = min(found, key=lambda shortfall: shortfall.doubt is not None)
     if not short:
         return []
     message = f"this launch of `{kernel.name}` passes too little shared memory"
