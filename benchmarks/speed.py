@@ -5,6 +5,7 @@ Each figure is a wall time and a CPU time; on a busy machine only the second mea
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -61,6 +63,15 @@ def check(folder: Path, cache: str, jobs: int, path: str = ".") -> Cost:
     return run([sys.executable, "-m", "cuda_refactor", "check", path, "--no-config", f"-j{jobs}"], folder, cache)
 
 
+def counts(folder: Path, cache: str) -> str:
+    """Of the files in each state, and of the findings with each status."""
+    command = [sys.executable, "-m", "cuda_refactor", "check", "--no-config", "--format", "json"]
+    done = subprocess.run(command, cwd=folder, env={**os.environ, "XDG_CACHE_HOME": cache}, capture_output=True)
+    report = json.loads(done.stdout)
+    found = Counter([file["state"] for file in report["files"]] + [each["status"] for each in report["findings"]])
+    return ", ".join(f"{count} {name}" for name, count in found.items())
+
+
 def from_empty_cache(folder: Path, jobs: int) -> Cost:
     with tempfile.TemporaryDirectory() as cache:
         return check(folder, cache, jobs)
@@ -96,8 +107,10 @@ def compare(folder: Path, options: argparse.Namespace) -> None:
         with tempfile.TemporaryDirectory() as cache:
             cold.append(check(folder, cache, options.jobs))
             warm.append(check(folder, cache, options.jobs))
+            found = counts(folder, cache)
     commands = tidy_commands(folder, options.clang_tidy)
     print(f"{folder.name}: {len(commands)} files\n  empty cache: {median(cold)}\n  nothing changed: {median(warm)}")
+    print(f"  {found}")
     tidy, own = clang_tidy(commands, folder, options), median(cold)
     print(
         f"  clang-tidy: {tidy}\n  {tidy.seconds / own.seconds:.1f}x, in CPU {tidy.cpu_seconds / own.cpu_seconds:.1f}x"

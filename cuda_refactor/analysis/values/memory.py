@@ -12,6 +12,7 @@ from cuda_refactor.analysis.memory.pointers.cells import UNKNOWN, WRITE, WRITES,
 from cuda_refactor.analysis.memory.pointers.graph import PointsTo
 from cuda_refactor.analysis.memory.pointers.solver import points_to
 from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.body import Body
 from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.ir.paths import reachable_after
 from cuda_refactor.ir.ssa import Definition, Definitions
@@ -89,7 +90,6 @@ class Memory(ABC):
         self, program: Program, function: Function, caller: "Memory | None", site: ir.Call | None, key: str
     ) -> None:
         self.program, self.function, self.caller, self.site, self.key = program, function, caller, site, key
-        self.body = body_of(program, function)
         self._places: dict[Cell, set[Place]] = {}
         self._definitions: dict[Hashable, Definitions | None] = {}
         self._joined: dict[Hashable, Poly] = {}
@@ -104,6 +104,11 @@ class Memory(ABC):
 
     @abstractmethod
     def callee(self, call: ir.Call) -> "Memory | None": ...
+
+    @cached_property
+    def body(self) -> Body:
+        """Rules make a frame for many a function that turns out to have no site."""
+        return body_of(self.program, self.function)
 
     @cached_property
     def graph(self) -> PointsTo:
