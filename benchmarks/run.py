@@ -8,11 +8,15 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 LARGE_GRID = 131072
+HELD_OUT = ("autocorrelation", "distinct", "largest_rectangle", "neville")
+"""No default was chosen by their times."""
+ROWS = (("constant", "constant", True), ("run-time", "run-time", True), ("run-time, small grid", "run-time", False))
 
 
 class Time(NamedTuple):
@@ -60,20 +64,16 @@ def ratios(times: list[Time], program: str, is_large: bool = True) -> dict[Time,
 
 
 def print_heap_tables(times: list[Time]) -> None:
-    print(
-        "| size | launches | over the expert's time | at worst | faster than the original by |\n|---|--:|--:|---|--:|"
-    )
-    for label, program, is_large in (
-        ("constant", "constant", True),
-        ("run-time", "run-time", True),
-        ("run-time, small grid", "run-time", False),
-    ):
-        found = ratios(times, program, is_large)
+    print("| kernels | size | launches | over the expert's time | at worst | faster than the original by |")
+    print("|---|---|--:|--:|---|--:|")
+    for is_held_out, (label, program, is_large) in product((False, True), ROWS):
+        found = ratios([each for each in times if (each.kernel in HELD_OUT) == is_held_out], program, is_large)
         worst = max(found, key=found.__getitem__)
         gains = [best(times, "original", each, any_block=True) / each.microseconds for each in found]
         where = f"{found[worst]:.2f} ({worst.kernel}, {worst.size} bytes, blocks of {worst.block})"
         gain = f"{min(gains):,.1f} to {max(gains):,.0f} times"
-        print(f"| {label} | {len(found)} | {geometric_mean(found.values()):.2f} | {where} | {gain} |")
+        group, mean = "held out" if is_held_out else "tuned on", geometric_mean(found.values())
+        print(f"| {group} | {label} | {len(found)} | {mean:.2f} | {where} | {gain} |")
     print("\n| kernel | constant | at worst | run-time | at worst |\n|---|--:|--:|--:|--:|")
     for kernel in sorted({each.kernel for each in times}):
         found = [

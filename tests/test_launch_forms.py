@@ -94,3 +94,38 @@ def test_a_cap_on_registers_gets_no_launch_bounds_beside_it(project, cap):
     project.write("a.cu", macros + SIZED.replace("__global__", cap) + LAUNCHER.replace("64>", "n>"))
     assert project.apply().changes
     assert "__launch_bounds__" not in project.read("a.cu")
+
+
+BY_CONFIG = "void run(cudaLaunchConfig_t config, int *p, int n) {\n    %s;\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("launch", "expected"),
+    [
+        ("cudaLaunchKernelEx(&config, pick, p, p, n)", "plan.shared_bytes), pick, p, p, n, plan.arena());"),
+        ("if (cudaLaunchKernelEx(&config, pick, p, p, n)) return", "WithBytes(&config, cuda_refactor::scratch_bytes("),
+        ("cudaLaunchKernelEx(&config + n, pick, p, p, n)", "cudaLaunchKernelEx(&config + n, pick, p, p, n);"),
+        ("config.attrs->id = cudaLaunchAttributeCooperative; cudaLaunchKernelEx(&config, pick, p, p, n)", "NoShared"),
+    ],
+)
+def test_a_launch_with_a_configuration_is_edited(project, launch, expected):
+    project.make_application()
+    project.write("a.cu", SIZED + BY_CONFIG % launch + LAUNCHER)
+    project.apply()
+    assert expected in " ".join(project.read("a.cu").split())
+
+
+EDITS_NODES = "void update(cudaGraphNode_t node) { cudaGraphKernelNodeSetParams(node, nullptr); }\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "call", "is_unrelated"),
+    [("other", "", True), ("other", "update(nullptr);", False), ("own", "", False), ("library", "", False)],
+)
+def test_replacing_graph_nodes_concerns_only_the_programs_that_may_do_it(project, folder, call, is_unrelated):
+    main = f"void update(cudaGraphNode_t);\nint main() {{ {call} }}\n" if call else "int main() {}\n"
+    project.write("own/a.cu", SIZED + LAUNCHER + main)
+    project.write("other/main.cpp", "int main() {}\n")
+    project.write(f"{folder}/nodes.cu", EDITS_NODES)
+    project.apply()
+    assert ("plan.arena()" if is_unrelated else "scratch_bytes") in project.read("own/a.cu")

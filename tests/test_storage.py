@@ -57,6 +57,32 @@ def test_a_constant_size_gets_the_faster_form_and_no_header(project, body, size,
     assert declaration in project.read("a.cu") and f"__builtin_assume(n == {size});" in project.read("a.cu")
 
 
+PAIR = "int *a = new int[n];\n%s *b = new %s[n];\nfor (int i = 0; i < n; i++) b[in[i]] = a[i] = i;\n*out = b[a[*in]];"
+
+
+@pytest.mark.parametrize(
+    ("second", "size", "is_next"), [("float", 300, True), ("double", 300, False), ("float", "n", False)]
+)
+def test_the_compiler_learns_a_constant_distance_between_buffers(project, second, size, is_next):
+    project.write("a.cu", launched(PAIR % (second, second), size))
+    project.apply()
+    assert ("}, a, cuda_refactor::after(a, n, b));" if is_next else "}, a, b);") in project.read("a.cu")
+
+
+@pytest.mark.parametrize(("body", "size", "bound"), [(LOOKUPS, 25, None), (LOOKUPS, 300, 512), (WINDOW, 100, 256)])
+def test_a_large_constant_buffer_frees_the_kernels_registers(project, body, size, bound):
+    project.write("a.cu", launched(body, size))
+    [finding] = [each for each in project.apply().findings if each.status == "safe"]
+    for text in (finding.message, project.read("a.cu")):
+        assert f"__launch_bounds__({bound}, 1)" in text if bound else "__launch_bounds__" not in text
+
+
+def test_a_release_between_blank_lines_takes_one_along(project):
+    project.write("a.cu", launched(f"{LOOKUPS}\n\ndelete[] v;\n\n*out += 1;", 25))
+    project.apply()
+    assert ";\n\n*out += 1;" in project.read("a.cu")
+
+
 def test_the_plain_style_states_its_bound(project):
     project.write("a.cu", launched(WINDOW))
     project.write("cuda-refactor.toml", 'style = "plain"\n')
@@ -101,8 +127,11 @@ COUNTED = """\
 #include "kernel.cuh"
 int main(int argc, char **) {
     int *in = device_input<int>(40000), *out = device_output<int>(1);
-    pick<<<0, 1>>>(in, out, argc);
-    for (int n : {500, 700, 40000}) {
+    for (int n : {500, 0, 700, 40000}) {
+        if (n == 0) {
+            pick<<<0, 1>>>(in, out, argc);
+            continue;
+        }
         pick<<<1, n < 9999 ? 96 : 32>>>(in, out, n * argc);
     }
     printf(" %d ", cudaGetLastError() != cudaSuccess);

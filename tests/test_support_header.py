@@ -61,13 +61,13 @@ def test_a_patched_class_still_builds_as_plain_cpp(project):
 EVERY_HELPER = """
 using namespace cuda_refactor;
 extern "C" __global__ void uses_all(float *out, int n, Arena arena) {
-    Arena other = arena_from_bytes(NoStack | PerBlock);
+    Arena other = arena_from_bytes(stack_room(), true);
     Scratch scratch(arena), inner(scratch), unused(other);
     Alternating turns(scratch);
     float *a = scratch.take<float>((size_t)n), (*b)[3] = make<float[3]>(inner.reset(), 4);
     double *c = make<double>(OrNew(&turns.keeping(a)), (size_t)max_of(n, div_or_zero(9, n)));
     Strided<int> d(scratch, 4, true);
-    specialize([&] { *out = a[n] + b[1][n] + (float)d[n] + (float)d[1u]; }, a, b, d);
+    specialize([&] { *out = a[n] + b[1][n] + (float)d[n] + (float)d[1u]; }, a, after(a, 9, b), d);
     if (is_on_heap(c) && !in_arena(scratch, align_up<double>(a))) delete[] c;
 }
 """
@@ -76,6 +76,8 @@ void run(float *out, int *n) {
     const Plan plan(uses_all, (need<float>(device_value(n)) + need<double>(2, 3, 16)) | NoShared, 4, 64);
     uses_all<<<4, 64, plan.shared_bytes>>>(out, 1, plan.arena());
     uses_all<<<4, 64, opt_in_shared(uses_all, scratch_bytes(uses_all, need<int>(9), 4, 64))>>>(out, 1, Arena());
+    cudaLaunchConfig_t config = {};
+    cudaLaunchKernelEx(WithBytes(&config, plan.shared_bytes), uses_all, out, 1, plan.arena());
 }
 """
 

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from cuda_refactor.analysis.bounds.constant_launches import frames_under_launches
 from cuda_refactor.analysis.bounds.ranges import is_launch_wide
+from cuda_refactor.analysis.heap.allocations import Form
 from cuda_refactor.analysis.heap.block_buffers import doubt_about_sharing, is_by_first_column
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.factories import is_constructor, is_handed_out
 from cuda_refactor.analysis.heap.kernel_limits import require_no_arena
 from cuda_refactor.analysis.heap.subscripts import subscripts_of
 from cuda_refactor.analysis.memory.access import never_changes
+from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
@@ -28,7 +31,7 @@ from .interleaving import is_only_subscripted, strided_edits
 from .lending import AllocationRoute, Lending, Parameter
 from .plain import constants_made_known, plain_slices
 from .regions import Site, Sites, size_sites
-from .scratch_edits import Scope, outlives_scratch, scope_for, take_edits
+from .scratch_edits import Scope, count_text, outlives_scratch, scope_for, take_edits
 from .scratch_notes import doubts_about_launches, plain_doubt, where_it_lives
 
 _MAY_BE_HEAP = Obstacle("it may be on the heap")
@@ -116,6 +119,7 @@ class _Rewrite:
             () if group.is_block_wide else _pointers(sites, scopes),
             is_by_first_column(program, routes[0].buffer.origin) if group.is_block_wide else _is_uniform(sites),
             slices,
+            constant_bytes=sum(_constant_bytes(program, site) for site in sites.sites),
         )
         doubt = plain_doubt(program, request) if slices and program.settings.style == "plain" else None
         self._add(sites, replace(request, is_assumed_to_fit=doubt is not None))
@@ -217,8 +221,27 @@ def _pointers(sites: Sites, scopes: list[Scope]) -> tuple[Pointer, ...]:
             origin = site.route.last.origin
             named = (name.variable for name in origin.find(Kind.NAME) if name.variable and name.type.is_integer)
             sizes = tuple(each for each in named if never_changes(sites.program, each, origin))
-            found.append(Pointer(variable, statement, scope.anchor or statement, sizes))
+            is_plain = not scope.edits and variable.type.pointee == site.allocation.element
+            count = _constant_count_text(sites.program, site) if is_plain else None
+            found.append(Pointer(variable, statement, scope.anchor or statement, sizes, count))
     return tuple(found)
+
+
+def _constant_count_text(program: Program, site: Site) -> str | None:
+    size = site.allocation.size
+    is_plain = size is not None and not side_effect(program, size) and not site.route.results
+    is_plain = is_plain and not site.needs[0].alignment and site.allocation.form is not Form.CUDA_MALLOC
+    return count_text(program, site.allocation) if is_plain and _constant_count(program, site) else None
+
+
+def _constant_bytes(program: Program, site: Site) -> int:
+    return (_constant_count(program, site) or 0) * (site.allocation.element.size or 4)
+
+
+def _constant_count(program: Program, site: Site) -> int | None:
+    frames = frames_under_launches(program, site.allocation.node.function)
+    counts = {site.allocation.count(frame).folded().constant for frame in frames}
+    return counts.pop() if len(counts) == 1 else None
 
 
 def _is_uniform(sites: Sites) -> bool:

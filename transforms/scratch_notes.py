@@ -3,8 +3,18 @@
 from cuda_refactor.analysis.bounds.constant_launches import exact_at_launch
 from cuda_refactor.analysis.flow.contexts import block_threads, under_launches
 from cuda_refactor.analysis.flow.grid_barriers import doubt_about_waiting
-from cuda_refactor.analysis.heap.kernel_limits import launches_elsewhere, rules_out_shared, rules_out_stack
-from cuda_refactor.analysis.heap.registers import doubt_about_regions, notes_on_bounds, regions_need_bounds
+from cuda_refactor.analysis.heap.kernel_limits import (
+    is_launched_by_script,
+    launches_elsewhere,
+    rules_out_shared,
+    rules_out_stack,
+)
+from cuda_refactor.analysis.heap.registers import (
+    doubt_about_regions,
+    gains_from_bounds,
+    notes_on_bounds,
+    regions_need_bounds,
+)
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import may_use_dynamic, room_without_opt_in, static_bytes
 from cuda_refactor.analysis.source.render import RUNTIME, parenthesised, render
@@ -14,7 +24,7 @@ from cuda_refactor.findings.requests import Need, Option, ScratchRequest
 from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
-_FEWEST_RESIDENT_THREADS = 128
+FEWEST_RESIDENT_THREADS = 128
 """As in the support header's `Plan`."""
 
 
@@ -45,7 +55,9 @@ def where_it_lives(program: Program, requests: list[ScratchRequest]) -> tuple[st
     has_workspace = Option.NoGlobal not in options and not all(_keeps_signature(program, each) for each in kernels)
     others = " or ".join(["on the stack"] * has_stack + ["in a workspace"] * (has_workspace or not has_stack))
     others = "on the heap" if not has_stack and Option.NoGlobal in options else others
-    notes = notes_on_bounds(program, [each for each in kernels if regions_need_bounds(program, each)])
+    bounded = [each for each in kernels if regions_need_bounds(program, each)]
+    bounded += [n.kernel for r in requests for n in r.needs if gains_from_bounds(program, n.kernel, r.constant_bytes)]
+    notes = notes_on_bounds(program, bounded, has_slices=True)
     notes += [f"it keeps using the heap where {each}" for k in kernels for each in _unedited_launches(program, k)][:1]
     if Option.NoShared in options or all(rules_out_shared(program, each) for each in kernels):
         return others, notes
@@ -57,8 +69,7 @@ def where_it_lives(program: Program, requests: list[ScratchRequest]) -> tuple[st
 
 
 def _keeps_signature(program: Program, kernel: Function) -> bool:
-    uses = program.uses(kernel)
-    return bool(uses.others) or any(program.tree.is_python_launch(launch.span) for launch in uses.launches)
+    return bool(program.uses(kernel).others) or is_launched_by_script(program, kernel)
 
 
 def _shared_limit(program: Program, kernel: Function, options: set[Option]) -> str:
@@ -68,7 +79,7 @@ def _shared_limit(program: Program, kernel: Function, options: set[Option]) -> s
         return f"{room // 1024} KB a block" + ", with its other dynamic shared memory" * may_use_dynamic(
             program, kernel
         )
-    fewest = _FEWEST_RESIDENT_THREADS if Option.PreferStack in options and Option.NoStack not in options else 1
+    fewest = FEWEST_RESIDENT_THREADS if Option.PreferStack in options and Option.NoStack not in options else 1
     return f"{room // max(fewest, *filter(None, threads)) // 8 * 8 - 4} bytes a thread"
 
 

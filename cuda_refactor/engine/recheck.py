@@ -14,10 +14,11 @@ from cuda_refactor.project.folders import HOST_SUFFIXES
 from cuda_refactor.project.gitignore import Patterns
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.rewrite.files import edited_files, file_edits
+from cuda_refactor.rewrite.offsets import Offsets
 from cuda_refactor.rewrite.pasting import is_pasted
 
 from .portability import require_portable
-from .resolutions import Offsets, require_same_resolutions
+from .resolutions import require_same_resolutions
 from .units import Units
 
 _ONLY_IN_CUDA = ("'__global__'", "'__device__'", "'threadIdx'", "'blockIdx'")

@@ -47,6 +47,8 @@ class Pointer:
     """The statement before which the fix may declare something."""
     sizes: tuple[Variable, ...]
     """The variables that its size is written in, if they never change."""
+    constant_count: str | None = None
+    """The text of its size, if every launch makes that one constant and the statement only takes the buffer."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class ScratchRequest:
     slices: tuple[Slice, ...] = ()
     """The plain form, if there is one. It is used where it is proven to fit, or `is_assumed_to_fit`."""
     is_assumed_to_fit: bool = False
+    constant_bytes: int = 0
+    """What a thread takes, if every launch makes that one constant."""
 
 
 class Change(Enum):

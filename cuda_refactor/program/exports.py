@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cuda_refactor.model.code import Function
-from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, distance
+from cuda_refactor.project.folders import CODE_SUFFIXES, CUDA_SUFFIXES, HOST_SUFFIXES, distance
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tree import Tree
 
 from .outsiders import OtherUse
 
 _PUBLIC_FOLDERS = {"include", "includes", "inc", "api", "public"}
+_FUNCTION_HEAD = re.compile(r"(?<![^;{}])(?![^;{}(]*\b(?:if|for|while|switch|catch)\b)[^;{}]*(?=\{)")
+_NOT_A_FUNCTION = re.compile(r"__\w+|decltype|sizeof|alignas|noexcept|defined")
 _TRIES_A_LIBRARY = re.compile(r"test|example|sample|demo|bench|tutorial", re.IGNORECASE)
 
 
@@ -29,6 +31,41 @@ def exported_use(tree: Tree, function: Function, declarations: Iterable[Span], i
     if tree.defines_main(path) or _applications(tree, path):
         return None
     return _outside(function.name_span, "it is not static, and its program's `main` is not in sight")
+
+
+def may_be_one_program(tree: Tree, first: str, second: str) -> bool:
+    """False only if each file is plainly part of certain programs, and none has both."""
+    own, other = (_programs_of(tree, path) for path in (first, second))
+    return own is None or other is None or not own.isdisjoint(other)
+
+
+def _programs_of(tree: Tree, path: str) -> set[str] | None:
+    """Their files with `main`. None for a file that programs outside its own folder may use."""
+    found = set()
+    for root in tree.units_of(path):
+        if tree.always_defines_main(root):
+            found.add(root)
+            continue
+        folder = Path(root).parent
+        mains = [main for main in tree.mains("") if Path(main).parent == folder]
+        if not mains or not all(map(tree.always_defines_main, mains)) or _is_used_elsewhere(tree, root):
+            return None
+        found.update(mains)
+    return found
+
+
+def _is_used_elsewhere(tree: Tree, root: str) -> bool:
+    """Whether another folder includes or names what the file defines, or what its neighbours do that call it."""
+    users = [root]
+    for user in users:
+        if Path(user).parent != Path(root).parent:
+            return True
+        code = "" if tree.always_defines_main(user) else tree.source(user).skim.code
+        heads = " ".join(_FUNCTION_HEAD.findall(code))
+        names = {name for name in re.findall(r"(\w+)\s*\(", heads) if not _NOT_A_FUNCTION.fullmatch(name)}
+        found = {*tree.includers(user), *(path for name in names for path in tree.containing(name))}
+        users += sorted(path for path in found.difference(users) if path.lower().endswith(CODE_SUFFIXES))
+    return False
 
 
 def _outside(span: Span, why: str) -> OtherUse:

@@ -1,5 +1,6 @@
 """Kernel launches as they are written. Tokens give the text to edit, so macros and broken statements are covered."""
 
+import re
 from dataclasses import dataclass
 
 from cuda_refactor.model.code import Function, Kind, Node
@@ -12,6 +13,7 @@ from .launch_macros import Macros, Respelling, launch_macro, macro_brackets
 
 GRID, BLOCK, BYTES, STREAM = range(4)
 _LAUNCH_CALLS = ("cudaLaunchKernel", "cudaLaunchCooperativeKernel")
+_CONFIG = re.compile(r"\s*(?P<pointer>&?\s*(?P<variable>\w+)(?:(?:\.|->)\w+)*)\s*,\s*&?\s*")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class LaunchSyntax:
     macro: Macro | None
     room_for_bytes: Respelling = ()
     """What must change first if the launch is to get a byte count that it lacks."""
+    config: Span | None = None
+    """The pointer to a `cudaLaunchConfig_t`, which then stands for each part of `configuration`."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,8 @@ def read_launch(source: SourceFile, name: Token, macros: Macros | None = None) -
     elif call := macro_brackets(source, tokens.after(last), macros or {}):
         inside, opening, room = (call.opener, call.closer), tokens.after(call.closer), call.room_for_bytes
     else:
-        return _read_hip_launch(source, name, explicit, last) or _read_macro_launch(source, name, macros or {})
+        in_call = _read_hip_launch(source, name, explicit, last) or _read_config_launch(source, name, explicit, last)
+        return in_call or _read_macro_launch(source, name, macros or {})
     closing, first = tokens.partner(opening), _qualified_start(tokens, name)
     if opening.text != "(" or closing is NO_TOKEN or source.directives.branches_within(first.start, closing.end):
         return None
@@ -146,6 +151,26 @@ def _read_hip_launch(
         return None
     whole, kernel, macro = source.span(call, closing), source.span(first, last), macro_around(source, name)
     return LaunchSyntax(source, whole, kernel, explicit, items[1:5], items[5:], closing, macro)
+
+
+def _read_config_launch(
+    source: SourceFile, name: Token, explicit: tuple[Span, ...] | None, last: Token
+) -> LaunchSyntax | None:
+    """`cudaLaunchKernelEx(&config, kernel, arguments…)`, where no argument is given the configuration to change."""
+    tokens = source.tokens
+    opening, comma = tokens.enclosing(name), tokens.after(last)
+    call, closing = tokens.after(opening, -1), tokens.partner(opening)
+    if call.text != "cudaLaunchKernelEx" or closing is NO_TOKEN or comma.text not in (",", ")"):
+        return None
+    kernel = source.span(_qualified_start(tokens, name), last)
+    head = _CONFIG.fullmatch(source.text, opening.end, kernel.start)
+    if head is None or macro_around(source, name) or source.directives.branches_within(call.start, closing.end):
+        return None
+    if re.search(rf"\b{head['variable']}\b(?!\.|->)", source.text[last.end : closing.start]):
+        return None
+    arguments = tuple(Span(source.path, *item) for item in tokens.split(comma, closing) if comma is not closing)
+    whole, config = source.span(_qualified_start(tokens, call), closing), Span(source.path, *head.span("pointer"))
+    return LaunchSyntax(source, whole, kernel, explicit, (config,) * 4, arguments, closing, None, config=config)
 
 
 def read_api_launch(name: Node) -> tuple[LaunchSyntax, LaunchInstance] | None:

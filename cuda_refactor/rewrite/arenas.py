@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from cuda_refactor.analysis.heap.kernel_limits import rules_out_shared, rules_out_stack
+from cuda_refactor.analysis.heap.kernel_limits import is_launched_by_script, rules_out_shared, rules_out_stack
 from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.naming import fresh_name, scratch_name
@@ -15,6 +15,7 @@ from cuda_refactor.program.launches import BLOCK, GRID, STREAM
 from cuda_refactor.program.program import Program
 
 from .launch_editor import LaunchEditor
+from .launch_hoisting import checked_statement
 from .phases import phase_starts
 
 
@@ -49,10 +50,18 @@ class Arena:
         wanted = "block_arena" if Option.PerBlock in self.options else "arena"
         return fresh_name(self.program, wanted, [self.kernel], owner=(Arena, wanted))
 
+    @property
+    def _stack_room(self) -> str:
+        """A script cannot set the header's variable. It gets the stack only if all launches are edited."""
+        if Option.NoStack in self.options:
+            return "0"
+        return "~0u" if is_launched_by_script(self.program, self.kernel) else f"{RUNTIME}stack_room()"
+
     def kernel_lines(self, is_parameter: bool) -> list[str]:
-        options = "".join(_text(self.options & (Option.NoStack | Option.PerBlock)))
-        scratch = scratch_name(self.program, self.kernel, Option.PerBlock in self.options)
-        from_bytes = f"{RUNTIME}Arena {self.name} = {RUNTIME}arena_from_bytes({options});"
+        is_per_block = Option.PerBlock in self.options
+        scratch = scratch_name(self.program, self.kernel, is_per_block)
+        arguments = self._stack_room + ", true" * is_per_block
+        from_bytes = f"{RUNTIME}Arena {self.name} = {RUNTIME}arena_from_bytes({arguments});"
         return [*([] if is_parameter else [from_bytes]), f"{RUNTIME}Scratch {scratch}({self.name});"]
 
     def _arguments(self, editor: LaunchEditor, options: Option, added_parameters: int) -> list[str]:
@@ -68,7 +77,10 @@ class Arena:
 
     def plan(self, editor: LaunchEditor, own_bytes: str, added_parameters: int) -> None:
         """For a kernel that has the arena as a parameter."""
-        arguments = [*self._arguments(editor, self.options, added_parameters), own_bytes, editor.configuration(STREAM)]
+        options = self.options
+        if checked_statement(editor.syntax).end > editor.syntax.whole.end:
+            options |= Option.NoGlobal  # a macro may launch twice, and the first launch would return the workspace
+        arguments = [*self._arguments(editor, options, added_parameters), own_bytes, editor.configuration(STREAM)]
         while arguments[-1] == "0" and len(arguments) > 4:
             arguments.pop()
         name = editor.new_name("block_plan" if Option.PerBlock in self.options else "plan")

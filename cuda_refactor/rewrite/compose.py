@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from cuda_refactor.analysis.heap.forwarding import needs_overload
-from cuda_refactor.analysis.heap.registers import UNADORNED_BYTES, arrays_need_bounds, launch_bound, regions_need_bounds
+from cuda_refactor.analysis.heap.registers import (
+    UNADORNED_BYTES,
+    arrays_need_bounds,
+    gains_from_bounds,
+    launch_bound,
+    regions_need_bounds,
+)
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.sizes import local_array_bytes
@@ -53,6 +59,7 @@ class _Composer:
         self.kernels: dict[Span, KernelMemory] = {}
         self.scratch_requests: list[ScratchRequest] = []
         self.removed: list[Node] = []
+        self.constant_buffers: list[tuple[Function, int]] = []
         self.budgets: dict[Span, list[int | None]] = {}
         self.local_bytes: dict[Span, tuple[Function, int]] = {}
 
@@ -66,6 +73,7 @@ class _Composer:
                 self.scratch_requests.append(request)
                 for memory in self._memories(request):
                     memory.requests.append(request)
+                    self.constant_buffers.append((memory.kernel, request.constant_bytes))
             elif isinstance(request, BytesRequest):
                 if self.memory(request.kernel).own:
                     raise Obstacle(
@@ -86,6 +94,7 @@ class _Composer:
             elif isinstance(request, RegistersRequest):
                 _, before = self.local_bytes.get(request.kernel.name_span, (request.kernel, 0))
                 self.local_bytes[request.kernel.name_span] = (request.kernel, before + request.size)
+                self.constant_buffers.append((request.kernel, request.size))
                 self.budgets.setdefault(request.kernel.name_span, []).append(request.budget)
 
     def _memories(self, request: ScratchRequest) -> list[KernelMemory]:
@@ -138,7 +147,8 @@ class _Composer:
             is_uniform = function.is_kernel and function.name_span not in strided
             is_uniform = is_uniform and all(each.is_uniform for each in self.memory(function).requests)
             pointers = [pointer for request in requests for pointer in request.pointers]
-            self.edits += specialization_edits(self.program, pointers, is_uniform)
+            is_strided = any(self._memories(each)[0].kernel.name_span in strided for each in requests)
+            self.edits += specialization_edits(self.program, pointers, is_uniform, is_strided)
             for statement in phase_starts(self.program, function, self._memories(requests[0])[0].requests):
                 self.edits += surround(statement, before=[f"{scratch_name(self.program, function)}.release();"])
 
@@ -186,6 +196,8 @@ class _Composer:
             raise Obstacle(reason, kernel.name_span, "give the kernel __launch_bounds__ of its own")
         with_buffers = [each.kernel for each in self.kernels.values() if each.requests or each.arrays]
         at_risk += [kernel for kernel in with_buffers if regions_need_bounds(program, kernel)]
+        at_risk += [kernel for kernel, size in self.constant_buffers if gains_from_bounds(program, kernel, size)]
         for kernel in {kernel.name_span: kernel for kernel in at_risk}.values():
-            if bound := launch_bound(program, kernel):  # without the 1, ptxas spills to make room for a second block
+            # Without the 1, ptxas spills to make room for a second block.
+            if bound := launch_bound(program, kernel, has_slices=bool(self.memory(kernel).requests)):
                 self.signatures.add_attribute(kernel, f"__launch_bounds__({bound}, 1)")

@@ -63,6 +63,7 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
     for edit in ordered(edits):
         by_file.setdefault(edit.span.path, []).append(edit)
     by_file = {path: _without_blank_lines(tree.source(path), own) for path, own in by_file.items()}
+    by_file = {path: _with_one_gap(tree.source(path), own) for path, own in by_file.items()}
     by_file = {path: within_line_limit(tree, path, own) for path, own in by_file.items()}
     in_cpp = {
         path: [edit.text for edit in own if not tree.is_python_launch(edit.span)] for path, own in by_file.items()
@@ -112,8 +113,22 @@ def _without_blank_lines(source: SourceFile, edits: list[Edit]) -> list[Edit]:
     return result
 
 
+def _with_one_gap(source: SourceFile, edits: list[Edit]) -> list[Edit]:
+    """Lines that are removed from between two blank ones take the second along."""
+    result, start = [], 0
+    for before, edit, after in zip([None, *edits], edits, [*edits[1:], None], strict=False):
+        if not before or before.text or before.span.end != edit.span.start:
+            start = edit.span.start
+        end = source.next_line_start(edit.span.end)
+        is_whole = not edit.text and start > 0 and all(source.line_start(at) == at for at in (start, edit.span.end))
+        is_between = is_whole and not (source.line(start - 1) + source.line(edit.span.end)).strip()
+        takes_blank = is_between and (not after or after.span.start > end)
+        result.append(Edit(edit.span._replace(end=end), "") if takes_blank else edit)
+    return result
+
+
 def edited_files(tree: Tree, edits: Iterable[Edit]) -> dict[str, SourceFile]:
-    return {path: _apply(_source(tree, path), own) for path, own in file_edits(tree, edits).items()}
+    return {path: applied(_source(tree, path), own) for path, own in file_edits(tree, edits).items()}
 
 
 def _source(tree: Tree, path: str) -> SourceFile:
@@ -124,7 +139,7 @@ def _in_own_line_ends(source: SourceFile, edit: Edit) -> Edit:
     return Edit(edit.span, re.sub(r"\r\n|\n", source.newline(edit.span.start), edit.text))
 
 
-def _apply(source: SourceFile, edits: list[Edit]) -> SourceFile:
+def applied(source: SourceFile, edits: list[Edit]) -> SourceFile:
     parts, position = [], 0
     for edit in edits:
         parts += [source.text[position : edit.span.start], edit.text]

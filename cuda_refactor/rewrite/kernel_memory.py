@@ -3,7 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cuda_refactor.analysis.heap.kernel_limits import launches_elsewhere, require_free_signature, rules_out_shared
+from cuda_refactor.analysis.heap.kernel_limits import (
+    is_launched_by_script,
+    launches_elsewhere,
+    require_free_signature,
+    rules_out_shared,
+)
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared import shared_memory
 from cuda_refactor.analysis.source.render import RUNTIME, summand
@@ -92,7 +97,7 @@ class KernelMemory:
         needs_parameter = needs_parameter or any(Option.NoShared | Option.NoStack in r.options for r in self.requests)
         if len(self.arenas) > 1 and (export := program.uses(kernel).export):
             raise Obstacle(f"`{kernel.name}` would need parameters, but it is {export.description}", export.span)
-        in_python = any(program.tree.is_python_launch(launch.span) for launch in self.launches)
+        in_python = is_launched_by_script(program, kernel)
         try:
             if needs_parameter or (self.launches and not in_python and not program.uses(kernel).export):
                 self._use_parameters()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import count, pairwise
 
 from cuda_refactor.analysis.memory.effects import side_effect
@@ -17,11 +18,12 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import NO_TOKEN, TokenKind
 
-from .launch_hoisting import edits_before
+from .launch_hoisting import checked_statement, edits_before
 from .launch_names import LaunchNames
 from .signatures import append_items
 
 _CONFIGURATION = (("dim3", "grid"), ("dim3", "block"), ("size_t", "bytes"), ("cudaStream_t", "stream"))
+_CONFIG_FIELDS = ("gridDim", "blockDim", "dynamicSmemBytes", "stream")
 _CALLS_OR_ASSIGNS = re.compile(r"\w(?<!sizeof) \(|\+\+|--|(?<![=!<>])=(?!=)")
 
 
@@ -158,6 +160,9 @@ class LaunchEditor:
         return f"({text})" if text in parameters else text
 
     def configuration(self, position: int) -> str:
+        if self.syntax.config:
+            pointer = self.source.slice(self.syntax.config)
+            return (f"{pointer[1:].strip()}." if pointer[0] == "&" else f"{pointer}->") + _CONFIG_FIELDS[position]
         if position >= len(self.syntax.configuration):
             return "0"
         return self._use(self.syntax.configuration[position], *_CONFIGURATION[position])
@@ -256,7 +261,7 @@ class LaunchEditor:
             return axes["xyz".index(name[-1])]
         written = [strip_casts(strip_copies(node)) for node in nodes]
         is_converted = any(node.type.canonical != "dim3" or node.name.startswith("operator ") for node in written)
-        is_dim3 = self.hoist or (nodes and not is_converted)
+        is_dim3 = self.hoist or self.syntax.config or (nodes and not is_converted)
         return f"{parenthesised(text) if is_dim3 and not text.isdecimal() else f'dim3({text})'}{name[-2:]}"
 
     def edits(self) -> list[Edit]:
@@ -266,7 +271,9 @@ class LaunchEditor:
                 self.configuration(position)
             lines = [self._variable_for(span) for span in sorted(self._used)] + lines
             edits = [Edit(span, name) for span, (_, name) in self._used.items()]
-        if self.bytes is not None:
+        if self.bytes is not None and syntax.config:
+            edits.append(Edit(syntax.config, f"{RUNTIME}WithBytes({self.source.slice(syntax.config)}, {self.bytes})"))
+        elif self.bytes is not None:
             given = syntax.configuration[BYTES:STREAM]
             edits = [edit for edit in edits if edit.span not in given]
             end = syntax.whole.end - 1 if syntax.closing is NO_TOKEN else syntax.configuration[BLOCK].end
@@ -278,6 +285,7 @@ class LaunchEditor:
                     "the kernel needs a parameter, but is launched with an array of arguments", self.launch.span
                 )
             edits.append(append_items(self.source, syntax.closing, self.extra_arguments, aligns=False))
+        syntax = syntax if self.hoist else replace(syntax, whole=checked_statement(syntax))
         around = edits_before(syntax, lines, needs_scope=self.hoist) if lines else []
         return around[:1] + edits + around[1:]
 

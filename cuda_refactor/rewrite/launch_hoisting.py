@@ -1,10 +1,37 @@
 """Adds statements before a launch, such as variables for its expressions where one with effects is needed twice."""
 
+import re
+
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.program.launches import LaunchSyntax
 from cuda_refactor.project.source import Span
-from cuda_refactor.project.tokens import NO_TOKEN, Token
+from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind
+
+_CHECKS_A_STATUS = re.compile(r"check|chk|call|try|assert|err|throw", re.IGNORECASE)
+
+
+def checked_statement(syntax: LaunchSyntax) -> Span:
+    """The launch with what takes its status, as in `CHECK(…)`, `cudaError_t status = …` or `return …`."""
+    source, tokens = syntax.source, syntax.source.tokens
+    first, after = tokens.before(syntax.whole.start), tokens.at(syntax.whole.end)
+    if (
+        syntax.config
+        and first.text == "("
+        and after.text == ")"
+        and _CHECKS_A_STATUS.search(tokens.after(first, -1).text)
+    ):
+        return source.span(tokens.after(first, -1), after)
+    if not syntax.config or first.text not in ("=", "return"):
+        return syntax.whole
+    while (
+        (word := tokens.after(first, -1)).kind is TokenKind.WORD
+        and word.text not in ("else", "do")
+        and word.directive < 0
+    ):
+        first = word
+    is_in_parentheses = tokens.enclosing(first).text == "("
+    return syntax.whole if is_in_parentheses or first.text == "=" else syntax.whole._replace(start=first.start)
 
 
 def edits_before(syntax: LaunchSyntax, lines: list[str], needs_scope: bool) -> list[Edit]:

@@ -1,20 +1,22 @@
 """Puts a macro such as `#define LEN DEG + 1` in parentheses where an edit makes it an operand."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.findings.edit import Edit, insert
+from cuda_refactor.findings.edit import Edit
 from cuda_refactor.model.code import Unit
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
-from cuda_refactor.project.source import SourceFile
+from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import NO_TOKEN, Token, TokenKind, Tokens
 
-from .files import ordered
+from .files import applied, ordered
+from .offsets import Offsets
 
 _LOOSEST_FIRST = ("= += -= *= /=", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {operator: rank for rank, operators in enumerate(_LOOSEST_FIRST) for operator in operators.split()}
@@ -95,14 +97,10 @@ def _split_uses(tokens: Tokens, ranks: Mapping[str, int]) -> Iterator[_Use]:
 def _parenthesised(
     source: SourceFile, edits: list[Edit], ranks: Mapping[str, int], originals: list[SourceFile]
 ) -> list[Edit]:
-    ends = [0, *(edit.span.end for edit in edits)]
-    text = "".join(source.text[end : edit.span.start] + edit.text for end, edit in zip(ends, edits, strict=False))
-    shifts = [0, *accumulate(len(edit.text) - (edit.span.end - edit.span.start) for edit in edits)]
-    starts = [edit.span.start + shift for edit, shift in zip(edits, shifts, strict=False)]
-    brackets = []
-    for use in _split_uses(Tokens(text + source.text[ends[-1] :]), ranks):
-        places = zip(starts, edits, strict=True)
-        if not any(start < use.after.end and use.before.start < start + len(edit.text) for start, edit in places):
+    offsets, brackets = Offsets({source.path: edits}), []
+    new_texts = offsets.new_texts[source.path]
+    for use in _split_uses(applied(source, edits).tokens, ranks):
+        if not any(new.start < use.after.end and use.before.start < new.end for new in new_texts):
             continue
         homes = (each.tokens for each in originals if use.name.text in words(each.skim.code))
         old = {each.shape for tokens in homes for each in _split_uses(tokens, {use.name.text: ranks[use.name.text]})}
@@ -113,10 +111,10 @@ def _parenthesised(
             raise Obstacle(reason, None, f"put the body of `{use.name.text}` in parentheses")
     edits, added = list(edits), []
     for offset, bracket in sorted(brackets, reverse=True):
-        at = max((position for position, start in enumerate(starts) if start <= offset), default=-1)
-        if at >= 0 and offset <= edits[at].span.end + shifts[at + 1]:
-            inside = offset - starts[at]
+        at = bisect_right(new_texts, offset, key=lambda new: new.start) - 1
+        if at >= 0 and offset <= new_texts[at].end:
+            inside = offset - new_texts[at].start
             edits[at] = replace(edits[at], text=edits[at].text[:inside] + bracket + edits[at].text[inside:])
-        else:
-            added.append(insert(source.path, offset - shifts[at + 1], bracket))
+        elif original := offsets.original(Span(source.path, offset, offset)):
+            added.append(Edit(original, bracket))
     return edits + added

@@ -1,6 +1,6 @@
 """Wraps the code that uses buffers in `specialize`, which compiles it once for each memory that they can be in."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
 from cuda_refactor.analysis.source.expressing import visible_variables
@@ -17,7 +17,7 @@ from cuda_refactor.program.templates import concrete_types
 _CHANGED_BY_A_LAMBDA = {"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__", "decltype", "alloca", "_alloca"}
 
 
-def specialization_edits(program: Program, pointers: list[Pointer], is_uniform: bool) -> list[Edit]:
+def specialization_edits(program: Program, pointers: list[Pointer], is_uniform: bool, is_strided: bool) -> list[Edit]:
     """`pointers` are those of one function. With `is_uniform`, all threads of a block will run the same copy."""
     edits: list[Edit] = []
     wrapped: list[Node] = []
@@ -31,7 +31,7 @@ def specialization_edits(program: Program, pointers: list[Pointer], is_uniform: 
             is_nested = any(statement.contains(other) for statement in statements for other in wrapped)
             is_divided = any(each.first_edit in statements for each in pointers)
             if statements and not is_nested and not is_divided and _can_wrap(program, statements, is_uniform):
-                edits += _wrap(statements, earlier)
+                edits += _wrap(statements, earlier, is_strided)
                 wrapped += statements
             end = pointer.statement.position
     return edits
@@ -124,11 +124,29 @@ def _end_of(statements: list[Node]) -> int:
     return block[following].outer.start if following < len(block.children) else block.span.end - 1
 
 
-def _wrap(statements: list[Node], pointers: list[Pointer]) -> list[Edit]:
+def _is_next_to(before: Pointer, buffer: Pointer, at: Node) -> bool:
+    """Whether `buffer` should start where `before` ends. `specialize` checks that, and is slower if it does not."""
+    first, second = (each.variable.type.pointee for each in (before, buffer))
+    is_unpadded = first == second or (second.alignment or 16) <= (first.alignment or 0)
+    is_next = at.parent is before.statement.parent is buffer.statement.parent
+    is_next = is_next and before.statement.position + 1 == buffer.statement.position
+    between = at.parent.children[before.statement.position : at.position]
+    uses = (use for each in (before, buffer) for statement in between for use in _uses(statement, each))
+    is_unmoved = all(use.parent.kind is Kind.INDEX or use.statement in between[:2] for use in uses)
+    return bool(before.constant_count and buffer.constant_count) and is_unpadded and is_next and is_unmoved
+
+
+def _wrap(statements: list[Node], pointers: list[Pointer], is_strided: bool) -> list[Edit]:
     first, source = statements[0], statements[0].source
     visible = visible_variables(first)
     used = [each for each in pointers if each.variable in visible and any(_uses(s, each) for s in statements)]
-    names = dict.fromkeys(each.variable.name for each in sorted(used, key=lambda each: each.statement.index))
+    used.sort(key=lambda each: each.statement.index)
+    names = {each.variable.name: each.variable.name for each in used}
+    for before, each in pairwise(used if len(names) == len(used) and not is_strided else ()):
+        if _is_next_to(before, each, first):
+            names[each.variable.name] = (
+                f"{RUNTIME}after({before.variable.name}, {before.constant_count}, {each.variable.name})"
+            )
     result = first.function.result
     has_value = result.kind is not TypeKind.VOID and any(map(escapes_from, statements))
     # A size that is captured by reference is loaded after every store, which hides from the loops that it is constant.
@@ -146,6 +164,6 @@ def _wrap(statements: list[Node], pointers: list[Pointer]) -> list[Edit]:
     start = source.line_start(first.outer.start) if is_comment_open else source.next_line_start(above.end)
     while not source.line(start).strip():
         start = source.next_line_start(start)
-    closing = f"{indent}}}, {', '.join(names)});\n"
+    closing = f"{indent}}}, {', '.join(names.values())});\n"
     edits = [insert(source.path, start, f"{indent}{opening}\n")]
     return [*edits, insert(source.path, source.line_start(_end_of(statements)), closing)] if names else []

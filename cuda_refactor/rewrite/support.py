@@ -29,19 +29,22 @@ PARTS = {
     "is_on_heap": Part(("is_on_heap",)),
     "scratch": Part(("Scratch", "Arena")),
     "arena_from_bytes": Part(("arena_from_bytes",), ("scratch",)),
+    "stack_room": Part(("stack_room",), ()),
     "make": Part(("make",)),
     "unowned": Part(("OrMalloc", "OrNew", "OrNewObject"), ("scratch",)),
     "in_arena": Part(("in_arena",), ("scratch",)),
     "alternating": Part(("Alternating",), ("scratch",)),
     "specialize": Part(("specialize",), ("scratch",)),
+    "after": Part(("after",), ("specialize",)),
     "strided": Part(("Strided",), ("in_arena", "specialize")),
     "opt_in": Part((), (), is_for_host=True),
     "opt_in_shared": Part(("opt_in_shared",), ("opt_in",), is_for_host=True),
-    "plan": Part(("Plan", "need"), ("scratch", "opt_in"), is_for_host=True),
+    "plan": Part(("Plan", "need"), ("scratch",), is_for_host=True),
     "larger_need": Part(("larger_need",), ("plan",), is_for_host=True),
-    "scratch_bytes": Part(("scratch_bytes",), ("plan",), is_for_host=True),
+    "scratch_bytes": Part(("scratch_bytes",), ("plan", "stack_room"), is_for_host=True),
     "slice": Part(("Slice",)),
     "slice_bytes": Part(("slice_bytes",), ("slice", "opt_in"), is_for_host=True),
+    "with_bytes": Part(("WithBytes",), (), is_for_host=True),
     "read_back": Part(("device_value", "symbol_value"), (), is_for_host=True),
 }
 """Each comes after those that it requires."""
@@ -66,15 +69,16 @@ def missing_text(parts: Iterable[str], present: str) -> str:
 
 
 def _guard(name: str) -> str:
-    return f"CUDA_REFACTOR_HAS_{name.upper()}"
+    return "CUDA_REFACTOR_INLINE" if name == "base" else f"CUDA_REFACTOR_HAS_{name.upper()}"
 
 
 @cache
 def part_text(name: str) -> str:
     """With a guard of its own, since one file can include several headers that hold different parts."""
     text = files("cuda_refactor.runtime").joinpath("support", f"{name}.cuh").read_text()
-    text = text.replace("namespace cuda_refactor {", 'extern "C++" { namespace cuda_refactor {')
-    text = text.replace("}  // namespace cuda_refactor", "}}")
-    text = re.sub(r"^#include <(?:atomic|new)>$", r'extern "C++" {\n\g<0>\n}', text, flags=re.MULTILINE)
+    if name == "base":
+        return text  # a macro may be defined twice in the same way
+    opening = 'extern "C++" {' + (" " if text.startswith("namespace") else "\n")  # the includer may be in extern "C"
+    text = opening + text.replace("}  // namespace cuda_refactor", "}}")
     condition = " && defined CUDART_VERSION && !defined __CUDACC_RTC__" * PARTS[name].is_for_host
     return f"\n#if !defined {_guard(name)} && defined __cplusplus{condition}\n#define {_guard(name)}\n{text}#endif\n"

@@ -12,6 +12,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.settings import DEFAULT_LOCAL_BYTES
 
 from ..lending import AllocationRoute
+from ..scratch_notes import FEWEST_RESIDENT_THREADS
 
 _TINY_BYTES = 16
 """Up to this size, a subscript that depends on data costs a local array little, even in a loop."""
@@ -40,14 +41,15 @@ def is_faster_as_slice(program: Program, route: AllocationRoute, elements: int, 
         return True  # each launch has its own constant, so no loop unrolls
     subscripts = subscripts_of(frames[0], route.buffer.flow)
     if subscripts.unroll:
-        return elements > _MOST_UNROLLED and subscripts.repeat and _all_fit_shared(program, function, size)
+        fewest = 1 if subscripts.repeat else FEWEST_RESIDENT_THREADS
+        return elements > _MOST_UNROLLED and _all_fit_shared(program, function, size, fewest)
     return subscripts.vary_in_loop or size > _SMALL_BYTES
 
 
-def _all_fit_shared(program: Program, function: Function, size: int) -> bool:
-    """If the function's other buffers are about as large."""
+def _all_fit_shared(program: Program, function: Function, size: int, fewest: int) -> bool:
+    """For a block, and for `fewest` threads, if the function's other buffers are about as large."""
     threads = [count or 0 for kernel in program.kernels_reaching(function) for count in block_threads(program, kernel)]
-    return size * len(allocation_nodes(function)) * max(threads, default=0) <= program.max_shared_bytes(function)
+    return size * len(allocation_nodes(function)) * max([fewest, *threads]) <= program.max_shared_bytes(function)
 
 
 def budget_for(program: Program, route: AllocationRoute) -> int:

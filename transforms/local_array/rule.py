@@ -6,7 +6,7 @@ from math import prod
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Group, doubt_about_elements
 from cuda_refactor.analysis.heap.factories import is_constructor, is_handed_out
-from cuda_refactor.analysis.heap.registers import arrays_need_bounds, notes_on_bounds
+from cuda_refactor.analysis.heap.registers import arrays_need_bounds, gains_from_bounds, notes_on_bounds
 from cuda_refactor.analysis.heap.sites import broken_allocations
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.source.builds import require_defined_at
@@ -82,6 +82,8 @@ class _Rewrite:
             k: sum(r.size for r in self.requests if isinstance(r, RegistersRequest) and r.kernel is k) for k in kernels
         }
         bounded = [kernel for kernel, size in sizes.items() if arrays_need_bounds(program, kernel, size)]
+        arrays = (each for each in self.requests if isinstance(each, RegistersRequest))
+        bounded += [each.kernel for each in arrays if gains_from_bounds(program, each.kernel, each.size)]
         ending = "".join(f"; {note}" for note in notes_on_bounds(program, bounded))
         found = (
             fixable(NAME, each.buffer.origin, each.message(self._what(each)) + ending, fix, self.doubts)

@@ -1,8 +1,9 @@
 """The frames in which a function runs: under its callers, under a kernel, or under a launch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.program.exports import may_be_one_program
 from cuda_refactor.program.indirect import conversion_function
 from cuda_refactor.program.program import Program
 
@@ -17,9 +18,18 @@ _NODE_EDITS = [
 ]
 
 
-def edits_graph_nodes(program: Program) -> bool:
+def is_named_in_program(program: Program, kernel: Function, names: Iterable[str]) -> bool:
+    """Whether a file that may be linked with the kernel, or with one of its launches, spells one of the names."""
+    tree = program.tree
+    paths = {path for name in names for path in tree.containing(name)}
+    uses = program.uses(kernel)
+    homes = {kernel.source.path, *(each.span.path for each in uses.launches), *(each.span.path for each in uses.others)}
+    return any(may_be_one_program(tree, path, home) for path in paths for home in homes)
+
+
+def edits_graph_nodes(program: Program, kernel: Function) -> bool:
     """Then a launch that is captured can run with other arguments, and another block, than it has in the code."""
-    return any(map(program.tree.containing, _NODE_EDITS))
+    return is_named_in_program(program, kernel, _NODE_EDITS)
 
 
 def under_callers(program: Program, function: Function, depth: int = 3, in_tree: bool = False) -> list[Frame]:
@@ -66,7 +76,7 @@ def under_launches(program: Program, kernel: Function, in_tree: bool = False) ->
     others = uses.unfollowed if in_tree else uses.others
     if others or not uses.launches or not all(launch.is_fully_seen for launch in uses.launches):
         return None
-    if not in_tree and edits_graph_nodes(program):
+    if not in_tree and edits_graph_nodes(program, kernel):
         return None
     return [
         host.launched(instance, kernel)

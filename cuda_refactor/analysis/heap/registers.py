@@ -7,12 +7,14 @@ from cuda_refactor.model.code import Function
 from cuda_refactor.program.program import Program
 
 from ..flow.contexts import block_threads
-from .kernel_limits import is_sized_by_occupancy
+from .kernel_limits import is_sized_by_occupancy, rules_out_shared
 
 UNADORNED_BYTES = 64
 """Local arrays up to this size get no bounds; docs/benchmarks.md has the measurement."""
 _ALWAYS_LAUNCHES = 256
 """A block of this many threads launches with the most registers that a thread can have."""
+_LIMITS_OCCUPANCY = 256
+"""Bytes of one buffer of a thread."""
 _TIGHT = 512
 """Above this many threads a block has so few registers that the handful for a slice can matter."""
 
@@ -28,6 +30,13 @@ def regions_need_bounds(program: Program, kernel: Function) -> bool:
     return may_be_large and not _has_bounds(program, kernel) and not is_sized_by_occupancy(program, kernel)
 
 
+def gains_from_bounds(program: Program, kernel: Function, size: int) -> bool:
+    """Without them, ptxas saves registers for more threads than shared memory or the caches have room for."""
+    threads = block_threads(program, kernel)
+    is_free = size > _LIMITS_OCCUPANCY and bool(threads) and None not in threads and not _has_bounds(program, kernel)
+    return is_free and not rules_out_shared(program, kernel) and launch_bound(program, kernel) is not None
+
+
 def doubt_about_regions(program: Program, kernel: Function) -> str | None:
     """For a kernel with large blocks that can have no bound."""
     is_tight = any((count or 0) > _TIGHT for count in block_threads(program, kernel))
@@ -39,13 +48,13 @@ def doubt_about_registers(kernel: Function) -> str:
     return f"assumes that the blocks of `{kernel.name}` still have enough registers"
 
 
-def notes_on_bounds(program: Program, kernels: Iterable[Function]) -> list[str]:
+def notes_on_bounds(program: Program, kernels: Iterable[Function], has_slices: bool = False) -> list[str]:
     """For the message of a finding whose fix caps the registers of these kernels."""
-    bounds = dict.fromkeys((kernel.name, launch_bound(program, kernel)) for kernel in kernels)
+    bounds = dict.fromkeys((kernel.name, launch_bound(program, kernel, has_slices)) for kernel in kernels)
     return [f"`{name}` gets __launch_bounds__({bound}, 1)" for name, bound in bounds if bound]
 
 
-def launch_bound(program: Program, kernel: Function) -> int | None:
+def launch_bound(program: Program, kernel: Function, has_slices: bool = False) -> int | None:
     """With `-rdc`, no callee that is compiled apart may exceed the bound. None exceeds one that a launch has met."""
     reach, threads = program.reach(kernel), block_threads(program, kernel)
     if reach.recursive:  # one build may cap such a callee and launch, where another only compiles without the bound
@@ -57,7 +66,8 @@ def launch_bound(program: Program, kernel: Function) -> int | None:
         or any(callee.candidates and not callee.is_virtual for callee in unseen)
     )
     if threads and None not in threads:
-        return max(filter(None, threads), default=None)
+        # An array may need all the registers. The copies of code around a slice would take them for nothing.
+        return max(_TIGHT if has_slices else _ALWAYS_LAUNCHES, *filter(None, threads))
     return MAX_BLOCK_THREADS if not is_linked or MAX_BLOCK_THREADS in threads else None
 
 

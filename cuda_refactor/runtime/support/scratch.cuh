@@ -1,11 +1,6 @@
-#ifndef CUDA_REFACTOR_ON_HEAP
-#define CUDA_REFACTOR_ON_HEAP(bytes)  // Called for each buffer that its launch gave no room.
-#endif
 namespace cuda_refactor {
 enum Memory { Heap, Shared, Stack, Global };
-enum Option { NoShared = 1, NoStack = 2, NoGlobal = 4, PreferStack = 8, PerBlock = 16 };
-// The `size` bytes that a launch gives each thread for its buffers. Arena() gives none.
-struct Arena { Memory memory; unsigned size, top, per_block; char *base; };
+struct Arena { Memory memory; unsigned size, top, per_block; char *base; };  // `size` bytes for each thread's buffers.
 // Hands out a thread's buffers and frees them when it ends. A buffer that does not fit the arena is on the heap.
 struct Scratch {
     Arena *arena = nullptr;
@@ -17,11 +12,10 @@ struct Scratch {
 #ifdef __CUDA_ARCH__
         extern __shared__ __align__(16) char cuda_refactor_slices[];
         const size_t block = blockIdx.x + gridDim.x * (blockIdx.y + (size_t)gridDim.y * blockIdx.z);
-        const unsigned threads = given.per_block ? 1 : blockDim.x * blockDim.y * blockDim.z;
-        const unsigned rank = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-        const unsigned thread = given.per_block ? 0 : rank;
-        if (given.memory == Shared) given.base = cuda_refactor_slices + (given.top + thread * given.size);
-        if (given.memory == Global) given.base += (block * threads + thread) * given.size;
+        const unsigned owners = given.per_block ? 1 : blockDim.x * blockDim.y * blockDim.z;
+        const unsigned rank = given.per_block ? 0 : threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+        if (given.memory == Shared) given.base = cuda_refactor_slices + (given.top + rank * given.size);
+        if (given.memory == Global) given.base += (block * owners + rank) * given.size;
 #if __CUDA_ARCH__ >= 520
         if (given.memory == Stack)  // alloca() would end with this constructor. This lasts as long as the kernel.
             asm volatile("alloca.u64 %0, %1, 16; cvta.local.u64 %0, %0;" : "=l"(given.base) : "l"((size_t)given.size));
@@ -38,7 +32,9 @@ struct Scratch {
     template <typename Item> CUDA_REFACTOR_INLINE Item *take(size_t count, unsigned alignment = alignof(Item)) {
         if (count > ~size_t(0) / 2 / sizeof(Item)) return nullptr;
         if (void *buffer = reserve(count * sizeof(Item), alignment)) return (Item *)buffer;
+#ifdef CUDA_REFACTOR_ON_HEAP
         CUDA_REFACTOR_ON_HEAP(count * sizeof(Item));
+#endif
         void **block = (void **)malloc(count * sizeof(Item) + 16);
         if (block) *block = blocks, blocks = block;
         return block ? (Item *)((char *)block + 16) : nullptr;
@@ -46,15 +42,12 @@ struct Scratch {
     CUDA_REFACTOR_INLINE void *reserve(size_t bytes, unsigned alignment) {
         bytes += !bytes;  // An empty buffer has an address of its own too.
         if (!arena || !arena->base || bytes > arena->size) return nullptr;
-        if (end != arena->top && aligned_next(alignment) + bytes > end) begin = next = end = arena->top;
-        const unsigned first = aligned_next(alignment);
-        if (first + (unsigned)bytes > arena->size) return nullptr;
-        next = first + (unsigned)bytes;
+        const auto aligned = [&] { return next + ((0u - (unsigned)(size_t)arena->base - next) & (alignment - 1)); };
+        if (end != arena->top && aligned() + bytes > end) begin = next = end = arena->top;
+        if (aligned() + (unsigned)bytes > arena->size) return nullptr;
+        next = aligned() + (unsigned)bytes;
         if (next > end) arena->top = end = next;
-        return arena->base + first;
-    }
-    CUDA_REFACTOR_INLINE unsigned aligned_next(unsigned alignment) const {
-        return next + ((0u - (unsigned)(size_t)arena->base - next) & (alignment - 1));
+        return arena->base + (next - (unsigned)bytes);
     }
 };
 }  // namespace cuda_refactor

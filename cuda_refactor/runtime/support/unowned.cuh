@@ -7,7 +7,9 @@ template <int Form> struct Unowned {
         if (count > ~size_t(0) / 2 / sizeof(Item)) return nullptr;
         const size_t bytes = count * sizeof(Item);
         if (void *buffer = scratch ? scratch->reserve(bytes, alignment) : nullptr) return (Item *)buffer;
+#ifdef CUDA_REFACTOR_ON_HEAP
         CUDA_REFACTOR_ON_HEAP(bytes);
+#endif
         return (Item *)(Form == 0 ? malloc(bytes) : Form == 1 ? ::operator new[](bytes) : ::operator new(bytes));
     }
 };

@@ -123,6 +123,9 @@ cudaError_t cudaLaunchKernel(const void *address, dim3 grid, dim3 block, void **
     last_error = status ?: unread;
     return status;
 }
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *address, void **arguments) {
+    return cudaLaunchKernel(address, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+}
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, const void *address, int threads,
                                                                    size_t bytes, unsigned) {
     const Kernel *kernel = kernel_named(address);
@@ -175,6 +178,10 @@ cudaError_t cudaMallocFromPoolAsync(void **address, size_t bytes, cudaMemPool_t 
 cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind) { return memmove(to, from, bytes), cudaSuccess; }
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
     return enqueue(stream, [=] { cudaMemcpy(to, from, bytes, kind); });
+}
+cudaError_t cudaMemcpyToSymbolAsync(const void *symbol, const void *from, size_t bytes, size_t offset, cudaMemcpyKind kind,
+                                    cudaStream_t stream) {
+    return cudaMemcpyAsync((char *)symbol + offset, from, bytes, kind, stream);
 }
 cudaError_t cudaMemset(void *to, int value, size_t bytes) { return memset(to, value, bytes), cudaSuccess; }
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
