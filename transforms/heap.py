@@ -210,3 +210,8 @@ def portable_element_text(program: Program, allocation: Allocation) -> str:
     is_dependent = allocation.element.kind is TypeKind.PARAMETER or "type-parameter" in allocation.element.canonical
     is_local = any(word in ("typedef", "using") for word in words(function.body.text))
     return allocation.element.canonical if is_local and not is_dependent else text
+
+
+def first_stores(allocation: Allocation) -> list[str]:
+    """The statements that give a zeroed buffer its initial values."""
+    return [f"{allocation.name}[{position}] = {value.text};" for position, value in enumerate(allocation.first_values)]

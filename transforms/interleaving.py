@@ -24,7 +24,12 @@ def is_only_subscripted(program: Program, site: Site) -> bool:
         return False
     if variable.type.pointee != element or not (element.is_arithmetic or element.kind is TypeKind.PARAMETER):
         return False
-    if site.constructs or site.buffer.alias_variables != [variable] or changes(program, variable, function.root):
+    if (
+        site.constructs
+        or allocation.first_values
+        or site.buffer.alias_variables != [variable]
+        or changes(program, variable, function.root)
+    ):
         return False
     if flow.lends or flow.all_doubts or flow.common_frees or program.mentions(function).hidden(variable):
         return False

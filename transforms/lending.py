@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from cuda_refactor.analysis.heap.allocations import Allocation, name_of, pointed_to, read_allocation
+from cuda_refactor.analysis.heap.allocations import Allocation, Form, name_of, pointed_to, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects, require_contained, require_one_at_a_time
 from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.heap.factories import (
@@ -152,3 +152,17 @@ class Lending:
             return self.lend(taken, routes)
         require_contained(taken)
         return self.serve(taken, routes)
+
+
+def ends_its_statement(route: AllocationRoute) -> bool:
+    """The allocation is the last thing that a statement does, and gives its value to a variable."""
+    target, statement = route.buffer.target, route.allocation.node.statement
+    is_last = statement.kind is not Kind.DECLARATION or statement[-1] is target
+    is_typed = target is not None and target.type.pointee == route.allocation.element and target.variable is not None
+    return (
+        is_typed
+        and is_last
+        and target is not None
+        and target.parent is statement
+        and route.allocation.form is Form.ARRAY
+    )

@@ -3,7 +3,6 @@
 from functools import partial
 
 from cuda_refactor.analysis.bounds.constant_launches import constant_parameters
-from cuda_refactor.analysis.heap.allocations import Form
 from cuda_refactor.analysis.memory.access import changes, never_changes
 from cuda_refactor.analysis.source.expressing import visible_variables
 from cuda_refactor.analysis.source.render import parenthesised, render
@@ -15,8 +14,9 @@ from cuda_refactor.model.code import Function, Kind
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 
-from .heap import release_edits, remove_null_checks, use_pointer
+from .heap import first_stores, release_edits, remove_null_checks, use_pointer
 from .interleaving import scaled_subscripts
+from .lending import ends_its_statement
 from .regions import Site, Sites
 
 _MOST_WORTH_KNOWING = 1024
@@ -49,24 +49,10 @@ def _can_be_plain(program: Program, site: Site) -> bool:
         return False
     if not function.is_kernel and not set(words(allocation.element_text)).isdisjoint(function.template_parameters):
         return False
-    if allocation.initialiser and not (allocation.element.is_arithmetic and _stored_in_block(site)):
+    if allocation.initialiser and not (allocation.element.is_arithmetic and ends_its_statement(site.route)):
         return False
     kinds = {atom.kind for need in site.needs for atom in (*need.count.atoms, *need.count.leaves())}
     return kinds.isdisjoint((AtomKind.FORMULA, AtomKind.STORED)) and not site.needs[0].alignment
-
-
-def _stored_in_block(site: Site) -> bool:
-    """The allocation is the last thing that a statement does, and gives its value to a variable."""
-    target, statement = site.buffer.target, site.allocation.node.statement
-    is_last = statement.kind is not Kind.DECLARATION or statement[-1] is target
-    is_typed = target is not None and target.type.pointee == site.allocation.element and target.variable is not None
-    return (
-        is_typed
-        and is_last
-        and target is not None
-        and target.parent is statement
-        and site.allocation.form is Form.ARRAY
-    )
 
 
 def _variable(program: Program, site: Site) -> str | None:
@@ -95,7 +81,7 @@ def _edits(sites: Sites, site: Site, pointer: str, is_interleaved: bool) -> list
         loop = (
             f"for (int {counter} = 0; {counter} < {parenthesised(allocation.count_text)}; {counter}++) {element} = 0;"
         )
-        edits += surround(allocation.node.statement, after=[loop])
+        edits += surround(allocation.node.statement, after=[loop, *first_stores(allocation)])
     return edits + (scaled_subscripts(site) if is_interleaved else []) + release_edits(program, sites.group.flow)
 
 

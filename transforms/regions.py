@@ -22,7 +22,7 @@ from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 
 from .heap import portable_element_text
-from .lending import AllocationRoute
+from .lending import AllocationRoute, ends_its_statement
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,8 @@ def size_sites(program: Program, group: Group, routes: list[AllocationRoute]) ->
     sites = []
     for route in routes:
         allocation = route.allocation
-        if allocation.initialiser and not allocation.is_zeroed:
+        can_follow = allocation.first_values and not route.results and ends_its_statement(route)
+        if allocation.initialiser and not allocation.is_zeroed and not can_follow:
             raise Obstacle("it has initial values", allocation.node, "set the elements after the allocation")
         needs = tuple(_need(program, LaunchSizes(kernel, doubts), route) for kernel in kernels)
         sites.append(Site(route, needs, needs_construction(program, allocation)))

@@ -12,11 +12,12 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.source.render import RUNTIME, render
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.findings.edit import Edit, prologue, replace, surround
+from cuda_refactor.findings.edit import Edit, insert, prologue, replace, require_exact, surround
 from cuda_refactor.findings.naming import derived_name, fresh_name, scratch_name
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.program.program import Program
 
+from .heap import first_stores
 from .local_storage import anchor_of
 from .regions import Site
 
@@ -42,16 +43,32 @@ def scope_for(program: Program, site: Site, is_per_block: bool) -> Scope:
     name = fresh_name(program, derived_name(stem, "scratch"), [function], owner=(Scope, buffer.origin.span))
     if is_per_block:  # the block uses the buffer after the allocating thread has left its branch
         return Scope(f"{name}.reset()", [prologue(function, [f"{RUNTIME}Scratch {name}({outer});"])])
+    captures = [edit for above in repeated.ancestors() for edit in _capture(above, outer)]
     anchor, alternating = anchor_of(buffer), [row for row in buffer.rows if row.alternates]
     loops = [above for above in repeated.ancestors() if above.kind in LOOPS and anchor.contains(above)]
-    edits = surround(anchor, before=[f"{RUNTIME}{'Alternating' if alternating else 'Scratch'} {name}({outer});"])
+    edits = captures + surround(
+        anchor, before=[f"{RUNTIME}{'Alternating' if alternating else 'Scratch'} {name}({outer});"]
+    )
     if not loops and not function.has_unknown_flow:
         return Scope(name, edits, anchor)
     if buffer.rows and not alternating:
         return Scope(name, edits + surround(repeated, before=[f"{name}.reset();"]), anchor)
     parts = [f"{name}.first", f"{name}.second"] if alternating else [name]
     edits += _room_for_largest(program, site, parts, loops[-1]) if loops and not site.route.results else []
-    return Scope(f"{name}.keeping({alternating[0].counter.name})" if alternating else f"{name}.reset()", edits, anchor)
+    return Scope(f"{name}.keeping({alternating[0].last})" if alternating else f"{name}.reset()", edits, anchor)
+
+
+def _capture(closure: Node, name: str) -> list[Edit]:
+    """For a lambda that does not capture by default."""
+    if closure.kind is not Kind.LAMBDA:
+        return []
+    tokens = closure.source.tokens
+    opener = tokens.at(closure.span.start)
+    first, closer = tokens.after(opener), tokens.partner(opener)
+    if first.text in ("=", "&") and tokens.after(first).text in (",", "]"):
+        return []
+    require_exact(closure)
+    return [insert(closure.span.path, closer.start, ", " * (first is not closer) + f"&{name}")]
 
 
 def _room_for_largest(program: Program, site: Site, scopes: list[str], loop: Node) -> list[Edit]:
@@ -92,7 +109,8 @@ def take_edits(program: Program, site: Site, source: str, is_pointer: bool, is_o
     if allocation.form is Form.CUDA_MALLOC and target:
         value = f"{target.text} = {value}"
         value = value if node.is_statement else f"(({value}) ? cudaSuccess : cudaErrorMemoryAllocation)"
-    return [replace(node, value)]
+    stores = first_stores(allocation)
+    return [replace(node, value), *(surround(node.statement, after=stores) if stores else [])]
 
 
 def outlives_scratch(group: Group) -> bool:

@@ -12,6 +12,7 @@ _REMOVED_FEATURES = {
     "removed_textures.h": re.compile(r"texture(?<![\w:]texture)\s*<\s*[\w:,\s]+>|surface(?<!\wsurface)\s*<\s*void\b"),
     "removed_runtime.h": re.compile(r"cudaThread(?:Synchronize|Exit|[GS]et)"),
     "placement_new.h": re.compile(r"new(?<!\wnew)\s*\("),
+    "aligned_malloc.h": re.compile(r"__nv_aligned_device_malloc"),
     "device_heap.h": re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*(?:malloc|free)\b)"),
 }
 _HOST_FUNCTION = re.compile(r"(?:no matching function for call to|to __device__ function) '(?:min|max|rsqrtf?|printf)'")

@@ -219,6 +219,8 @@ class Store(Instruction):
 @dataclass(eq=False, repr=False)
 class Alloc(Instruction):
     sizes: tuple[Instruction, ...]
+    alignment: int = 0
+    """If it asks for one."""
 
 
 @dataclass(eq=False, repr=False)

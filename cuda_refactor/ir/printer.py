@@ -44,6 +44,8 @@ def _part(name: str, value: object) -> str:
         case bool():
             is_usual = value == (name in ("is_exact", "is_positional"))
             return "" if is_usual else name if value else f"not {name}"
+        case 0 if name == "alignment":
+            return ""
         case None | Span():
             return ""
         case tuple():

@@ -5,18 +5,21 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of
 from cuda_refactor.model.types import ADDRESS, Role, Type, TypeKind
 from cuda_refactor.program.library import library_function
-from cuda_refactor.program.library_calls import DEALLOCATORS, MAXIMA, MINIMA, library_name
+from cuda_refactor.program.library_calls import DEALLOCATORS, MAXIMA, MINIMA, is_malloc, library_name
 
 from . import implicit
 from .builder import Builder
 
+_ANY_ALIGNMENT = 1 << 30
 _NEVER_RETURN = ("__trap", "__builtin_trap", "exit", "abort", "__assert_fail", "__assertfail")
 
 
 def call(b: Builder, node: Node, as_value: bool) -> Operand:
     name, count = library_name(node), len(node.children)
-    if (name, count) == ("malloc", 1):
-        return Operand(b.emit(Alloc((b.value(node[0]),), type=node.type), node))
+    if is_malloc(node):
+        sizes, alignment = tuple(map(b.value, node.children)), (node[1].value or _ANY_ALIGNMENT) if count > 1 else 0
+        is_fixed = count == 1 or not b.program.names(b.function.unit).is_configurable(node[1].text)
+        return Operand(b.emit(Alloc(sizes, alignment if is_fixed else _ANY_ALIGNMENT, type=node.type), node))
     if (name, count) == ("cudaMalloc", 2):
         target, pointer = b.value(node[0]), b.emit(Alloc((b.value(node[1]),), type=ADDRESS), node)
         b.emit(Store(target, pointer, type=type_of(strip_casts(node[0])).pointee), node)

@@ -21,7 +21,7 @@ from cuda_refactor.ir.instructions import (
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_parenthesised_list, type_of
 from cuda_refactor.model.types import ADDRESS, BOOL, INT, Storage, Type, TypeKind
-from cuda_refactor.program.library_calls import library_name
+from cuda_refactor.program.library_calls import is_malloc, library_name
 from cuda_refactor.program.names import TYPE_WORDS
 
 from . import calls, objects, unknown
@@ -253,7 +253,7 @@ def _cast(b: Builder, node: Node, as_value: bool) -> Operand:
     pointees = (source.pointee, target.pointee)
     is_retyped = target.kind is TypeKind.POINTER and pointees[0].canonical != pointees[1].canonical
     is_harmless = target.pointee.kind is TypeKind.VOID or all(each.kind is TypeKind.POINTER for each in pointees)
-    names_the_element = library_name(inner) == "malloc"
+    names_the_element = is_malloc(inner)
     return Operand(b.emit(Convert(value, is_retyped and not is_harmless and not names_the_element, type=target), node))
 
 

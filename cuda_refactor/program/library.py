@@ -68,7 +68,8 @@ _SPAN_MEMBERS = ("span", "front", "back", "first", "last", "subspan", "size_byte
 _THREAD_STATE = _any_of(r"""
     __syncthreads\w* __syncwarp __threadfence\w* __shfl\w* __(?:ballot|any|all)(?:_sync)? __activemask __match_\w+_sync
     __reduce_\w+_sync __nanosleep __trap __brkpt __builtin_(?:trap|unreachable|assume) __assert\w* clock clock64
-    __pipeline_commit __pipeline_wait_prior this_thread_block thread_rank __nvvm_\w+ __fetch_builtin_[xyz] malloc
+    __pipeline_commit __pipeline_wait_prior this_thread_block thread_rank __nvvm_\w+ __fetch_builtin_[xyz]
+    malloc __nv_aligned_device_malloc
 """)
 _ALGORITHMS = {
     "sort stable_sort reverse unique remove replace": "uu.",

@@ -8,7 +8,8 @@ from .library import Use, library_function
 
 _BARRIERS = ("__syncthreads", "__syncthreads_count", "__syncthreads_and", "__syncthreads_or", "sync")
 _CONVERSION = re.compile(r"%([-+ #0-9.*hlLzjt]*)(.)")
-ALLOCATORS = ("malloc", "cudaMalloc")
+ALIGNED_MALLOC = "__nv_aligned_device_malloc"
+ALLOCATORS = ("malloc", "cudaMalloc", ALIGNED_MALLOC)
 DEALLOCATORS = ("free", "cudaFree")
 MINIMA = ("min", "fmin", "fminf", "umin", "llmin", "ullmin")
 MAXIMA = ("max", "fmax", "fmaxf", "umax", "llmax", "ullmax")
@@ -79,3 +80,8 @@ def doubt_about_algorithm(call: Node) -> str | None:
     if _policy(call) != "device":
         return None
     return f"assumes that `{call.name}` runs in the calling thread, as it does unless an old Thrust is built with -rdc"
+
+
+def is_malloc(call: Node) -> bool:
+    """A call with an error in it can have any number of arguments."""
+    return (library_name(call), len(call.children)) in (("malloc", 1), (ALIGNED_MALLOC, 2))

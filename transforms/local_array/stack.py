@@ -20,6 +20,7 @@ from ..lending import AllocationRoute
 from .choice import budget_for, may_live_in_registers
 from .length import Length
 
+_MOST_ALIGNMENT = 256
 _STACK_LIMIT = "cudaLimitStackSize"
 
 
@@ -51,6 +52,8 @@ def stack_costs(
     types = element_types(program, node, allocation.element.scalar) or []
     if not allocation.constructs and not all(type_.plain for type_ in types):
         raise Inapplicable(f"a local `{allocation.element_text}` would be constructed, and these never were", node)
+    if route.alignment > _MOST_ALIGNMENT:
+        raise Obstacle("it asks for an alignment that is large, or not a constant", node)
     if route.last.rows and route.alignment > (allocation.element.alignment or 1):
         raise Obstacle("its rows are cast to a wider type, and those of a local array are not aligned for that", node)
     budget, size = budget_for(program, route), element_bytes(program, allocation)

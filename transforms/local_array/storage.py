@@ -38,13 +38,13 @@ def can_initialise_first(program: Program, node: Node, statement: Node) -> bool:
     return is_constant or not earlier or not any(side_effect(program, part) for part in (*earlier, *node.children))
 
 
-def aligned_like_heap(node: Node) -> str:
+def aligned_like_heap(node: Node, at_least: int = 0) -> str:
     """Plain C++, which may compile a function for the host, has no `__align__`."""
-    return f"{'alignas' if node.function.on_host else '__align__'}({HEAP_ALIGNMENT}) "
+    return f"{'alignas' if node.function.on_host else '__align__'}({max(HEAP_ALIGNMENT, at_least)}) "
 
 
 def storage_declaration(allocation: Allocation, alignment: int, declarator: str, initialise: bool) -> str:
-    aligned = aligned_like_heap(allocation.node) if alignment > (allocation.element.alignment or 1) else ""
+    aligned = aligned_like_heap(allocation.node, alignment) if alignment > (allocation.element.alignment or 1) else ""
     text = aligned + declare(allocation.element_text, declarator)
     if not initialise or not allocation.initialiser:
         return text + ";"

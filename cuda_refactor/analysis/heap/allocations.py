@@ -7,8 +7,8 @@ from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import initialised_member, is_member_initialiser, strip_casts, type_of
 from cuda_refactor.model.types import BYTE, Type, TypeKind
-from cuda_refactor.program.library_calls import library_name
-from cuda_refactor.program.names import TYPE_WORDS, words
+from cuda_refactor.program.library_calls import ALLOCATORS, library_name
+from cuda_refactor.program.names import TYPE_WORDS, Names, words
 from cuda_refactor.project.directives import Macro
 from cuda_refactor.project.tokens import Token, TokenKind
 
@@ -68,6 +68,13 @@ class Allocation:
             value.rstrip("fFuUlL").strip("0.") == "" and "0" in value
         )
         return bool(self.initialiser) and (not value or (is_zero and self.element.scalar.kind is not TypeKind.RECORD))
+
+    @property
+    def first_values(self) -> list[Node]:
+        """The literals of `new int[n]{1, 2}`, after which come zeroes."""
+        values = self.node[-1].children if self.form is Form.ARRAY and self.node[-1].kind is Kind.INIT_LIST else []
+        are_literals = all(each.kind is Kind.LITERAL and each.exact for each in values)
+        return values if are_literals and self.element.is_arithmetic and not self.is_zeroed else []
 
     def _count_factors(self) -> list[Node] | None:
         """The factors of a byte count other than its `sizeof`."""
@@ -176,7 +183,7 @@ def read_allocation(node: Node) -> Allocation:
         return Allocation(node, Form.MALLOC, cast.type.pointee, cast.type.pointee.spelling, node[0])
     if node.kind is Kind.NEW and node.exact and (allocation := _read_new_macro(node)):
         return allocation
-    if not node.exact or not tokens or tokens[0].text not in ("new", "::", "malloc", "std", "cudaMalloc"):
+    if not node.exact or not tokens or tokens[0].text not in ("new", "::", "std", *ALLOCATORS):
         raise Obstacle("the allocation is written in a macro's body", node, "write it out in the function")
     if node.source.directives.branches_within(node.span.start, node.span.end):
         raise Obstacle("the allocation has an #if inside it", node)
@@ -201,8 +208,7 @@ def read_allocation(node: Node) -> Allocation:
 
 
 def _macros_named(node: Node, name: str) -> list[Macro]:
-    sources = node.function.unit.sources.values()
-    return [macro for source in sources for macro in source.directives.macros if macro.name.text == name]
+    return [macro for _, macro in Names(node.function.unit).macros.get(name, ())]
 
 
 def _read_new_macro(node: Node) -> Allocation | None:

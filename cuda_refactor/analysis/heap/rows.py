@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
-from cuda_refactor.analysis.memory.pointers.flow import POINTER, Flow
+from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.source.expressing import visible_variables
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import loops_around, reachable_after
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.program import Program
 
 from ..flow.loops import counted_loop, is_invariant
-from ..memory.access import changes, only_value
+from ..memory.access import only_value
 from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
@@ -24,10 +27,16 @@ class Row:
     counter: Node
     """A mention of the loop's variable, which is not negative and differs in each pass."""
     alternates: bool = False
-    """Two buffers take turns instead. `counter` is the pointer that keeps the last one."""
+    """Two buffers take turns instead. `counter` is the variable that keeps the last one."""
+    fields: str = ""
+    """Where in that variable, like `.cells`."""
+
+    @property
+    def last(self) -> str:
+        return self.counter.name + self.fields
 
     def index(self, first_row: str) -> str:
-        return f"{self.counter.name} == {first_row}" if self.alternates else self.counter.name
+        return f"{self.last} == {first_row}" if self.alternates else self.counter.name
 
     def count(self, frame: Frame, at: Node) -> Poly:
         """One more than the counter. `frame` may be of the same function as another file compiles it."""
@@ -61,32 +70,46 @@ def rows_of(program: Program, origin: Node, flow: Flow) -> tuple[Row, ...]:
 
 def alternating(program: Program, origin: Node, flow: Flow, survivor: Variable) -> tuple[Row, ...]:
     """For a loop that fills each new buffer from the last, which `survivor` alone keeps, by its first element."""
-    function, loops = origin.function, [above for above in origin.ancestors() if above.kind in LOOPS]
-    declaration = function.declaration(survivor)
-    is_set = declaration is not None and declaration.initialiser is not None and survivor in visible_variables(origin)
-    if not is_set or not loops or function.has_unknown_flow or origin.enclosing(Kind.LAMBDA):
-        return ()
-    if origin.kind is Kind.CALL and not all(
-        _returns_a_start(program, each) for each in program.targets(origin).functions
+    body, function = body_of(program, origin.function), origin.function
+    start, paths = body.start_of(origin), flow.alias_variables[survivor]
+    if (
+        not start.block.loop
+        or start.block.closure
+        or function.has_unknown_flow
+        or survivor not in visible_variables(origin)
     ):
         return ()
-    for holder, paths in flow.alias_variables.items():
-        home = function.declaration(holder)
-        if home is None or paths != {POINTER} or holder.type.canonical != survivor.type.canonical:
+    if not all(_returns_a_start(program, each) for each in program.targets(origin).functions):
+        return ()
+    *fields, _ = next(iter(paths))
+    if len(paths) > 1 or not all(step[1:].isidentifier() for step in fields):
+        return ()
+    for holder, own in flow.alias_variables.items():
+        accesses = body.registers.get(body.slots[holder])
+        if accesses is None or own != paths or holder.type.canonical != survivor.type.canonical:
             return ()
-        if any(use.enclosing(Kind.LAMBDA) for use in function.mentions(holder)):
+        if any(each.block.closure or not _keeps_start(each, origin, flow) for each in accesses):
             return ()
-        givens = [home[-1]] if home.initialiser else []
-        for use in (change.parent for change in changes(program, holder, function.root)):
-            if not use.is_op(Kind.ASSIGN, "="):
-                return ()
-            givens.append(use[1])
-        if any(
-            value in flow.alias_expressions and value.kind is not Kind.NAME and strip_casts(value) is not origin
-            for value in givens
-        ):
-            return ()
-    return (Row(loops[-1], function.mentions(survivor)[0], alternates=True),)
+    accesses = body.registers[body.slots[survivor]]
+    stores = {each for each in accesses if isinstance(each, ir.Store) and (not fields or _sets(each, fields))}
+    if not isinstance(accesses[0], ir.Declare) or start in reachable_after(accesses[0], stores.__contains__):
+        return ()
+    return (Row(loops_around(start.block)[-1].origin, function.mentions(survivor)[0], True, "".join(fields)),)
+
+
+def _sets(store: ir.Store, fields: list[str]) -> bool:
+    own = [f".{name}" for name in ir.split_fields(store.address)[1]]
+    return own == fields[: len(own)]
+
+
+def _keeps_start(access: ir.Instruction, origin: Node, flow: Flow) -> bool:
+    """It stores no pointer into the middle of the buffer."""
+    if not isinstance(access, ir.Store) or access.value.origin not in flow.alias_expressions:
+        return True
+    value = ir.without_conversions(access.value)
+    return value.origin is origin or (
+        isinstance(value, ir.Load) and isinstance(ir.split_fields(value.address)[0], ir.Local)
+    )
 
 
 def _returns_a_start(program: Program, factory: Function) -> bool:

@@ -3,15 +3,14 @@
 from cuda_refactor.model.code import Function, Kind, Node, Problem
 from cuda_refactor.model.shapes import is_placement, type_of
 from cuda_refactor.model.types import TypeKind
-from cuda_refactor.program.library_calls import ALLOCATORS, library_name
+from cuda_refactor.program.library_calls import ALLOCATORS, is_malloc, library_name
 from cuda_refactor.project.source import Span
 
 from .allocations import runs_on_device
 
 
 def _allocates(node: Node) -> bool:
-    """A call with an error in it can have any number of arguments."""
-    return node.kind is Kind.NEW or (library_name(node), len(node.children)) in (("malloc", 1), ("cudaMalloc", 2))
+    return node.kind is Kind.NEW or is_malloc(node) or (library_name(node), len(node.children)) == ("cudaMalloc", 2)
 
 
 def allocation_nodes(function: Function) -> list[Node]:

@@ -3,6 +3,7 @@
 import re
 
 from cuda_refactor.model.code import Declaration, Function, Unit
+from cuda_refactor.program.library_calls import ALLOCATORS
 from cuda_refactor.program.linker import may_be_defined_elsewhere
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.outline import Outline
@@ -41,7 +42,7 @@ def may_allocate(program: Program, function: Function) -> bool:
 
 
 def spells_allocation(outline: Outline) -> bool:
-    return outline.may_spell("new", "malloc", "calloc", "cudaMalloc")
+    return outline.may_spell("new", "calloc", *ALLOCATORS)
 
 
 def may_have_own_array(program: Program, function: Function) -> bool:

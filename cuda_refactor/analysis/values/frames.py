@@ -5,12 +5,14 @@ from contextlib import suppress
 from functools import cached_property
 
 from cuda_refactor.analysis.memory.pointers.calls import targets_of
+from cuda_refactor.analysis.memory.pointers.cells import Object, Region
 from cuda_refactor.analysis.memory.pointers.solver import summary_of
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.lowering.symbols import constant_variable
 from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import BYTE, UNKNOWN_TYPE, UNSIGNED, Type, TypeKind, Variable
+from cuda_refactor.program.calls import lambda_called
 from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
 from cuda_refactor.program.library_calls import MAXIMA, MINIMA, aligns_pointer, library_name
 from cuda_refactor.program.names import substitute, without_local_aliases, words
@@ -228,6 +230,8 @@ class Frame(Memory):
                 return self.read(self.locate(address, fields, type_ if fields else value.type, value), value)
             case ir.Param(position) if not value.block.closure or position == ir.THIS:
                 return self._argument(position, fields, type_)
+            case ir.Param():
+                return None if fields else self._lambda_argument(value)
             case ir.Phi(condition, when_true, when_false, "?:"):
                 arms = (self.of(arm, fields, type_) for arm in (when_true, when_false))
                 return self.choice(condition, value, *arms)
@@ -369,6 +373,26 @@ class Frame(Memory):
         return Atom(
             AtomKind.VARIABLE, key, name, type_ if fields else parameter.type, variable=parameter, frame=self
         ).poly
+
+    def _lambda_argument(self, parameter: ir.Param) -> Poly | None:
+        """For a lambda that only this function calls, by value."""
+        closure, graph = parameter.block.closure, self.graph
+        made = next(each for each in self.body.instructions if isinstance(each, ir.Closure) and each.origin is closure)
+        calls = [call for call, lambdas in graph.lambdas_run.items() if closure in lambdas]
+        if not calls or Object(Region.CLOSURE, made.index) in graph.leaked or not parameter.type.is_integer:
+            return None
+        found = None
+        for call in calls:
+            is_direct = isinstance(call, ir.Call) and lambda_called(call.origin) is closure and not call.block.closure
+            if not isinstance(call, ir.Call) or not is_direct or parameter.position >= len(call.arguments):
+                return None
+            given = call.arguments[parameter.position]
+            source = type_of(given.value.origin) if given.is_address else given.value.type
+            value = self.converted(self.operand(given, call), given.value, parameter.type, source)
+            if value is None or not value.only(lambda atom: atom.node is None):  # the others can be stale in a loop
+                return None
+            found = value if found is None else self.choice(None, call, value, found)
+        return found
 
     def _given(self, position: int, wanted: Type, fields: Fields, type_: Type) -> Poly | None:
         caller, call = self.caller, self.call

@@ -99,6 +99,8 @@ cudaError_t cudaMemcpyFromSymbol(void *to, const T &symbol, size_t bytes, size_t
 }
 
 const int warpSize = 32;
+// The stand-in heap has no alignment above 16 bytes.
+inline void *__nv_aligned_device_malloc(size_t size, size_t) { return malloc(size); }
 inline void __syncthreads() { cpu::barrier(0); }
 inline int __syncthreads_count(int vote) { return cpu::barrier(vote != 0); }
 inline int __syncthreads_or(int vote) { return cpu::barrier(vote != 0) != 0; }

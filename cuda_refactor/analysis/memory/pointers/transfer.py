@@ -54,6 +54,7 @@ def add(graph: PointsTo, at: ir.Instruction) -> None:
         case ir.Alloc():
             graph.define(at, [Cell(Object(Region.HEAP, site_of(graph.program, at.origin)))])
             graph.note(at, [UNKNOWN], OTHER, VARY)
+            graph.note(at, graph[at], Effect(Action.ALIGN, alignment=at.alignment))
             graph.store(at, graph[at], [cell for value in at.sizes for cell in graph[value]])  # a macro's initialiser
         case ir.Free(pointer):
             graph.note(at, graph.targets(pointer), Effect(Action.FREE, site=site_of(graph.program, at.origin)))
