@@ -266,11 +266,17 @@ def _returns_reference(node: Node) -> bool:
 
 
 def _unknown_flow(b: Builder, node: Node) -> None:
-    """It may run its parts any number of times."""
+    """It may run its parts any number of times, start at any of its cases, and pass its jumps on."""
+    cases = [each for each in node.find(Kind.CASE) if not node.contains(each.enclosing(Kind.SWITCH) or node.parent)]
     with _looping(b, node) as (loop, latch, after):
+        labels = [b.labels.setdefault(case, b.labels.get(case) or b.new_block(case)) for case in cases]
+        b.end(Fork(), node, b.new_block(node), *labels)
         b.operand(node)
         b.jump(latch, node)
         b.end(Fork(), node, loop.header, after)
+    for kind in (Kind.BREAK, Kind.CONTINUE):
+        if node.find(kind) and kind in b.exits and (target := b.exits[kind].block):
+            b.end(Fork(), node, b.new_block(node), target)
 
 
 def link_gotos(b: Builder) -> None:

@@ -92,6 +92,8 @@ def unseen_text(b: Builder) -> None:
     if function.is_method and mentions.inactive_words():
         reason = f"`{function.name}` has code that this build does not compile"
         b.emit(Unseen(b.emit(Param(THIS, type=ADDRESS), root), function.body.span, reason), root)
+    elif function.is_method and function.problems:
+        b.emit(Unseen(b.emit(Param(THIS, type=ADDRESS), root), function.body.span), root)
     for variable in function.variables:
         if variable.constant is None and (spans := mentions.hidden(variable)):
             _unseen_mentions(b, variable, spans)

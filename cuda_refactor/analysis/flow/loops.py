@@ -162,7 +162,9 @@ def _is_given_in(atom: Atom, region: Node) -> bool:
     parts = atom.operands if atom.address is None else (atom.address,)
     if not all(is_invariant(part, region) for part in parts):
         return True
-    frame, node = atom.frame, atom.node if atom.address is None else atom.version
+    if atom.version:
+        return _is_given_in(atom.version, region)
+    frame, node = atom.frame, atom.node
     if atom.kind not in (AtomKind.VARIABLE, AtomKind.OPAQUE) or node is None:
         return False
     while node.function is not region.function and frame and frame.call:

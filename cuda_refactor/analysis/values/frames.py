@@ -370,9 +370,9 @@ class Frame(Memory):
             return found
         name = ".".join((parameter.name, *fields))
         key = f"{name}:{parameter.span.start}@{self.key}"
-        return Atom(
-            AtomKind.VARIABLE, key, name, type_ if fields else parameter.type, variable=parameter, frame=self
-        ).poly
+        origin = self.function.root if self.caller and not self.launch else None  # each call can pass another
+        type_ = type_ if fields else parameter.type
+        return Atom(AtomKind.VARIABLE, key, name, type_, variable=parameter, node=origin, frame=self).poly
 
     def _lambda_argument(self, parameter: ir.Param) -> Poly | None:
         """For a lambda that only this function calls, by value."""

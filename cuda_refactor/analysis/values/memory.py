@@ -182,7 +182,7 @@ class Memory(ABC):
             effects = self.graph.effects_of(at)
             if isinstance(at, ir.Declare):
                 effects = {(cell, WRITE) for cell in self.graph[at.address]}
-            for cell, effect in (each for each in effects if each[1].action in (*WRITES, Action.FREE)):
+            for cell, effect in (each for each in effects if each[1].action in (*WRITES, Action.DEFERRED, Action.FREE)):
                 for place in self.places(cell):
                     found.setdefault((place, effect), []).append(at)
         return found
@@ -273,10 +273,10 @@ class Memory(ABC):
                 break
             point, definition = definition, definitions.reaching(definition)
         match definition:
-            case None if self.caller and self.site and not (location.slot and location.slot.frame is self):
+            case None if self.caller and self.site and not self._owns(location):
                 return self.caller.read(location, self.site)
             case None:
-                return self._version(location, "on entry", self.function.root if location.slot else None)
+                return self._version(location, "on entry", self.function.root)
             case ir.Block():
                 return self._merged(location, definitions, definition)
             case ir.Store() if (found := self._forwarded(definition, location)) is not None:
@@ -292,6 +292,11 @@ class Memory(ABC):
                     )
         return self._version(location, f"after {definition.index}", definition.origin)
 
+    def _owns(self, location: Location) -> bool:
+        """Whether it is in a local of this activation."""
+        slot = location.slot
+        return slot is not None and slot.frame is self and isinstance(slot.instruction, ir.Local)
+
     def _cut_off(
         self, location: Location, definitions: Definitions, definition: Definition, point: ir.Instruction
     ) -> Poly | None:
@@ -304,11 +309,7 @@ class Memory(ABC):
             )
             writers = set(definitions.writers)
             later = reachable_after(fork, lambda each: isinstance(each, ir.Declare) and each in writers)
-            is_own = (
-                location.slot is not None
-                and location.slot.frame is self
-                and isinstance(location.slot.instruction, ir.Local)
-            )
+            is_own = self._owns(location)
             in_lambdas = any(each.block.closure not in (block and block.closure, None) for each in writers)
             if not is_own or in_lambdas or any(each in writers and not isinstance(each, ir.Declare) for each in later):
                 return self._version(location, f"in {closure.index}", closure)
@@ -366,7 +367,7 @@ class Memory(ABC):
         start = block.instructions[0].index
         if len(sources) <= _MAX_JOINED and all(each.instructions[-1].index < start for each in sources):
             ends = [each.instructions[-1] for each in sources]
-            if location.slot and isinstance(location.slot.instruction, ir.Local) and location.slot.frame is self:
+            if self._owns(location):
                 ends = [end for end in ends if definitions.reaching(end)]  # a build that lacks it does not use it
             with suppress(TooComplexError):
                 return self._remembered(
@@ -422,7 +423,7 @@ class Memory(ABC):
         at = location.load or location.address
         key = key if len(key) < 1000 else f"<%{at.index} {when}@{location.home.key}>"
         address = reduce(field_address, location.fields, location.root)
-        version = self._node_in(location.home, origin)
+        version = Atom(AtomKind.OPAQUE, when, node=origin, frame=self)
         return Atom(
             AtomKind.OPAQUE,
             key,
@@ -434,14 +435,6 @@ class Memory(ABC):
             address=address,
             version=version,
         ).poly
-
-    def _node_in(self, home: "Memory", origin: Node | None) -> Node | None:
-        """The call in `home` that leads to a node of a callee."""
-        frame: Memory | None = self
-        while frame and frame is not home and frame.site:
-            origin = frame.site.origin
-            frame = frame.caller
-        return origin if frame is home else None
 
 
 def _loop_left(block: ir.Block, point: ir.Instruction) -> ir.Loop | None:

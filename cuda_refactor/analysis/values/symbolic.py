@@ -51,8 +51,8 @@ class Atom:
     """For a variable, the loop at whose head or after which it has this version."""
     address: "Poly | None" = field(default=None, compare=False, repr=False)
     """Of memory that is no variable."""
-    version: Node | None = field(default=None, compare=False, repr=False)
-    """What last may have written that memory."""
+    version: "Atom | None" = field(default=None, compare=False, repr=False)
+    """Stands for what last may have written that memory."""
 
     def __post_init__(self) -> None:
         if len(self.key) > _MAX_KEY and self.operands:

@@ -12,7 +12,7 @@ from cuda_refactor.program.library_calls import aligns_pointer, tests_for_heap
 from cuda_refactor.program.linker import Targets
 from cuda_refactor.program.program import Program
 
-from .cells import READ, UNKNOWN, WRITE, Action, Cell, Invocation, Object, Passed, Region, Returned
+from .cells import READ, UNKNOWN, WRITE, Action, Cell, Effect, Invocation, Object, Passed, Region, Returned
 from .graph import PointsTo, node_at, site_of
 from .library import add_library_call, add_unknown_call
 
@@ -163,6 +163,11 @@ def _defer(graph: PointsTo, call: _Call, callable_: Cell) -> bool:
         locals_ = [cell for cell in each.cells if cell.object.region is Region.LOCAL]
         graph.note(call.at, locals_, READ, WRITE)
         graph.store(call.at, locals_, [UNKNOWN])
+    given = {callable_, *(cell for each in arguments for cell in each.cells if cell.object.is_callers)}
+    beyond = [
+        Cell(Object(Region.REACHABLE, cell.anywhere)) for cell in given if cell.object.region is not Region.REACHABLE
+    ]
+    graph.note(call.at, [cell.anywhere for cell in (*given, *beyond)], Effect(Action.DEFERRED))
     graph.invocations.add(Invocation(frozenset([callable_]), tuple(arguments), site_of(graph.program, call.node)))
     graph.note_anything(call.at)
     graph.define(call.at, [UNKNOWN])
@@ -224,7 +229,7 @@ def _apply_summary(graph: PointsTo, call: _Call, function: Function) -> None:
         cells = translation.of(cell) if cell != UNKNOWN else {UNKNOWN}
         if effect.action in (Action.LEAK, Action.SHARE):
             graph.leak(at, cells, effect._replace(action=Action.LEAK))
-        else:
+        elif effect.action is not Action.DEFERRED:
             graph.note(at, cells, effect)
     for each in summary.invocations:
         arguments = tuple(given._replace(cells=frozenset(translation.of_all(given.cells))) for given in each.arguments)

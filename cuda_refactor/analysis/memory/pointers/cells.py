@@ -123,6 +123,8 @@ class Action(IntEnum):
     """A store of null."""
     UNSEEN = auto()
     """Text with no syntax tree may read and write it, anywhere in the function."""
+    DEFERRED = auto()
+    """A lambda or function that the caller supplies may write it. The caller knows better."""
     FREE = auto()
     LEAK = auto()
     """Code that is not followed gets its address."""

@@ -41,6 +41,8 @@ def _only_frees(graph: PointsTo, call: ir.Instruction) -> bool:
     if targets is None or not targets.complete or len(targets.functions) != 1:
         return False
     function = targets.functions[0]
+    if len(graph.body.calls_at(call.origin)) > 1:  # a default argument runs code
+        return False
     actions = {effect.action for _, effect in summary_of(graph.program, function).effects}
     is_plain = function.result.kind is TypeKind.VOID and not function.is_special
     return is_plain and actions <= {Action.READ, Action.FREE, Action.CLEAR, Action.ALIGN}

@@ -34,6 +34,9 @@ def trace(program: Program, origins: Iterable[Node], made_at: Collection[Node] =
             objects.add(cell.object)
     flow = _Tracer(graph, objects, may_share).flow(origins)
     flow.alias_expressions.update(origins)
+    for closure, results in graph.lambda_results.items():
+        if any(map(closure.contains, origins)) and not objects.isdisjoint(graph.reachable(results)):
+            flow.escapes.append(Obstacle("it is returned from a lambda", closure, "let the caller provide the storage"))
     if not objects or not all(graph.body.code_of(origin) for origin in origins):
         flow.escapes.append(Obstacle("it comes from code that is not followed", origins[0]))
     return flow

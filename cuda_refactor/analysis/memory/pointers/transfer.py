@@ -121,7 +121,7 @@ def _pun(graph: PointsTo, at: ir.Instruction, cells: set[Cell], reason: str) -> 
 def _convert(graph: PointsTo, cast: ir.Convert) -> None:
     source, target = cast.value.type, cast.type
     if target.is_arithmetic:
-        if target.kind is TypeKind.INTEGER and graph[cast.value]:
+        if target.kind is not TypeKind.BOOL and graph[cast.value]:
             graph.leak(cast, graph[cast.value], "its address is turned into a number")
     elif target.kind is not TypeKind.POINTER:
         graph.define(cast, graph[cast.value])

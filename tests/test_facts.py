@@ -1,0 +1,116 @@
+"""The core's answers, as an outside rule gets them. In each kernel, `ask(…)` marks the expression in question."""
+
+import pytest
+
+from cuda_refactor.analysis import facts
+from cuda_refactor.engine.analyser import Analyser
+from cuda_refactor.model.code import Kind
+from cuda_refactor.project.settings import Settings
+from cuda_refactor.project.tree import Tree
+
+HEAD = """
+template <class... T> __device__ void ask(T...) {}
+__device__ void unseen(int *);
+__device__ void twice(int &n) { n *= 2; }
+template <class F> __device__ void run(F f) { f(); }
+template <class F> __device__ int after(F f, const int &m) { f(); return m; }
+__device__ int *kept;
+struct Box { int size, top; __device__ Box(int n) : size(n), top(0) {} __device__ void push() { top++; } };
+union Pun { int whole; char part; };
+"""
+
+
+def kernel(project, code):
+    project.write("a.cu", f"{HEAD}__global__ void k(int *in, int n) {{\n{code}\n}}\n")
+    analyser = Analyser(Tree((project.folder,)), Settings(), project.folder)
+    function = analyser.unit(str(project.folder / "a.cu")).functions[-1]
+    assert function.problems == []
+    asked = [call.children for call in function.calls if call.name == "ask"]
+    return analyser.program, function, asked[0] if asked else []
+
+
+@pytest.mark.parametrize(
+    ("code", "value"),
+    [
+        ("int m = 3; twice(m); ask(m);", 6),
+        ("Box box(5); box.push(); ask(box.size + box.top);", 6),
+        ("int table[] = {2, 4, 8}; ask(table[1]);", 4),
+        ("int m = 3, *p = &m; *p = 4; ask(m);", 4),
+        ("int m = 3; auto get = [&] { ask(m); }; get();", 3),
+        ("int m = 3; auto get = [&] { ask(m); }; m = 4; get();", None),
+        ("int m = 3; unseen(&m); m = 5; unseen(in); ask(m);", None),
+        ("int m = 3; while (in[m]) m++; ask(m);", None),
+        ("int m = 3; run([&] { m = 4; }); ask(m);", None),
+        ("int m = 3; ask(after([&] { m = 4; }, m));", None),
+        ("int m = 1; switch (int mode = n) { case 0: m = 2; case 1: ask(m); }", None),
+        ("Pun pun; pun.whole = 3; pun.part = 1; ask(pun.whole);", None),
+        ("__shared__ int m; m = 3; __syncthreads(); ask(m);", None),
+        ("int m = 3;\n#ifdef WIDE\nm = 9;\n#endif\nask(m);", None),
+        ("int m = 1; switch (n) { case 0: m = 2;\n#ifdef WIDE\nbreak;\n#endif\ndefault: m = 3; } ask(m);", None),
+    ],
+)
+def test_constant(project, code, value):
+    program, _, (asked,) = kernel(project, code)
+    assert facts.constant(program, asked) == value
+
+
+@pytest.mark.parametrize(
+    ("code", "bound"),
+    [
+        ("if (n > 8) return; ask(n + 1);", 9),
+        ("bool fits = n < 8; if (fits) ask(n);", 7),
+        ("switch (n) { case 4: ask(n); }", 4),
+        ("if (in[0] < 5) { in[n] = 9; ask(in[0]); }", None),
+    ],
+)
+def test_upper_bound(project, code, bound):
+    program, _, (asked,) = kernel(project, code)
+    assert facts.upper_bound(program, asked) == bound
+
+
+@pytest.mark.parametrize(("between", "is_equal"), [("n++;", True), ("in[n] = 1;", False), ("unseen(0);", False)])
+def test_two_loads(project, between, is_equal):
+    program, _, asked = kernel(project, f"int first = in[0]; {between} ask(first, *in);")
+    assert facts.are_equal(program, *asked) is is_equal
+
+
+@pytest.mark.parametrize(
+    ("code", "is_uniform"),
+    [
+        ("if (threadIdx.x > n) return; ask(n + blockIdx.x);", True),
+        ("int m = 0; if (threadIdx.x) m = 1; ask(m);", False),
+        ("int m = 0; while (true) { if (m > threadIdx.x) break; m++; } ask(m);", False),
+    ],
+)
+def test_uniformity(project, code, is_uniform):
+    program, _, (asked,) = kernel(project, code)
+    assert facts.is_uniform(program, asked) is is_uniform
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("int *p = v; p[1] = 2;", None),
+        ("int *rows[] = {v}; kept = rows[0];", "it is kept in `kept`"),
+        ("auto keep = [](int *p) { unseen(p); }; keep(v);", "it is passed to `unseen`"),
+    ],
+)
+def test_escape(project, code, reason):
+    program, function, _ = kernel(project, f"int v[4]; {code}")
+    found = facts.escape(program, function, next(each for each in function.variables if each.name == "v"))
+    assert (found and found.reason[: len(reason)]) == reason
+
+
+def test_a_buffer_that_a_lambda_returns_stays_on_the_heap(project):
+    kernel(project, "auto make = [] { return new int[4](); }; in[0] = make() == make();")
+    assert [finding.reason for finding in project.analyse("a.cu").findings] == ["it is returned from a lambda"]
+
+
+def test_statements(project):
+    program, function, asked = kernel(project, "int &m = n; for (int i = 0; i < 4; i++) { ask(i); } twice(m);")
+    loop, last = function.body.find(Kind.FOR)[0], function.body[-1]
+    assert [facts.may_change(program, function.parameters[1], each) for each in (loop, last)] == [False, True]
+    assert [facts.can_repeat(program, each) for each in (asked[0], last)] == [True, False]
+    assert [(test.text, holds) for test, holds in facts.conditions(program, asked[0])] == [("i < 4", True)]
+    assert [facts.side_effect(program, each) for each in (asked[0].parent, last)] == [None, last]
+    assert "call twice, ref" in facts.printed_ir(program, function)
