@@ -13,6 +13,11 @@ _TYPE_KINDS = {kind.value: kind for kind in TypeKind}
 _NO_CURSOR = range(70, 74)
 _CONTINUE = 1
 _MEMBERS = {CursorKind.FIELD_DECL.value, CursorKind.CXX_METHOD.value, CursorKind.CONSTRUCTOR.value}
+_TEMPLATE_PARAMETERS = (
+    CursorKind.TEMPLATE_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_TEMPLATE_PARAMETER,
+)
 _UNARY = ("", "post++", "post--", "++", "--", "&", "*", "+", "-", "~", "!", "__real", "__imag", "__extension__", "")
 _BINARY = " .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
 _BINARY_OPERATORS = _BINARY.split(" ")
@@ -150,10 +155,24 @@ class Cursor(ctypes.Structure):
             if kind == TemplateArgumentKind.TYPE.value:
                 arguments.append(_api.Cursor_getTemplateArgumentType(self, position))
             elif kind == TemplateArgumentKind.INTEGRAL.value:
-                arguments.append(_api.Cursor_getTemplateArgumentValue(self, position))
+                arguments.append(self._integer_argument(position))
             else:
                 arguments.append(None)
         return arguments
+
+    def _integer_argument(self, position: int) -> int | None:
+        """libclang extends the top bit as a sign whatever the type, which makes `true` -1."""
+        value = int(_api.Cursor_getTemplateArgumentValue(self, position))
+        if value >= 0:
+            return value
+        template = self.specialized_template
+        if template is None or template.kind is CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION:
+            return None
+        parameters = [each for each in template.children if each.kind in _TEMPLATE_PARAMETERS]
+        code = parameters[position].type.canonical.code if position < len(parameters) else 0
+        if TypeKind.BOOL.value <= code <= TypeKind.UINT128.value:
+            return int(_api.Cursor_getTemplateArgumentUnsignedValue(self, position))
+        return value if TypeKind.CHAR_S.value <= code <= TypeKind.INT128.value else None
 
     @property
     def unary_operator(self) -> str:
@@ -299,6 +318,7 @@ _api: Functions = Functions(
         "Cursor_getTemplateArgumentKind": (c_int, Cursor, c_uint),
         "Cursor_getTemplateArgumentType": (ClangType, Cursor, c_uint),
         "Cursor_getTemplateArgumentValue": (c_longlong, Cursor, c_uint),
+        "Cursor_getTemplateArgumentUnsignedValue": (c_ulonglong, Cursor, c_uint),
         "getTypeSpelling": (RawString, ClangType),
         "getTypeDeclaration": (Cursor, ClangType),
         "getArgType": (ClangType, ClangType, c_uint),
