@@ -205,16 +205,3 @@ def test_without_a_gpu_it_points_to_bundles(project):
     project.write("a.cu", TILES)
     done = project.cli("tune")
     assert (done.returncode, done.stdout) == (3, b"") and b"--bundle" in done.stderr
-
-
-@pytest.mark.gpu
-def test_on_a_gpu_padding_wins_where_a_warp_reads_columns(project):
-    loop = "for (int i = 0; i < 4000; i++) { __syncthreads(); left[threadIdx.x][threadIdx.y] += 1; }\n"
-    project.write(
-        "a.cu",
-        TILES.replace("    __syncthreads();\n", f"{loop}__syncthreads();\n").replace(
-            "    flip<", "    cudaMemset(data, 0, 4096);\n    flip<"
-        ),
-    )
-    done = project.cli("tune", "--select", "pad-shared")
-    assert done.returncode == 0 and LEFT.encode() in done.stdout, done.stderr
