@@ -35,6 +35,7 @@ def verify(
     """Build and run before and after. Exits with 0 if proven, 1 if refuted, 3 if inconclusive."""
     from cuda_refactor.verify import verifier
     from cuda_refactor.verify.bundle import packing_list, write_bundle
+    from cuda_refactor.verify.own_patch import with_rules_proof
     from cuda_refactor.verify.planning.planner import plan_jobs
     from cuda_refactor.verify.results import read_results
     from cuda_refactor.verify.subject import Subject
@@ -43,11 +44,9 @@ def verify(
         raise UserError("--bundle writes a bundle and --results reads one that has run: give one of them")
     is_analysed = not patch and not results
     result = run_analysis(request) if is_analysed else _without_analysis(request, patch.read() if patch else None)
-    subject = (
-        Subject(result.tree, result.changes, result.settings, result.working_dir)
-        if patch
-        else Subject.of_result(result)
-    )
+    subject = Subject.of_result(result)
+    if patch and not results:
+        subject = with_rules_proof(Subject(result.tree, result.changes, result.settings, result.working_dir))
     if bundle and subject.changes:
         plan = plan_jobs(subject)
         write_bundle(subject, plan, bundle)

@@ -109,6 +109,11 @@ _ARITHMETIC = LibraryFunction(is_pure=True)
 _UPDATE = LibraryFunction(takes_copies=False)
 
 
+def is_pure_name(name: str) -> bool:
+    """For code that has only tokens to go by."""
+    return re.fullmatch(_PURE, name) is not None
+
+
 def library_function(callee: Callee | None) -> LibraryFunction | None:
     """None unless the call can go to a library function that is in the table."""
     if callee is None or not callee.library:

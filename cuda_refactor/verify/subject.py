@@ -24,13 +24,15 @@ class Subject:
     working_dir: Path
     repairs: tuple[Finding, ...] = ()
     """The findings for which the original is wrong. All else is judged by equality."""
+    is_from_rules: bool = False
+    """If not, runs are its only evidence, and prove only the listed kinds of change."""
 
     @classmethod
     def of_result(cls, result: Result, patches: Sequence[Patch] | None = None) -> "Subject":
         patches = result.patches if patches is None else patches
         changes = [*(change for patch in patches for change in patch.changes), *(result.support if patches else ())]
         repairs = [finding for patch in patches for finding in patch.findings if is_repair(finding)]
-        return cls(result.tree, tuple(changes), result.settings, result.working_dir, tuple(repairs))
+        return cls(result.tree, tuple(changes), result.settings, result.working_dir, tuple(repairs), True)
 
     @cached_property
     def patched(self) -> Tree:

@@ -171,3 +171,69 @@ int main() {
     fill<<<1, 32>>>(device_output<int>(32), (int *)memory.dptr);
 }
 """)
+
+STORES_NOTHING = around_pick("""
+__global__ void idle(const int *in) {
+    __shared__ int picked[32];
+    picked[threadIdx.x] = pick(in[THREAD]);
+}
+int main() { idle<<<1, 32>>>(device_input<int>(32)); }
+""")
+
+FOLLOWS_LINKS = around_pick("""
+struct Link { int value, next; };
+__global__ void total(const Link *links, int *out, int n) {
+    int sum = 0, steps = 0;
+    for (int at = THREAD % n; at != -1; at = links[at].next) {
+        if (++steps > n) __trap();
+        sum += pick(at) + links[at].value;
+    }
+    out[THREAD] = sum;
+}
+int main() {}
+""")
+
+BYTES_FROM_THE_USER = around_pick("""
+__global__ void reverse(int *out) {
+    extern __shared__ int staged[];
+    staged[threadIdx.x * 16] = pick(THREAD);
+    __syncthreads();
+    out[THREAD] = staged[(blockDim.x - 1 - threadIdx.x) * 16];
+}
+void run(int *out, int bytes) { reverse<<<2, 64, bytes>>>(out); }
+""")
+
+RACES_IN_A_FEW_CASES = program(
+    """
+__global__ void last(const int *in, int *out, int n) {
+    __shared__ int *slot;
+    if (threadIdx.x == 0) slot = new int[1];
+    __syncthreads();
+    if (threadIdx.x < (n == 7 ? 4 : 1)) *slot = in[THREAD] + threadIdx.x;
+    __syncthreads();
+    if (threadIdx.x == 0) out[blockIdx.x] = *slot + n;
+    if (threadIdx.x == 0) delete[] slot;
+}
+void run(const int *in, int *out, int n) { last<<<2, 32>>>(in, out, n); }
+""",
+    ("*slot;\n    if (threadIdx.x == 0) slot = new int[1];", "slot[1];"),
+    ("    if (threadIdx.x == 0) delete[] slot;\n", ""),
+)
+
+FILLS_THE_HEAP = program(
+    """
+__global__ void fill(int *out) {
+    int *v = new int[200];
+    for (int i = 0; i < 200; i++) v[i] = THREAD + i;
+    out[THREAD] = v[THREAD % 200];
+}
+int main() { fill<<<64, 256>>>(device_output<int>(64 * 256)); }
+""",
+    ("int *v = new int[200];", "int v[200];"),
+)
+
+WIDE_ROWS = around_pick("""
+#define WIDTH 5000
+__global__ void ends(const int *rows, int *out) { out[THREAD] = pick(THREAD) + rows[THREAD * WIDTH + WIDTH - 1]; }
+void run(const int *rows, int *out) { ends<<<2, 64>>>(rows, out); }
+""")

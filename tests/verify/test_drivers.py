@@ -8,9 +8,14 @@ import pytest
 from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.verify_settings import VerifySettings
 from cuda_refactor.runtime.runner.cases import Cases
+from cuda_refactor.runtime.runner.comparison import Comparison
+from cuda_refactor.runtime.runner.job import Job
 from cuda_refactor.runtime.runner.process import Outcome
+from cuda_refactor.runtime.runner.trace import LaunchKey
 
-from ..support import LAUNCHER, SIZED
+from ..support import FIXTURES, LAUNCHER, SIZED
+from .bench import OPTIONS
+from .pitfalls import BYTES_FROM_THE_USER
 from .programs import FIXED_ARRAYS, SIZE_IN_MEMORY
 from .support import own_jobs, planned
 
@@ -54,7 +59,7 @@ def test_a_hopeless_kernel_does_not_use_up_the_others_turn(seconds, most_runs):
             return Outcome(1, b"cuda-refactor case %d\n" % cases[0], b"", seconds), {}
         return Outcome(0, b"".join(b"cuda-refactor case %d\ncuda-refactor ran with x\n" % n for n in cases), b""), {}
 
-    cases = Cases(SimpleNamespace(execute=execute, variables={}), ["hopeless"] * 126 + ["sound"] * 3)
+    cases = Cases(SimpleNamespace(execute=execute, variables={}), ["hopeless"] * 126 + ["sound"] * 5)
     cases.screen(None, with_sanitizer=False)
     assert (list(cases.kept), len(runs)) == ([126, 127, 128], most_runs)
 
@@ -92,3 +97,24 @@ def test_a_driver_copies_the_plan_of_a_launch(project, kernel):
 def test_a_plan_with_options_is_no_guess(project):
     project.write("a.cu", "static " + SIZED + LAUNCHER)
     assert "need<int>(inputs.value" in driver_text(project, select=("workspace",))
+
+
+@pytest.mark.parametrize(("edit", "is_ample"), [(("v[t % 4]", "v[t & 3]"), True), (("x * 16] =", "x * 32] ="), False)])
+def test_unknown_bytes_are_ample_unless_the_patch_changes_their_use(project, edit, is_ample):
+    project.write("case.h", (FIXTURES / "case.h").read_text())
+    project.write("a.cu", BYTES_FROM_THE_USER.before)
+    [job] = planned(project, "a.cu", edit).jobs
+    assert any(b'inputs.shared_bytes("bytes")' in text for text in job.versions["after"].values()) == is_ample
+
+
+@pytest.mark.parametrize(("racy", "is_repair", "kept"), [(2, False, 6), (3, False, 8), (6, True, 2), (7, True, 8)])
+def test_racy_cases_go_only_if_enough_remain(racy, is_repair, kept):
+    runner = SimpleNamespace(run=lambda version: SimpleNamespace(failure="", trace=None), variables={}, store=None)
+    job = Job(*[None] * len(Job._fields))._replace(driven=["k"] * 8, kernels=[], has_reference=is_repair)
+    version = SimpleNamespace(job=job, options=OPTIONS)
+    comparison = Comparison(runner, version, version)
+    comparison.cases.kept = dict.fromkeys(range(8), "")
+    launches = [LaunchKey("", "k", number + 1) for number in range(racy)]
+    comparison.comparer.mismatches = lambda *_: [SimpleNamespace(launch=launch) for launch in launches]
+    comparison.discard_cases_that_vary_in(version)
+    assert list(comparison.cases.kept) == list(range(8 - kept, 8))

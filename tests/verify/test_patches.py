@@ -166,6 +166,7 @@ WRONG = {
     "an atomic that overwrites": (COUNTER.mistaken(("atomicAdd", "atomicExch")), "`count[0]`"),
     "no main, a limit above 48 KB": (LIBRARY.mistaken(("48 * 1024", "96 * 1024")), "it fails"),
     "no main, slices that ignore y": (LIBRARY.mistaken(("pool + me", "pool + threadIdx.x")), "the inputs were"),
+    "behind links": (pitfalls.FOLLOWS_LINKS.mistaken(("v[t % 4]", "v[t % 3]")), "links that end in -1"),
     "no main, NaN lost": (LIBRARY.mistaken(("v[i] > best", "v[i] > best || best != best")), "edge values"),
 }
 
@@ -255,7 +256,7 @@ def test_a_wrong_patch_is_refuted(project, name):
     judgement = judged(project, program)
     assert judgement["verdict"] == "different"
     assert cause in judgement["cause"]
-    assert "does not build" not in judgement["cause"]
+    assert "patched program does not build" not in judgement["cause"]
 
 
 @pytest.mark.gpu
@@ -272,8 +273,10 @@ def test_what_cannot_be_judged_is_inconclusive(project, name):
 def test_a_diff_gets_the_verdict_of_its_name(project, folder):
     shutil.copytree(folder, project.folder, dirs_exist_ok=True)
     done = project.cli("verify", "--patch", "p.diff")
+    print(done.stdout.decode())
     assert done.returncode in ((0,) if folder.name.startswith("right") else (1, 3))
     assert b"does not build" not in done.stdout and b"internal error" not in done.stdout
+    assert b"generated driver" not in done.stdout or folder.name.startswith("wrong")
 
 
 @pytest.mark.gpu

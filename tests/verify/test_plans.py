@@ -63,11 +63,11 @@ def test_a_copy_has_the_data_that_the_program_names_and_its_empty_folders(projec
     assert (job.job.files, job.job.folders) == (["data/1.txt", "given.txt", "src/a.cu"], ["src/out"])
 
 
-@pytest.mark.parametrize(("name", "uncounted"), [("Makefile", []), ("tool.py", ["tool.py"])])
-def test_a_real_build_shows_the_use_only_of_code_and_of_its_own_files(project, name, uncounted):
+@pytest.mark.parametrize("name", ["Makefile", "tool.py"])
+def test_a_real_build_shows_the_use_only_of_code(project, name):
     project.write(name, "x = 1\n")
     [job] = planned(project, name, ("1", "2"), verify=VerifySettings(build="make", run="./a")).jobs
-    assert job.job.uncounted == uncounted
+    assert job.job.uncounted == [name]
 
 
 @pytest.mark.parametrize(
@@ -135,3 +135,77 @@ def test_a_system_header_named_by_its_path_is_no_source(project):
 def test_a_difference_does_not_refute_a_program_that_lacks_its_input(project, run, count):
     project.write("a.cu", SMALL + 'int main() { int n; scanf("%d", &n); }\n')
     assert len(own_jobs(project, verify=VerifySettings(run=run))[0].job.doubts) == count
+
+
+def test_a_program_that_reads_stdin_gets_the_sample_input_beside_it(project):
+    for name in ("input2.txt", "input1.txt", "notes.txt", "input0.txt"):
+        project.write(name, "4\n")
+    project.write(".gitignore", "input0.txt\n")
+    project.make_application()
+    project.write("a.cu", SMALL + 'int main() { int n; scanf("%d", &n); }\n')
+    [job] = plan_jobs(Subject.of_result(project.analyse("a.cu"))).jobs
+    assert (job.job.stdin, "input1.txt" in job.job.files) == ("input1.txt", True)
+    assert "input1.txt may not be the input" in job.job.doubts[0]
+    assert {each.job.stdin for each in job.fallbacks} == {""}
+
+
+@pytest.mark.parametrize(
+    ("named", "start"),
+    [("../data/in.bin", "src"), ("data/in.bin", "."), ("../../data/in.bin", "src/build"), ("absent.bin", "src")],
+)
+def test_a_program_runs_where_it_finds_its_data(project, named, start):
+    project.write("data/in.bin", "")
+    project.write("src/a.cu", SMALL + f'int main() {{ load("{named}"); }}\n')
+    [job] = own_jobs(project)
+    assert (job.job.start, "data/in.bin" in job.job.files) == (start, named != "absent.bin")
+
+
+def test_a_test_macro_or_an_unused_prototype_links_no_programs(project):
+    project.write("pick.cu", SIZED + LAUNCHER)
+    project.write("api.h", "void run(int *, int);\nint version();\n")
+    project.write("about.cpp", '#include "api.h"\nint main() { return version(); }\n')
+    project.write("test_pick.cu", "void run(int *, int);\nTEST(pick, runs) { run(0, 1); }\n")
+    project.write("other_test.cpp", "TEST(other, runs) {}\nint main() {}\n")
+    assert [job.job.name for job in planned(project, "pick.cu", ("in[0]", "in[1]")).jobs] == ["pick.cu"]
+
+
+def test_a_host_function_may_be_named_like_a_kernel(project):
+    project.write("other.cu", "__global__ void run(float *data) {}\n")
+    project.write("a.cu", SIZED + LAUNCHER + "int main() { run(0, 1); }\n")
+    [job] = planned(project, "a.cu", ("<<<4,", "<<<2 + 2,")).jobs
+    assert [(site.kernels, site.is_on_host) for site in job.job.sites] == [(["pick"], True)]
+
+
+OWN_MEMORY = """\
+__device__ int total;
+__device__ void set(int *target, int value) { *target = value; }
+__global__ void idle(int *data, size_t address, int **rows) {
+    __shared__ int tile[32];
+    int *v = new int[4];
+    set(v, data[1] + *data), tile[0] = max(int2{v[0], 2}.x, 1);
+    MORE;
+}
+int main() {}
+"""
+STORES = [
+    "if (v[0] < 0) data[0] = 1",
+    "set(data, 1)",
+    "set(&data[0], 1)",
+    "atomicAdd(data, 1)",
+    "rows[0][0] = 1",
+    "total++",
+    "*(int *)address = 1",
+    "*reinterpret_cast<int *&>(address) = 1",
+    "memcpy(&v, &address, 8), *v = 1",
+    'printf("%d", v[0])',
+    'asm volatile("st.u32 [%0], 1;" :: "l"(address))',
+    "__trap()",
+    "\n#ifdef STORE\n*data = 1;\n#endif\n",
+]
+
+
+@pytest.mark.parametrize("more", ["", *STORES])
+def test_only_a_kernel_that_cannot_store_has_no_results(project, more):
+    project.write("a.cu", OWN_MEMORY.replace("MORE", f"/* */ {more}"))
+    [job] = planned(project, "a.cu", (f"/* */ {more}", "v[1] = 0")).jobs
+    assert [kernel.has_no_results for kernel in job.job.kernels] == [not more]

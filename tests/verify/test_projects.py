@@ -103,7 +103,8 @@ def test_a_generated_driver(project, name):
 def test_pinned_arguments_are_what_the_driver_passes(project):
     project.write("a.cu", SIZED + LAUNCHER)
     project.write("cuda-refactor.toml", "[verify.arguments.pick]\nn = [5000, 6000]\n")
-    assert "only took its fallback" in verified(project, "a.cu")["cause"]
+    [kernel] = verified(project, "a.cu")["kernels"]
+    assert {shape["shape"].rpartition("n = ")[2] for shape in kernel["shapes"]} == {"5000", "6000"}
 
 
 @pytest.mark.parametrize(

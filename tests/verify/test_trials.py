@@ -37,13 +37,14 @@ def judged(bench, monkeypatch, tmp_path):
             name = version.root.parent.name
             setting = SimpleNamespace(**(conditions or Conditions())._asdict(), name=name, runner=runner)
             setting.is_patched, setting.is_unfused = name in ("after", "counted"), "-fmad=false" in version.flags
+            setting.has_large_heap = any("large_heap" in flag for flag in version.flags)
             setting.is_driven = bool(version.job.driven)
             facts = behave(setting) or {}
             made = bench.run(struct.pack("f", facts.get("value", 1)), element="float", **facts.get("run", {}))
             for chunk in filter(Path.is_file, tmp_path.iterdir()):
                 (runner.store.folder / chunk.name).write_bytes(chunk.read_bytes())
             trace = made.trace
-            trace.shared_bytes["k"] = 256
+            trace.shared_bytes["k"], trace.fault = 256, "an illegal address" * facts.get("fault", 0)
             trace.times["k"] = [Time(time, [grid, 1, 1], [64, 1, 1]) for grid, time in facts.get("times", [])]
             trace.calls["program #1"], trace.blind_spots = facts.get("calls", []), facts.get("blind", [])
             if name.startswith("counted"):
@@ -111,6 +112,8 @@ TRIALS = {
         },
         "different: kernel `k`",
     ),
+    "a full heap": (lambda run: {"fault": run.name == "before" and not run.has_large_heap}, "so it got 1 GiB"),
+    "a full heap in both": (lambda run: {"fault": not run.has_large_heap}, "a.cu: different"),
     "slower": (lambda run: {"times": [(1, 9000 + 3000 * run.is_patched)]}, "but the patch slows `k` down"),
     "never off the heap": (lambda run: {"storage": [HEAP, HEAP]}, "inconclusive: `k` never left the heap"),
 }

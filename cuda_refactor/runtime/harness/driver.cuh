@@ -16,7 +16,7 @@ namespace cuda_refactor_driver {
 // For any common block, some of these lie below 48 KB, some between that and the device's limit, and some above.
 const int sizes[] = {32, 8, 33, 1, 64, 7, 2, 16, 3, 17, 31, 96, 65, 100, 129, 200, 256, 300, 500, 1000, 2000};
 const int size_count = sizeof sizes / sizeof *sizes, rounds = CUDA_REFACTOR_ROUNDS;
-enum Flavour { spread, ties, whole, edges };
+enum Flavour { spread, ties, whole, edges, links };
 
 inline unsigned long long mix(unsigned long long bits) {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull + 1;
@@ -64,14 +64,14 @@ template <typename T> void generate(const Place &place, void *target) {
 
 struct Inputs {
     int round;
-    std::map<std::string, long long> limits, lengths, sides;
+    std::map<std::string, long long> limits, lengths, strides, sides;
     std::map<std::string, std::string> shown;
     std::map<std::string, void *> buffers;
     long long threads = 1, smallest = 251;
 
     int size() const { return sizes[round % size_count]; }
     bool is_mixed() const { return round >= 2 * size_count; }
-    Flavour flavour() const { return Flavour(round % 4); }
+    Flavour flavour() const { return round >= 3 * size_count ? links : Flavour(round % 4); }
 
     long long integer(const std::string &name) {
         if (sides.count(name)) return sides[name];
@@ -81,6 +81,9 @@ struct Inputs {
         if (value > 0 && value < smallest) smallest = value;
         return noted(name, value);
     }
+
+    // Ample in most cases. The others show a patch that needs more than the original.
+    int shared_bytes(const char *name) { return noted(name, round % 3 == 2 ? size() : 32 << 10); }
 
     // A number in a launch's block or grid.
     int block_side(const char *name, int axes) {
@@ -135,7 +138,8 @@ struct Inputs {
 
     size_t length(const std::string &name, size_t element_size) const {
         if (lengths.count(name)) return lengths.at(name);
-        const long long wanted = 2 * threads * (is_mixed() ? 129 : size());
+        const long long stride = strides.count(name) ? strides.at(name) : 1;
+        const long long wanted = threads * std::max(stride, 2ll * (is_mixed() ? 129 : size()));
         const long long most = 4 * threads + (16 << 20) / (element_size > 8 ? element_size : 8);
         return std::min(std::max(wanted, 1ll << 16), most);
     }
@@ -145,10 +149,13 @@ struct Inputs {
             buffers[name] = nullptr;
             std::vector<unsigned char> bytes(count * sizeof(T));
             Place place = {*this, "", true, 0};
-            for (size_t i = 0, seed = hash(name, flavour()); i < count; i++) {
+            const size_t period = 65537;  // A prime. Drawing millions of elements would take longer than the kernel.
+            for (size_t i = 0, seed = hash(name, flavour()); i < std::min(count, period); i++) {
                 place.bits = mix(seed + i);
                 generate<T>(place, &bytes[i * sizeof(T)]);
             }
+            for (size_t i = period; i < count; i += period)
+                memcpy(&bytes[i * sizeof(T)], bytes.data(), std::min(period, count - i) * sizeof(T));
             if (cudaMalloc(&buffers[name], bytes.size())) exit(1);
             cudaMemcpy(buffers[name], bytes.data(), bytes.size(), cudaMemcpyHostToDevice);
         }
@@ -171,6 +178,7 @@ template <typename T> struct Generate<T, typename std::enable_if<std::is_integra
         if (std::is_same<T, bool>::value) value = T(place.bits & 1);
         else if (!place.is_element) value = T(place.inputs.integer(place.name));
         else if (inputs.flavour() == edges && inputs.is_mixed()) value = extremes[place.bits % 8];
+        else if (inputs.flavour() == links && (place.bits >> 32) % 4) value = T(-1);  // ends a list or a tree
         memcpy(target, &value, sizeof value);
     }
 };
@@ -232,7 +240,7 @@ template <typename Kernel> size_t all_shared(Kernel *kernel) {
 
 // A failed launch does not end the run, so that it is the probe that reports it.
 inline void run_case(int number, unsigned seconds) {
-    const char *flavours[] = {"spread values", "many ties", "whole numbers", "edge values"};
+    const char *flavours[] = {"spread values", "many ties", "whole numbers", "edge values", "links that end in -1"};
     Inputs inputs;
     inputs.round = number % rounds;
     printf("cuda-refactor case %d\n", number), fflush(stdout);
@@ -241,10 +249,12 @@ inline void run_case(int number, unsigned seconds) {
     const cudaError_t refusal = cudaGetLastError();
     if (cudaDeviceSynchronize()) exit(1);
     alarm(0);
+    const char *extremes = inputs.flavour() == edges && inputs.is_mixed() ? " and extreme integers" : "";
     std::string text = inputs.shown["launch"];
     inputs.shown.erase("launch");
     for (const auto &entry : inputs.shown) text += ", " + entry.first + " = " + entry.second;
-    if (launched && !refusal) printf("\ncuda-refactor ran with %s, %s\n", text.c_str(), flavours[inputs.flavour()]);
+    if (launched && !refusal)
+        printf("\ncuda-refactor ran with %s, %s%s\n", text.c_str(), flavours[inputs.flavour()], extremes);
     fflush(stdout);
     for (const auto &entry : inputs.buffers) cudaFree(entry.second);
 }

@@ -1,7 +1,8 @@
 """Chooses the cases of a generated driver on which the original is well defined."""
 
 import re
-from typing import Dict, List, Optional
+from collections import Counter
+from typing import Dict, List, Optional, Tuple
 
 from .runs import Runner
 from .sanitizer import COMMON_FLAGS, read_reports
@@ -11,6 +12,7 @@ from .versions import Version
 _VARIABLE = "CUDA_REFACTOR_CASES"
 _OVERRUN = "cuda-refactor overran an array"
 _CASE_SECONDS = 4
+_MOST_REPEATS = 3
 _PATIENCE, _HANG_COST = 64, 4
 """The restarts in a row that a kernel may cause, and how many of them a hang counts for."""
 
@@ -21,10 +23,11 @@ class Cases:
         self.kernels = kernels
         self.kept: Dict[int, str] = {}
         """Each case's inputs, as the driver describes them."""
+        self.repeats = 0
 
     def screen(self, original: Version, with_sanitizer: bool) -> None:
         """A fault ends the driver, which then starts again at the next case."""
-        flags = [*COMMON_FLAGS, "--destroy-on-device-error", "kernel", "--print-limit", "0"]
+        flags = [*COMMON_FLAGS, "--show-backtrace", "no", "--destroy-on-device-error", "kernel", "--print-limit", "0"]
         prefix = [str(original.machine.sanitizer), *flags] if with_sanitizer else []
         pending = list(range(len(self.kernels)))
         patience = dict.fromkeys(self.kernels, _PATIENCE)
@@ -40,7 +43,17 @@ class Cases:
             patience.update((self.kernels[case], _PATIENCE) for case in self.kept if case >= pending[0])
             patience[self.kernels[last]] -= _HANG_COST if last == pending[0] and outcome.seconds > _CASE_SECONDS else 1
             pending = [case for case in pending if case > last and patience[self.kernels[case]] > 0]
+        self._drop_repeats()
         self.discard([])
+
+    def _drop_repeats(self) -> None:
+        """A launch whose sizes are all constants has the same few cases again and again."""
+        seen: Counter[Tuple[str, str]] = Counter()
+        for case, inputs in sorted(self.kept.items()):
+            seen[self.kernels[case], inputs] += 1
+            if seen[self.kernels[case], inputs] > _MOST_REPEATS:
+                self.repeats += 1
+                del self.kept[case]
 
     def _keep_sound(self, printed: str) -> Optional[int]:
         """Gives the last case that started."""

@@ -1,5 +1,6 @@
 """Runs the baseline and the patched program until their equality is settled."""
 
+from collections import Counter
 from typing import Dict, List, Optional
 
 from .cases import Cases
@@ -22,6 +23,7 @@ _DIRTY = {
 }
 """In the order in which the original is tried, with what each leaves clean."""
 _MAX_SCREENINGS = 4
+_MOST_RACY, _MOST_RACY_IN_REPAIRS = 0.25, 0.8
 _THOROUGH = 16
 
 
@@ -78,6 +80,18 @@ class Comparison:
                 break
             self.cases.discard(noisy)
         return problems
+
+    def discard_cases_that_vary_in(self, twin: Version) -> None:
+        """Only if that leaves enough. In a repair of a racy sum of floats, only the exact sums do not vary."""
+        usual, other = self.runner.run(self.baseline), self.runner.run(twin)
+        if usual.failure or other.failure:
+            return
+        varying = {each.launch for each in self.comparer.mismatches(usual.trace, other.trace)}
+        varying = {launch for launch in varying if self.cases.case_of(launch) is not None}
+        for kernel, count in Counter(self.cases.kernels[case] for case in self.cases.kept).items():
+            own = [launch for launch in varying if launch.kernel == kernel]
+            if len(own) <= count * (_MOST_RACY_IN_REPAIRS if self.job.has_reference else _MOST_RACY):
+                self.cases.discard(own)
 
     def output_refutes(self, version: Version) -> bool:
         """Whether the output alone would show that this version is not the original."""

@@ -22,9 +22,9 @@ def gaps(trial: Trial) -> Iterator[Problem]:
     for name in (kernel.name for kernel in trial.job.kernels if trial.timing(kernel).never_left_the_heap):
         yield Problem(INCONCLUSIVE, f"`{name}` never left the heap, so its new storage did not run", (name,))
     yield from _moved_barriers(trial)
-    yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
     if not trial.job.driven:
         yield from host_problems([run.trace for run in trial.runs(trial.baseline)[:2]], trial.trace(trial.after))
+    yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
 
 
 def _blind_spots(trial: Trial) -> Iterator[Problem]:
@@ -119,7 +119,7 @@ def _unobserved(trial: Trial) -> Iterator[Problem]:
 
 
 def sampling_notes(trial: Trial) -> Iterator[str]:
-    kept, total = len(trial.comparison.cases.kept), len(trial.job.driven)
+    kept, total = len(trial.comparison.cases.kept), len(trial.job.driven) - trial.comparison.cases.repeats
     if 0 < kept < total:
         yield f"a generated driver ran {kept} of {total} cases; the original is not well defined on the rest"
     trace, baseline = trial.trace(trial.after), trial.trace(trial.baseline)

@@ -50,6 +50,10 @@ class Kernel(NamedTuple):
     adds_barrier: bool = False
     formats: Sequence[str] = ()
     """For each line that it may print, a text that the line holds."""
+    has_no_results: bool = False
+    """In both versions it can store only to its own memory."""
+    uses_lanes: bool = True
+    """Its results may depend on which threads share a warp, and in which order."""
 
 
 class Site(NamedTuple):
@@ -111,6 +115,8 @@ class Job(NamedTuple):
     """Jobs with generated drivers, for when this program cannot show what the patch does."""
     is_sliced: bool = False
     """Its files hold only the changed kernels and what they need."""
+    stdin: str = ""
+    """The file that a program without `run` reads."""
 
 
 class Problem(NamedTuple):

@@ -9,7 +9,7 @@ from .runs import Runner
 from .versions import Version
 
 MARK = "========= "
-COMMON_FLAGS = ["--report-api-errors", "no", "--show-backtrace", "device", "--target-processes", "all"]
+COMMON_FLAGS = ["--report-api-errors", "no", "--target-processes", "all"]
 _REPORT = re.compile(
     r"(?:Error: |Warning: )?"
     r"(Invalid|Race|Potential|Malloc/Free|Misaligned|Stack|Out-of-range|Illegal|Hardware|Warp|Barrier)"
@@ -43,7 +43,7 @@ def read_reports(log: str, kernels: List[str]) -> Dict[Tuple[str, str], str]:
 def sanitize(runner: Runner, version: Version, tool: str, launches: int = 0) -> Sanitized:
     """`launches` limits racecheck, for each changed kernel."""
     kernels = [kernel.name for kernel in version.job.kernels]
-    flags = ["--tool", tool, *COMMON_FLAGS, "--print-limit", "2000"]
+    flags = ["--tool", tool, *COMMON_FLAGS, "--show-backtrace", "device", "--print-limit", "2000"]
     flags += ["--force-blocking-launches"]  # else a launch that the program never waits for goes unreported
     if tool == "racecheck":  # which is many times slower
         flags += [word for name in kernels for word in ("--kernel-name", f"kns={name}")]

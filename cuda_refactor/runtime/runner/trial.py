@@ -27,6 +27,7 @@ _UNFUSED = "-fmad=false"
 _INSTRUMENTED = ("-w", "-maxrregcount=64")
 """With more registers, a block of 1,024 threads would no longer start."""
 _RETIMINGS = 2
+_ORIGINALS = ("before", "counted-original")
 
 
 class _Stop(Exception):
@@ -43,6 +44,8 @@ class Trial:
         self.stand_ins = StandIns(job, machine, scratch)
         self.is_unfused = False
         """The versions differ in the last bits of floats, and are compared without fused multiply-adds."""
+        self.has_large_heap = False
+        """Only the original does. The patched program must do with the heap that it has."""
         self.before, self.after = self._version("before"), self._version("after")
         self.baseline = self._version("reference") if job.has_reference else self.before
         self.runner = Runner(Store(scratch / "store"))
@@ -66,9 +69,13 @@ class Trial:
 
     def _version(self, name: str, flags: Sequence[str] = ()) -> Version:
         flags = [*flags, *[_UNFUSED] * self.is_unfused]
+        flags += self._including("large_heap.h") if self.has_large_heap and name in _ORIGINALS else []
         return Version(
             name, self.options, self.stand_ins, self.scratch / ("unfused" if _UNFUSED in flags else "usual"), flags
         )
+
+    def _including(self, header: str) -> List[str]:
+        return ["-w", "-include", str(self.machine.bundle / "probe" / header)]
 
     def timing(self, kernel: Kernel) -> Timing:
         comparison, before, after = self.timed
@@ -165,6 +172,8 @@ class Trial:
             [checked] = self._variants([self._version("checked")], "checks array bounds")
             self._screen(checked)
         problems = self.comparison.problems()
+        if self.trace(self.before).fault and not (self.job.driven or self.job.has_reference):
+            problems = self._with_large_heap(problems)
         if problems and problems[0].is_rounding and self.job.may_fuse and not self.runs(self.after)[0].failure:
             problems = self._without_fusion(problems)
         self.notes += ["seeds from the clock were replaced by constants"] if self.runner.seeds else []
@@ -179,6 +188,28 @@ class Trial:
             doubt = "memcheck reports the original on all the generated inputs"
             self.notes += [f"{doubt}, so those that it survives were kept"] if cases.kept else []
             self.doubts.append(doubt)
+        if cases.kept and self.runner.probe and not self.job.uses_atomics:  # atomics have their spread
+            self._screen_races()
+
+    def _screen_races(self) -> None:
+        """A race within a warp ends alike in every run, but need not once its buffer is in other memory."""
+        name, flags = "reference" if self.job.has_reference else "before", self._including("reversed.h")
+        backwards = Version(name, self.options, self.stand_ins, self.scratch / "reversed", flags)
+        if not any(kernel.uses_lanes for kernel in self.job.kernels) and _build_all([backwards])[0].status == 0:
+            self.comparison.discard_cases_that_vary_in(backwards)
+
+    def _with_large_heap(self, problems: List[Problem]) -> List[Problem]:
+        """Few programs test what `new` returns, so a full heap shows as a fault."""
+        self.has_large_heap = True
+        roomy = self._version("before")
+        comparison = Comparison(self.runner, roomy, self.after)
+        found = comparison.problems() if _build_all([roomy])[0].status == 0 else []
+        if self.after not in comparison.runs:
+            self.has_large_heap = False
+            return problems
+        self.before = self.baseline = roomy
+        self.comparison, self.timed = comparison, (comparison, roomy, self.after)
+        return found
 
     def _without_fusion(self, problems: List[Problem]) -> List[Problem]:
         """A value that no longer passes through memory lets nvcc fuse its product with a sum, as it may anywhere."""
@@ -218,7 +249,8 @@ class Trial:
         writers = {each.key.kernel for each in launches if any(buffer.is_written for buffer in each.buffers or [])}
         for number, kernel in enumerate(self.job.kernels):
             is_in_graph = trace.ran(kernel.name) > trace.total(kernel.name)
-            if kernel.name in writers or (GRAPH in writers and is_in_graph):
+            has_nothing_to_show = kernel.has_no_results and trace.ran(kernel.name)
+            if kernel.name in writers or (GRAPH in writers and is_in_graph) or has_nothing_to_show:
                 self.observed.add(kernel.name)
             elif not trace.is_attached or (kernel.prints and trace.ran(kernel.name)):
                 [skipping] = self._variants([self._version("skipping")], "skips a kernel", {SKIPPED_KERNEL: number})

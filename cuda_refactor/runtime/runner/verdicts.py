@@ -53,6 +53,7 @@ def _evidence(trial: Trial, kernels: List[Kernel]) -> str:
     names = {GRAPH, *(kernel.name for kernel in kernels)} if kernels else {key.kernel for key in trace.launches}
     count = sum(map(trace.recorded, names))
     launches = "1 launch" if count == 1 else f"{count} launches"
+    idle = " and ".join(f"`{kernel.name}`" for kernel in kernels if kernel.has_no_results)
     parts = [
         (f"the same device memory after {launches}, and ", trace.is_attached),
         ("the same output", True),
@@ -60,8 +61,11 @@ def _evidence(trial: Trial, kernels: List[Kernel]) -> str:
         (" under -fmad=false", trial.is_unfused),
         (" (device memory was not compared)", not trace.is_attached),
         (" with generated inputs", trial.job.driven),
+        (f" with {trial.job.stdin} on stdin", trial.job.stdin),
         (f" on {trial.machine.gpu.name if trial.machine.gpu else ''}", True),
         ("; sums of floats lie within the spread of the original's own runs", trial.comparison.comparer.spreads),
+        (f"; the code of {idle} stores no result in either version", idle),
+        ("; the original faults unless it gets a larger device heap, so it got 1 GiB", trial.has_large_heap),
         (f"; both exit with status {trial.runner.usual_status}", trial.runner.usual_status),
         ("; built with stand-ins for old code", trial.stand_ins.used),
         (f"; nothing new from {' and '.join(trial.sanitizing.tools)}", trial.sanitizing.tools),

@@ -85,6 +85,8 @@ class Version:
         return text.replace(bytes(self.root.parent), b".")
 
     def command(self) -> List[str]:
+        if self.job.stdin:
+            return ["sh", "-c", 'exec "$0" < "$1"', str(self.program), str(self.root / self.job.stdin)]
         if self.job.run is None:
             return [str(self.program)]
         return ["sh", "-c", self.in_copy(self.job.run).replace(PROGRAM, shlex.quote(str(self.program)))]

@@ -15,6 +15,7 @@ from .outline import Outline
 from .statements import statements
 
 _ATOMIC = r"atomic\w*|fetch_\w+"
+_LANES = r"__(?:shfl|ballot|any|all|match|reduce|activemask|syncwarp)\w*|_*asm_*|cub|cg|\w+_(?:partition|threads)|wmma"
 _UNFUSED = r"__[fd](?:mul|add|sub)_r[nzud]"
 _NOT_PRINTED_AS_IS = re.compile(r'%[-+ #0-9.*hlzjt]*.|\\.|"|[^ -~]')
 
@@ -31,6 +32,7 @@ def describe_kernel(before: Outline, after: Outline, name: str, parameters: list
         loses_barrier=is_moved and any(may_share_global_memory(outline, name) for outline in (before, after)),
         moves_barrier=is_moved,
         adds_barrier=any(barrier not in old.barriers for barrier in new.barriers),
+        uses_lanes=_count(before.run_by(name), _LANES) > 0,
         formats=list(_formats(after.run_by(name))),
     )
 

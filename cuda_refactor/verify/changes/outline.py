@@ -19,6 +19,8 @@ class Outline:
     """Links definitions by name, which finds too many users rather than too few."""
 
     def __init__(self, sources: Iterable[SourceFile]) -> None:
+        sources = list(sources)
+        self.sources = {source.path: source for source in sources}
         found = [(source.path, definitions(source)) for source in sources]
         self.files = dict(found)
         self.all = [definition for _, own in found for definition in own]
@@ -39,14 +41,21 @@ class Outline:
             if launch_brackets(each.source.tokens, each.source.tokens.after(token))
         }
         self.kernels = {each.names[0]: each for each in self.functions if each.names[0] in launched or each.is_kernel}
+        self.kernels.update({each.names[0]: each for each in self.functions if each.is_kernel})
+
+    def named(self, name: str) -> list[Definition]:
+        """Without those of the support header."""
+        return [each for each in self._named.get(name, ()) if each in self.own]
 
     def is_on_device(self, function: Definition) -> bool:
-        return function.names[0] in self.kernels or any(map(function.is_marked, self._device_marks))
+        """A host function can share its name with a kernel. A macro from outside the tree can hide `__global__`."""
+        kernel = self.kernels.get(function.names[0])
+        return (kernel is not None and not kernel.is_kernel) or any(map(function.is_marked, self._device_marks))
 
     @cached_property
     def _device_marks(self) -> set[str]:
-        """`__device__`, and the macros that hold it."""
-        marks = {"__device__"}
+        """`__device__` and `__global__`, and the macros that hold them."""
+        marks = {"__device__", "__global__"}
         while fresh := {each.names[0] for each in self.all if each.sort is Sort.MACRO and each.words & marks} - marks:
             marks |= fresh
         return marks

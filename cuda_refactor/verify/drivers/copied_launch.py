@@ -9,7 +9,7 @@ from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM
 from cuda_refactor.program.names import words
 
-from .launch_parts import SHAPE, Launcher, Side, axes_of, noted, pin_texts
+from .launch_parts import SHAPE, Launcher, Side, axes_of, dynamic_shared_uses, noted, pin_texts
 from .launch_text import INPUTS, LaunchText, is_plan, quoted, type_text
 
 
@@ -32,6 +32,8 @@ def from_launch(before: Side, after: Side) -> Launcher:
     values = {name: old.of(node) for name, node in nodes.items() if not _is_memory(node)}
     is_computed = bool(shape[GRID].find(Kind.BINARY, Kind.CALL))
     grid = old.of(shape[GRID]) if is_computed else old.in_role("grid", axes_of(before), shape[GRID])
+    if len(shape) > BYTES and dynamic_shared_uses(before) == dynamic_shared_uses(after):  # else more would hide a lack
+        old.draw_as_bytes(shape[BYTES])
     buffers = {name: pinned.get(name) or _made(old, name, node) for name, node in nodes.items() if _is_memory(node)}
     bodies = [_launch_lines(side, text, buffers) for side, text in ((before, old), (after, new))]
     promises = [each for each in before.program.settings.assumptions if each.name in values]

@@ -11,9 +11,10 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Variable
 from cuda_refactor.program.launches import LaunchInstance
 from cuda_refactor.program.program import Program
+from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES
 
 from ..changes.counters import Site
-from ..changes.definitions import definitions
+from ..changes.definitions import Sort, definitions
 from ..changes.element_types import device_variables, records_of
 from ..instrumented.counting import counting_head, visit
 from ..instrumented.text import prelude
@@ -22,8 +23,8 @@ from .launch_parts import Launcher, Side
 from .launch_text import INPUTS, quoted
 from .launchers import write_launchers
 
-ROUNDS = 63
-"""Cases for each launch: every size of driver.cuh in a plain block and in odd ones, then as many mixtures."""
+ROUNDS = 72
+"""Cases for each launch: each size of driver.cuh in a plain block and in odd ones, as many mixtures, and 9 of links."""
 _MAX_CALLERS, _MAX_DEPTH = 4, 3
 _MAX_VARIABLE = 16 << 20
 
@@ -158,8 +159,20 @@ def _launches(side: Side) -> list[LaunchInstance]:
     ]
 
 
+def _is_called_elsewhere(program: Program, function: Function) -> bool:
+    tree, name = program.tree, function.name
+    others = set(tree.containing(name)) - set(tree.closure(function.unit.path))
+    for path in (path for path in others if path.endswith(CUDA_SUFFIXES + HOST_SUFFIXES)):
+        found = [each for each in definitions(tree.source(path)) if each.sort is Sort.FUNCTION and name in each.words]
+        if found and not any(name in each.names for each in found):
+            return not function.is_internal
+    return False
+
+
 def _callers(program: Program, function: Function, depth: int = 0) -> list[tuple[Node, ...]]:
     """The ways into a function whose callers are all known, since a fix may rest on what they pass."""
+    if _is_called_elsewhere(program, function):  # spares parsing those files
+        return [()]
     uses = program.uses(function)
     calls = [call for call in uses.calls if call.function is not function and call.exact]
     is_plain = not any(each.template_parameters for each in (function, *(call.function for call in calls)))

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cuda_refactor.analysis.shared.shared_memory import shared_variables
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.model.types import Storage, Type, TypeKind
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, LaunchInstance
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.errors import UserError
@@ -66,6 +67,17 @@ def axes_of(side: Side) -> int:
     """A kernel that never looks at y would only repeat its work in a 2-D block."""
     names = {node.name for each in side.program.reach(side.kernel).functions for node in each.root.find(Kind.BUILTIN)}
     return 3 if "threadIdx.z" in names else 2 if "threadIdx.y" in names else 1
+
+
+def dynamic_shared_uses(side: Side) -> list[str]:
+    """Those of the user's code. The support header checks its own against the launch's bytes."""
+    variables = shared_variables(side.program, side.kernel, Storage.DYNAMIC_SHARED)
+    own = [
+        (function, each) for function, each in variables if not function.qualified_name.startswith("cuda_refactor::")
+    ]
+    return [
+        text for function, each in own for text in (each.name, *(use.parent.text for use in function.mentions(each)))
+    ]
 
 
 def noted(name: str, type_: Type, text: str) -> list[str]:

@@ -59,6 +59,12 @@ class LaunchText:
         finally:
             self._role, self._axes = "", 1
 
+    def draw_as_bytes(self, node: Node) -> None:
+        """If a launch's byte count is an input of its own, a size's range would leave out nearly every case."""
+        key = self.key(node)
+        if key not in self.inputs and self.of(node) == self.inputs.get(key):
+            self.inputs[key] = f"(({type_text(node.type)}){INPUTS}.shared_bytes({quoted(key)}))"
+
     def of(self, node: Node) -> str:
         if not node.exact:
             raise Obstacle("a launch is written in a macro's body")

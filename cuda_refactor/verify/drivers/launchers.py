@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.model.code import Function
+from cuda_refactor.model.code import Function, Kind
 from cuda_refactor.model.types import Type
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.templates import instances
@@ -20,12 +20,23 @@ def write_launchers(before: Side, after: Side) -> Iterator[Launcher]:
     launcher = from_launch(before, after) if before.launch else from_signature(before, after)
     limits = before.program.settings.assumptions
     shared = [f"{INPUTS}.limits[{quoted(each.name.rpartition('.')[2])}] = {each.limit};" for each in limits]
+    shared += [f"{INPUTS}.strides[{quoted(name)}] = {stride};" for name, stride in _strides(before.kernel)]
     for name, pin in pins_of(before).items():
         if isinstance(pin, dict):
             shared.append(f"{INPUTS}.lengths[{quoted(name)}] = {pin['length']};")
     for lines in _template_arguments(before.program, launcher.home):
         bodies = ([*lines, *shared, *body] for body in (launcher.before, launcher.after))
         yield Launcher(launcher.home, next(bodies), next(bodies), launcher.copied, launcher.doubts)
+
+
+def _strides(kernel: Function) -> Iterator[tuple[str, int]]:
+    """The largest constant factor in each buffer's subscripts, as the 128 of `rows[i * 128 + j]`."""
+    for parameter in (each for each in kernel.parameters if each.type.is_indexable):
+        uses = [use.parent for use in kernel.mentions(parameter) if use.parent.kind in (Kind.INDEX, Kind.BINARY)]
+        products = [node for use in uses for node in use.find(Kind.BINARY) if node.op == "*"]
+        stride = max((factor.value or 0 for product in products for factor in product.children), default=0)
+        if 1 < stride < 1 << 24:
+            yield parameter.name, stride
 
 
 def _template_arguments(program: Program, function: Function) -> list[tuple[str, ...]]:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.shared.shared_memory import shared_variables
-from cuda_refactor.model.types import Storage, Type
+from cuda_refactor.model.types import Type
 
-from .launch_parts import Launcher, Side, axes_of, noted, pin_texts
+from .launch_parts import Launcher, Side, axes_of, dynamic_shared_uses, noted, pin_texts
 from .launch_text import INPUTS, quoted, type_text
 
 _BYTES_BESIDE_SLICES = "32768"
@@ -29,7 +28,7 @@ def from_signature(before: Side, after: Side) -> Launcher:
     old, new = ([*head, _launch(side, list(types), pinned.get("shared"))] for side in (before, after))
     doubt = "no launch in sight tells how much shared memory the kernel needs (pin `shared`)"
     return Launcher(
-        before.kernel, old, new, doubts=[doubt] if _has_own_shared(after) and "shared" not in pinned else []
+        before.kernel, old, new, doubts=[doubt] if dynamic_shared_uses(after) and "shared" not in pinned else []
     )
 
 
@@ -38,17 +37,12 @@ def _declaration(name: str, type_: Type, pinned: Mapping[str, str]) -> str:
     return f"{type_text(type_)} {name} = {pinned.get(name, drawn)};"
 
 
-def _has_own_shared(side: Side) -> bool:
-    users = (function for function, _ in shared_variables(side.program, side.kernel, Storage.DYNAMIC_SHARED))
-    return any(not function.qualified_name.startswith("cuda_refactor::") for function in users)
-
-
 def _launch(side: Side, names: list[str], pinned_bytes: str | None) -> str:
     """It also passes what the rules add to a kernel: shared memory for its buffers, or an arena."""
     kernel = side.kernel
     address = kernel.name + (f"<{', '.join(kernel.template_parameters)} >" if kernel.template_parameters else "")
     added, everything = kernel.parameters[len(names) :], f"cuda_refactor_driver::all_shared({address})"
-    own = pinned_bytes or ((_BYTES_BESIDE_SLICES if added else everything) if _has_own_shared(side) else "0")
+    own = pinned_bytes or ((_BYTES_BESIDE_SLICES if added else everything) if dynamic_shared_uses(side) else "0")
     size = (
         everything if any(token.text in ("arena_from_bytes", "ThreadSlices") for token in kernel.body.tokens) else own
     )

@@ -33,7 +33,9 @@ def sliced(
 ) -> dict[str, dict[str, bytes]]:
     """Every version keeps the same names, and its lines keep their numbers."""
     whole = {name: {each.path: each.to_bytes() for each in sources} | dict(own) for name, own in versions.items()}
-    files = {key: SourceFile.from_bytes(*key) for key in {key for own in whole.values() for key in own.items()}}
+    known = {(each.path, each.to_bytes()): each for each in sources}  # they keep their tokens
+    keys = {key for own in whole.values() for key in own.items()}
+    files = {key: known.get(key) or SourceFile.from_bytes(*key) for key in keys}
     users = {key: source for key, source in files.items() if source.path not in drivers}
     outline = Outline(users.values())
     parts = {key: list(_parts(source, outline)) for key, source in users.items()}

@@ -14,7 +14,7 @@ from cuda_refactor.project.source import readable
 from cuda_refactor.project.tokens import TokenKind
 from cuda_refactor.project.verify_settings import VerifySettings
 from cuda_refactor.runtime.runner import job as runner
-from cuda_refactor.runtime.runner.job import BUILD_FILE, PROGRAM, Job, Kernel
+from cuda_refactor.runtime.runner.job import PROGRAM, Job, Kernel
 
 from ..changes.counters import Site
 from ..changes.outline import SUPPORT_HEADERS
@@ -23,6 +23,7 @@ from ..subject import Subject
 from .copies import named_data, nearest_data, paths_under, require_modest
 from .embedded import plan_with_hosts
 from .flags import Flags
+from .inputs import reads_stdin, sample_inputs, start_folder
 from .packing import Packing, listed
 from .programs import COMPILED_SUFFIXES, Target, driven_files, targets
 from .rig import Program, Rig, build_rigs
@@ -30,7 +31,6 @@ from .rig import Program, Rig, build_rigs
 _PROSE_SUFFIXES = (".md", ".rst")
 _WITHOUT_HOST_CODE = ["-Xlinker", "--unresolved-symbols=ignore-all"]
 """A driver calls none of the host functions that its files may lack."""
-_READS_STDIN = re.compile(r"\bcin\s*>>|\bscanf\s*\(")
 _STRING = re.compile(r'"([^"\n]{1,255})"')
 _SHELL_WORD = re.compile(r"[^\s<>=;|&'\"]+")
 
@@ -144,15 +144,15 @@ class _Planner:
         options, sources, companions = self.options, program.sources, self._companions(group)
         built = [] if self.has_own_build else list(dict.fromkeys([*program.roots, *self.flags.sources]))
         start = self._start(program.roots, sources)
-        copied = self._copied(built + companions, sources, start)
+        stdin, input_doubts = self._stdin(program, start)
+        copied = self._copied(built + companions, sources, start) | ({stdin} if stdin else set())
         folders = {path for path in copied if Path(path).is_dir()}
-        uncounted = [path for path in program.changed if path not in sources and not BUILD_FILE.search(path)]
+        uncounted = [path for path in program.changed if path not in sources]
         name = options.run or "" if self.has_own_build else os.path.relpath(group[0].path, self.subject.working_dir)
         planned = []
         for number, rig in enumerate(rigs):
             compiled = list(dict.fromkeys([*rig.drivers, *self.flags.sources])) if rig.drivers else built
             link_flags = [self.flags.in_copy(flag) for flag in self.flags.for_link(compiled[0])] if compiled else []
-            unused = [path for path in program.changed if path not in sources] if rig.drivers else uncounted
             job = Job(
                 name=name,
                 folder=f"{folder}-{number}" if number else folder,
@@ -174,24 +174,29 @@ class _Planner:
                 seeds_from_clock=rig.seeds_from_clock,
                 driven=_readable(rig.driven),
                 obstacle=readable(rig.obstacle),
-                doubts=_readable(rig.doubts) + ([] if rig.drivers else self._lack_of_input(sources)),
+                doubts=_readable(rig.doubts) + ([] if rig.drivers else input_doubts),
                 changes_host=rig.changes_host,
                 defined_kernels=_readable(rig.defined_kernels),
                 folders=sorted(map(self._relative, folders)),
-                uncounted=[self._relative(path) for path in unused if needs_proof(path)],
+                uncounted=[self._relative(path) for path in uncounted if needs_proof(path)],
                 gaps=[gap._replace(text=readable(gap.text), kernels=tuple(_readable(gap.kernels))) for gap in rig.gaps],
                 uses_atomics=rig.uses_atomics,
                 may_fuse=rig.may_fuse,
                 is_sliced=rig.is_sliced,
+                stdin=self._relative(stdin) if stdin and not rig.drivers else "",
             )
             planned.append(Planned(job, rig.versions, tuple(sources)))
         return replace(planned[0], fallbacks=tuple(planned[1:]))
 
-    def _lack_of_input(self, sources: list[str]) -> list[str]:
-        """A variable that is read from a closed stdin keeps its junk, which differs between builds."""
-        codes = (self.tree.source(path).skim.code for path in sources if self.tree.text(path))
-        reads = not self.options.run and any(map(_READS_STDIN.search, codes))
-        return ["the program got none of the input that it reads (use --run '{program} < FILE')"] * reads
+    def _stdin(self, program: Program, start: Path) -> tuple[str, list[str]]:
+        """A file, and the doubt that remains: a variable that is never read keeps junk that differs between builds."""
+        sources = (self.tree.source(path) for path in program.sources if self.tree.text(path))
+        if self.options.run or program.needs_driver or not reads_stdin(sources):
+            return "", []
+        packing, advice = Packing(self.tree, self.root, start), "(use --run '{program} < FILE')"
+        for path in filter(packing.is_public, sample_inputs(Path(host_path(program.roots[0])).parent)):
+            return path, [f"{Path(path).name} may not be the input that the program reads {advice}"]
+        return "", [f"the program got none of the input that it reads {advice}"]
 
     def _source(self, path: str, compiled: str) -> runner.Source:
         flags = [self.flags.in_copy(flag) for flag in self.flags.for_source(path)]
@@ -207,12 +212,13 @@ class _Planner:
         )
 
     def _start(self, roots: list[str], sources: list[str]) -> Path:
-        """Commands run where the user is. A program alone runs in its own folder, unless the user is near it."""
+        """Commands run where the user is. So does a program alone, if the user is near it and it finds its data."""
         here = self.subject.working_dir
         if self.has_own_build or (self.options.run and here.is_relative_to(self.root)):
             return here
         is_near = here.is_relative_to(os.path.commonpath([Path(host_path(path)).parent for path in sources]))
-        return here if is_near else Path(host_path(roots[0])).parent
+        usual = here if is_near else Path(host_path(roots[0])).parent
+        return start_folder(usual, self.root, self._strings(sources))
 
     def _copied(self, built: list[str], sources: list[str], start: Path) -> set[str]:
         if not self.stays_here:

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from cuda_refactor.project.folders import CUDA_SUFFIXES, HOST_SUFFIXES, distance
 from cuda_refactor.project.launch_brackets import launch_brackets
+from cuda_refactor.project.source import SourceFile
 from cuda_refactor.project.tree import Tree
 
 from ..changes.definitions import Definition, Sort, definitions
@@ -66,12 +68,19 @@ def _companions(tree: Tree, roots: list[str], recorded: Collection[str]) -> tupl
 
 
 def _exported(tree: Tree, path: str) -> list[Definition]:
+    """`TEST(suite, name) {` looks like a function, but is the use of a macro."""
     functions = [each for each in definitions(tree.source(path)) if each.sort is Sort.FUNCTION]
-    return [each for each in functions if not each.is_marked("static")]
+    return [each for each in functions if not each.is_marked("static") and each.texts[1] != "("]
 
 
 def _defined(tree: Tree, path: str) -> set[str]:
     return {each.names[0] for each in _exported(tree, path)}
+
+
+@lru_cache(256)
+def _used_words(source: SourceFile) -> frozenset[str]:
+    """Not those of prototypes and comments: to include a header is not to use all that it declares."""
+    return frozenset(word for each in definitions(source) for word in each.words)
 
 
 def _users(tree: Tree, root: str, only_kernels: bool = False) -> list[str]:
@@ -79,7 +88,7 @@ def _users(tree: Tree, root: str, only_kernels: bool = False) -> list[str]:
     named: dict[str, set[str]] = {}
     for function in _exported(tree, root):
         for path in tree.containing(function.names[0]) if not only_kernels or function.is_kernel else ():
-            for unit in tree.units_of(path):
+            for unit in tree.units_of(path) if function.names[0] in _used_words(tree.source(path)) else ():
                 named.setdefault(unit, set()).add(function.names[0])
     found = [path for path in sorted(named) if path != root and path.lower().endswith(COMPILED_SUFFIXES)]
     nearest = min((distance(root, path) for path in found), default=0)

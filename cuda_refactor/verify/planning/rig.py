@@ -23,7 +23,9 @@ from cuda_refactor.runtime.runner.job import Kernel, Problem
 from ..changes.counters import Site
 from ..changes.effects import changes_host, describe_kernel, keeps_atomic_sums, may_fuse
 from ..changes.element_types import device_variables, layouts, plain_name, records_of, records_reached, reinterpreted
+from ..changes.listed.program import unlisted_changes
 from ..changes.outline import Outline
+from ..changes.own_memory import keeps_to_own_memory
 from ..changes.sites import find_sites
 from ..changes.unprovable import unprovable_changes
 from ..drivers.driver import generate_driver, kernels_named
@@ -80,7 +82,9 @@ def build_rigs(subject: Subject, programs: Sequence[Program], parses: bool = Tru
     if not parses:
         return [_Builder(subject, program).without_parsing("it was not parsed") for program in programs]
     settings, tree = subject.settings, subject.tree
-    builder = _InWorker(tree.roots, tree.overlay, subject.changes, settings, subject.working_dir, subject.repairs)
+    builder = _InWorker(
+        tree.roots, tree.overlay, subject.changes, settings, subject.working_dir, subject.repairs, subject.is_from_rules
+    )
     pool = ProcessPool(settings.jobs or len(os.sched_getaffinity(0)))
     try:
         found = dict(pool.run(builder, programs, settings.max_file_seconds))
@@ -106,10 +110,12 @@ class _InWorker:
     settings: Settings
     working_dir: Path
     repairs: tuple[Finding, ...]
+    is_from_rules: bool
 
     @cached_property
     def subject(self) -> Subject:
-        return Subject(Tree(self.roots, self.overlay), self.changes, self.settings, self.working_dir, self.repairs)
+        tree = Tree(self.roots, self.overlay)
+        return Subject(tree, self.changes, self.settings, self.working_dir, self.repairs, self.is_from_rules)
 
     def __call__(self, program: Program) -> list[Rig]:
         return _Builder(self.subject, program).rigs()
@@ -141,6 +147,7 @@ class _Builder:
         rig, subject = self._from_tokens(), self.subject
         before, after = (Analyser(tree, subject.settings, subject.working_dir) for tree in self.trees)
         self._add_types(rig, before)
+        self._mark_kernels_without_results(rig, before, after)
         if self.repairs and (reason := _obstacle(lambda: _add_reference(rig, before, self.repairs))):
             rig.doubts.append(f"a repair changes the results, and has no reference, as {reason}")
         driven = deepcopy(self._with_counters(rig))
@@ -164,6 +171,7 @@ class _Builder:
             "skipping": after | skipping_files(subject.patched, new, self.names),
         }
         gaps = list(unprovable_changes(old, new, self.names))
+        gaps += [] if subject.is_from_rules or subject.repairs else unlisted_changes(old, new)
         changes_only_code = set(self.program.changed) <= set(self.program.sources)  # else it may change the flags
         rig = Rig(
             self.sites,
@@ -189,6 +197,15 @@ class _Builder:
             if len(overloads) == 1:
                 rig.kernels[at] = kernel._replace(parameters=[each.name for each in overloads[0].parameters])
 
+    def _mark_kernels_without_results(self, rig: Rig, *versions: Analyser) -> None:
+        def has_none(analyser: Analyser, name: str) -> bool:
+            kernels = kernels_named(analyser, roots, [name])
+            return len(kernels) == 1 and keeps_to_own_memory(analyser.program, kernels[0])
+
+        roots = [root for root in self.program.driver_roots if self.subject.tree.text(root)]
+        for at, kernel in enumerate(rig.kernels):
+            rig.kernels[at] = kernel._replace(has_no_results=all(has_none(each, kernel.name) for each in versions))
+
     def _watching(self, outline: Outline) -> list[FileEdit]:
         edits = (edit for kind in (junk_edits, skew_edits, pause_edits) for edit in kind(outline, self.names))
         return [*edits, *heap_edits(outline)]
@@ -205,9 +222,10 @@ class _Builder:
     def _with_fixed_seeds(self, rig: Rig) -> Rig:
         rig.seeds_from_clock = seeds_from_clock("\n".join(source.text for source in self.sources))
         for source in (each for each in self.sources if rig.seeds_from_clock and seeds_from_clock(each.text)):
+            unchanged = with_fixed_seeds(source)
             for files in rig.versions.values():
-                own = SourceFile.from_bytes(source.path, files[source.path]) if source.path in files else source
-                files[source.path] = with_fixed_seeds(own).to_bytes()
+                own = SourceFile.from_bytes(source.path, files[source.path]) if source.path in files else None
+                files[source.path] = (with_fixed_seeds(own) if own else unchanged).to_bytes()
         return rig
 
 

@@ -1,0 +1,123 @@
+"""What one version's device functions do with their pointers, and which of them have other effects."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from ..definitions import Code, Definition, Sort
+from ..outline import Outline
+from .expressions import CHANGE, KEYWORD, Expressions, Words, arguments, calls, is_address_taken, is_unary
+
+READ, WRITE, PASS = "reads", "writes", "passes on"
+JUMPS = ("return", "break", "continue", "goto", "case", "default")
+_WATCHED_CALLS = re.compile(r"malloc|free|mem(?:set|cpy|move)|assert")
+
+
+class Device:
+    """The device code of one version of a program."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.functions = {each.names[0] for each in outline.functions if each in outline.own}
+        others = [each for each in outline.own if each.sort is Sort.OTHER]
+        self.variables = {name for each in others if not each.is_value for name in each.names}
+        self.values = {name for each in outline.values for name in each.names} - self.functions
+        with_defaults = {each.names[0] for each in others if len(each.names) == 1 and each.names[0] not in each.words}
+        self.function_values = self.functions - {name for each in others for name in each.names}
+        """Without the names of constructors."""
+        self.classes = {name for name in with_defaults if name in self.functions or _has_default(others, name)}
+        """Those whose objects get no junk, as they set some members themselves."""
+
+    @cached_property
+    def with_effects(self) -> set[str]:
+        """The functions and macros that wait, use a variable or call a library, at any depth."""
+        own = [each for each in self.outline.own if each.sort is not Sort.OTHER]
+        found = {each.names[0] for each in own if self._has_own_effect(each)}
+        while fresh := {each.names[0] for each in own if each.words & found} - found:
+            found |= fresh
+        return found
+
+    def _has_own_effect(self, definition: Definition) -> bool:
+        is_macro = definition.sort is Sort.MACRO
+        code = Code([each._replace(directive=-1) for each in definition.head[1:]] if is_macro else definition.body)
+        declared = set() if is_macro else Expressions(self.outline, definition).declared
+        callees = (code.texts[at] for at, _ in calls(code, declared))
+        stores = is_macro and any(CHANGE.fullmatch(word) or word in (*JUMPS, "[") for word in code.texts)
+        return stores or any(map(self.is_library, callees)) or bool(definition.words & {*self.variables, "__shared__"})
+
+    def is_library(self, name: str) -> bool:
+        return name not in (*self.functions, *self.values) and not _WATCHED_CALLS.fullmatch(name)
+
+    def only_reads(self, function: Definition, pointer: str, depth: int = 0) -> bool:
+        code = Code(function.body)
+        for at in (at for at, word in enumerate(code.texts) if word == pointer):
+            if use_of(code, at)[0] != READ and not (depth < 8 and self._is_read_by_callee(code, at, depth)):
+                return False
+        return True
+
+    def _is_read_by_callee(self, code: Code, at: int, depth: int) -> bool:
+        around = [(name, opener) for name, opener in calls(code, set()) if opener < at < code.end_of(opener)]
+        if not around:
+            return False
+        name, opener = around[-1]
+        position = sum(code.texts[each] == "," for each in code.outermost(opener + 1, at))
+        callees = [each for each in self.outline.functions if code.texts[name] in each.names]
+        named = [(each, parameter) for each in callees for parameter in list(parameters(each))[position : position + 1]]
+        return bool(named) and all(self.only_reads(each, parameter, depth + 1) for each, parameter in named)
+
+    def shares_global_memory(self, name: str) -> bool:
+        """False if the kernel reads none of the buffers that it writes, and has no other effect."""
+        kernel = self.outline.kernels[name]
+        code = Code(kernel.body)
+        for pointer in (each for each in indirect_names(kernel) & parameters(kernel).keys()):
+            mentions = [use_of(code, at) for at, word in enumerate(code.texts) if word == pointer]
+            only_stores = all(verb == WRITE and code.text(end) == "=" for verb, end in mentions)
+            if not only_stores and not self.only_reads(kernel, pointer):
+                return True
+        return any(not self.variables.isdisjoint(each.words) for each in self.outline.run_by(name))
+
+
+def _has_default(members: Sequence[Definition], owner: str) -> bool:
+    return any(each.names == (owner,) and not each.words.isdisjoint(("=", "{")) for each in members)
+
+
+def parameters(function: Definition) -> dict[str, Words]:
+    code = Code(function.head)
+    openers = [at for at in code.outermost(1, len(code.texts)) if code.texts[at] == "("]
+    opener = next((at for at in openers if code.texts[at - 1] in function.names), openers[-1] if openers else None)
+    found = {}
+    for words in [] if opener is None else arguments(code, opener, code.end_of(opener)):
+        head = words[: min((words.index(end) for end in "=[" if end in words), default=len(words))]
+        found[next((word for word in reversed(head) if word.isidentifier()), "")] = words
+    return found
+
+
+def indirect_names(function: Definition) -> set[str]:
+    """Those of arrays, pointers and references, and of the structs that hold any."""
+    code, names = Code(function.body), set()
+    for at, word in enumerate(code.texts):
+        end = at + 1
+        while code.text(end) == ".":
+            end += 2
+        is_dereferenced = code.text(at - 1) == "*" and is_unary(code, at - 1)
+        is_declared = code.text(at - 1) in ("*", "&") and code.text(at - 2).isidentifier() and code.text(end) == "="
+        if code.text(at - 1) not in (".", "->", "new") and (
+            code.text(end) in ("[", "->") or is_dereferenced or is_declared
+        ):
+            names.add(word)
+    names |= {name for name, words in parameters(function).items() if {"*", "&", "["} & set(words)}
+    return {name for name in names if name.isidentifier() and not KEYWORD.fullmatch(name)}
+
+
+def use_of(code: Code, at: int) -> tuple[str, int]:
+    """How a name is used, and where its subscripts and members end."""
+    end = at + 1
+    while code.text(end) in ("[", ".", "->"):
+        end = code.end_of(end) + 1 if code.texts[end] == "[" else end + 2
+    is_dereferenced = code.text(at - 1) == "*" and is_unary(code, at - 1)
+    is_element = is_dereferenced or any(word in ("[", "->") for word in code.texts[at:end])
+    if CHANGE.fullmatch(code.text(end)) or code.text(at - 1 - is_dereferenced) in ("++", "--"):
+        return WRITE, end
+    is_bound = code.text(at - 1) == "=" and code.text(at - 3) in ("&", "&&")
+    is_plain = is_element and not is_address_taken(code, at) and not is_bound and code.text(end) != "("
+    return READ if is_plain else PASS, end

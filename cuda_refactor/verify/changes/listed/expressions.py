@@ -1,0 +1,165 @@
+"""What a function's expressions stand for, so that two versions compare by more than their spelling."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from cuda_refactor.program.library import is_pure_name
+from cuda_refactor.project.tokens import Token
+
+from ..definitions import Code, Definition, Sort
+from ..outline import Outline
+from ..statements import Statement, allocates, declared_variables, statements
+
+Words = tuple[str, ...]
+CHANGE = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
+KEYWORD = re.compile(
+    r"if|for|while|switch|return|else|do|case|sizeof|alignof|decltype|constexpr|new|delete|alignas|__align__|auto|const"
+    r"|static_cast|reinterpret_cast|unsigned|signed|void|bool|size_t|u?int\d+_t|u?(?:char|short|int|long|float|double)\d?"
+)
+_SUPPORT_METHOD = re.compile(r".* (?:\.|->) (?:take|array|arena)|\w*scratch\w* (?:\.|->) (?:release|reset)")
+_LOOSE = {"(", ")", "[", "]", "+", ",", ";", "<", "<=", ">", ">=", "==", "!="}
+_LOOSER = {"?", "&&", "||", "&", "|", "^", "<<", ">>", "<", "<=", ">", ">=", "==", "!="}
+"""A value without these needs no parentheses between two of those."""
+_MAX_WORDS = 200
+
+
+class Meaning(NamedTuple):
+    words: Words
+    """With the value of each variable that never changes in the place of its name."""
+    sources: tuple[Words, ...] = ()
+    """All that sets the other variables, in order, then the macros, constants and functions that it names."""
+
+    def mentions(self, names: Iterable[str]) -> bool:
+        return not {*self.words, *(word for source in self.sources for word in source)}.isdisjoint(names)
+
+
+class _Store(NamedTuple):
+    offset: int
+    words: Words
+
+
+class Expressions:
+    def __init__(self, outline: Outline, function: Definition, buffers: Iterable[str] = ()) -> None:
+        """Of the `buffers`, only the contents count, and not where they lie."""
+        self.statements = statements(function.body)
+        self.declared = {each.name for statement in self.statements for each in declared_variables(statement)}
+        self._outline, self._buffers = outline, set(buffers)
+        self._stores: dict[str, list[_Store]] = defaultdict(list)
+        self.changed: set[str] = set()
+        for statement in self.statements:
+            self._read(statement)
+        self._fixed: dict[str, Words] = {}
+        for name, (first, *others) in self._stores.items():
+            varying = {each for each in first.words if each in self._stores and each not in self._fixed}
+            if not others and name not in self.changed and varying <= self._buffers:
+                self._fixed[name] = tuple(self._inlined(first.words))
+
+    def _read(self, statement: Statement) -> None:
+        """A counter that a `for` declares is left to the loop's head, which is a condition of all in its scope."""
+        code, counters = Code(statement.tokens), loop_counters(statement.texts)
+        for at, token in enumerate(code.tokens):
+            name, end = token.text, at + 1
+            if not name.isidentifier() or name in counters or code.text(at - 1) in (".", "->"):
+                continue
+            while code.text(end) == "." or (code.text(end) == "[" and name in self._buffers):
+                end = end + 2 if code.texts[end] == "." else code.end_of(end) + 1
+            rest = tuple(code.texts[end : expression_end(code, end)])
+            is_changed = CHANGE.fullmatch(code.text(end)) or code.text(at - 1) in ("++", "--")
+            if name in self._buffers and (token in self.declared or end == at + 1):
+                continue
+            if token in self.declared and rest:
+                self._stores[name].append(_Store(token.start, rest[1:] if rest[0] == "=" else rest))
+            elif token not in self.declared and (is_changed or is_address_taken(code, at)):
+                heads = (word for head in statement.conditions for word in head)
+                self._stores[name].append(_Store(token.start, (*heads, *code.texts[max(0, at - 1) : end], *rest)))
+                self.changed.add(name)
+
+    def meaning(self, words: Sequence[str], offset: int = 0) -> Meaning:
+        """`offset` is where they stand."""
+        inlined = tuple(self._inlined(words))
+        stores, outside = [_Store(offset, ())], []
+        seen: set[str] = set()
+        pending = list(inlined)
+        while pending:
+            if (name := pending.pop()) not in seen:
+                seen.add(name)
+                own = [_Store(at, (name, *self._inlined(texts))) for at, texts in self._stores.get(name, ())]
+                defined = [] if own else list(map(_without_storage, self._outline.named(name)))
+                stores += own
+                outside += defined
+                pending += [word for each in own for word in each.words]
+                pending += [word for each in defined for word in each if self._outline.named(word)]
+        return Meaning(inlined, (*(each.words for each in sorted(stores)), *sorted(outside)))
+
+    def _inlined(self, words: Sequence[str]) -> Iterator[str]:
+        for before, word, after in zip(("(", *words), words, (*words[1:], ")"), strict=False):
+            value = self._fixed.get(word) if before not in (".", "->") else None
+            if value is None or len(value) > _MAX_WORDS:
+                yield word
+            elif len(value) == 1 or (before in _LOOSE and after in _LOOSE and _LOOSER.isdisjoint(value)):
+                yield from value
+            else:
+                yield from ("(", *value, ")")
+
+
+def _without_storage(definition: Definition) -> Words:
+    """What a function computes does not depend on where its buffers lie."""
+    if definition.sort is not Sort.FUNCTION:
+        return definition.texts
+    found = [each for each in statements(definition.body) if not each.is_incidental and not allocates(each.tokens)]
+    found = [each for each in found if not any(own.is_array and not own.is_set for own in declared_variables(each))]
+    return tuple(word for each in found for word in each.texts)
+
+
+def loop_counters(head: Words) -> set[str]:
+    start = head[: head.index(";")] if head[0] == "for" and ";" in head else ()
+    declares = len(start) > 4 and start[2].isidentifier() and start[3] != "="
+    return {start[at - 1] for at, word in enumerate(start) if word == "=" and declares}
+
+
+def is_unary(code: Code, at: int) -> bool:
+    before = code.text(at - 1)
+    is_cast = before == ")" and code.text(at - 2) in ("*", "&")
+    ends_value = (
+        before in (")", "]") or before[:1].isdigit() or (before.isidentifier() and before not in ("return", "else"))
+    )
+    return is_cast or not ends_value
+
+
+def is_address_taken(code: Code, at: int) -> bool:
+    return code.text(at - 1) == "&" and is_unary(code, at - 1)
+
+
+def expression_end(code: Code, start: int) -> int:
+    ends = (at for at in code.outermost(start, len(code.texts)) if code.texts[at] in (",", ";", ")", "]", "}"))
+    return next(ends, len(code.texts))
+
+
+def arguments(code: Code, opener: int, closer: int) -> list[Words]:
+    cuts = [opener, *(at for at in code.outermost(opener + 1, closer) if code.texts[at] == ","), closer]
+    return [tuple(code.texts[start + 1 : end]) for start, end in pairwise(cuts) if end > start + 1]
+
+
+def _is_support(code: Code, at: int) -> bool:
+    named = " ".join(code.texts[max(0, at - 2) : at + 1])
+    return (
+        named.startswith("cuda_refactor ::")
+        or code.text(at - 1) == "template"
+        or bool(_SUPPORT_METHOD.fullmatch(named))
+    )
+
+
+def calls(code: Code, declared: set[Token]) -> Iterator[tuple[int, int]]:
+    """The positions of each callee's name and of its `(`. Casts, and pure or support functions, do not count."""
+    for opener in (at for at, word in enumerate(code.texts) if word == "(" and at):
+        at, depth = opener - 1, 0
+        while at > 0 and (depth or code.texts[at] in (">", ">>")):
+            depth += code.texts[at].count(">") - code.texts[at].count("<") if set(code.texts[at]) <= {"<", ">"} else 0
+            at -= 1
+        name, is_member = code.texts[at], code.text(at - 1) in (".", "->")
+        is_harmless = KEYWORD.fullmatch(name) or _is_support(code, at) or (is_pure_name(name) and not is_member)
+        if name.isidentifier() and not depth and not is_harmless and code.tokens[at] not in declared:
+            yield at, opener

@@ -1,0 +1,146 @@
+"""Compares two versions of a host function.
+
+Nothing watches the host's memory, threads or handles. So a patch may only size its launches, pass them more, and
+allocate and free device buffers of its own.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from cuda_refactor.project.launch_brackets import launch_brackets
+
+from ..definitions import Code, Definition
+from ..statements import Statement, declared_variables
+from .device import Device, parameters
+from .expressions import CHANGE, Expressions, Words, arguments, calls
+
+_SETTING = re.compile(r"cudaFuncSetAttribute|cudaFuncSetCacheConfig")
+_ON_A_BUFFER = re.compile(r"cuda(?:Malloc|Free)(?:Async)?|cudaMemset")
+_NUMBER_TYPE = re.compile(r"const|constexpr|dim3|unsigned|int|long|size_t|std|::|bool|u?int\d+_t")
+
+
+class _Launch(NamedTuple):
+    around: Words
+    """What comes before its brackets, and after its arguments."""
+    shape: list[Words]
+    stream: Words
+    arguments: list[Words]
+
+
+def changes_more_than_launches(devices: tuple[Device, Device], functions: tuple[Definition, Definition]) -> bool:
+    known = functions[0].words | {name for each in devices[0].outline.own for name in each.names}
+    old, new = (_Host(device, function, known) for device, function in zip(devices, functions, strict=True))
+    sizes = (old.sizes | new.sizes) - (old.function.words - old.sizes) - (new.function.words - new.sizes)
+    return list(old.fixed_parts(devices, sizes)) != list(new.fixed_parts(devices, sizes))
+
+
+class _Host:
+    def __init__(self, device: Device, function: Definition, known: frozenset[str]) -> None:
+        """`known` are the names that the original function could use."""
+        self.device, self.function, self.known = device, function, known
+        self.expressions = Expressions(device.outline, function)
+        self.sizes = self._launch_sizes()
+
+    def fixed_parts(self, versions: tuple[Device, Device], sizes: set[str]) -> Iterator[object]:
+        """All that must stay as it is. The depth of a statement decides how long its objects live."""
+        yield [token.text for token in self.function.head]
+        body = self.function.body
+        depths = dict(zip(body, accumulate((each.text == "{") - (each.text == "}") for each in body), strict=True))
+        for statement in (each for each in self.expressions.statements if each.tokens):
+            place = statement.conditions, depths[statement.tokens[0]]
+            if launch := self._launch(statement):
+                yield place, self._fixed_in_launch(statement, launch, versions)
+            elif not (self._is_for_launches(statement, sizes) or self._declares_new_names(statement)):
+                yield place, self._spelled(statement.texts)
+
+    def _fixed_in_launch(self, statement: Statement, launch: _Launch, versions: tuple[Device, Device]) -> object:
+        """Any grid and block that give the same results will do for a kernel whose threads share nothing."""
+        name = next((word for word in launch.around if all(word in each.outline.kernels for each in versions)), "")
+        count = len(parameters(versions[0].outline.kernels[name])) if name else None
+        shares = not name or any(name in each.with_effects or each.shares_global_memory(name) for each in versions)
+        shape = [self.expressions.meaning(each, statement.tokens[0].start) for each in launch.shape if shares]
+        effects = [*self._callees(statement), *filter(CHANGE.fullmatch, statement.texts)]
+        return shape, effects, list(map(self._spelled, (launch.around, launch.stream, *launch.arguments[:count])))
+
+    def _spelled(self, words: Words) -> object:
+        """With the macros, constants and `__host__ __device__` functions behind them."""
+        outline = self.device.outline
+        names = [
+            word
+            for word in words
+            if word in self.device.values or any(each.is_marked("__device__") for each in outline.named(word))
+        ]
+        return words, self.expressions.meaning(names).sources
+
+    def _launch(self, statement: Statement) -> _Launch | None:
+        code, tokens = Code(statement.tokens), self.function.source.tokens
+        for opening, closing in filter(None, (launch_brackets(tokens, each) for each in code.tokens)):
+            first, last = code.tokens.index(opening[0]), code.tokens.index(closing[-1])
+            configuration = arguments(code, first + len(opening) - 1, last - len(closing) + 1)
+            stream = next((each for each in configuration[3:] if each != ("0",)), ())
+            end = code.end_of(last + 1)
+            return _Launch(
+                (*code.texts[:first], *code.texts[end:]), configuration[:2], stream, arguments(code, last + 1, end)
+            )
+        return None
+
+    def _launch_sizes(self) -> set[str]:
+        """The local numbers that go only into grids, blocks and byte counts."""
+        found = self.expressions.statements
+        numbers = {name for each in found for name in self._numbers_set_by(each)}
+        numbers &= {token.text for token in self.expressions.declared}
+        while True:
+            used: set[str] = set()
+            for statement in found:
+                if launch := self._launch(statement):
+                    used.update(launch.around, launch.stream, *launch.arguments)
+                elif not self._is_for_launches(statement, numbers):
+                    used.update(statement.texts)
+            if numbers.isdisjoint(used):
+                return numbers
+            numbers -= used
+
+    def _is_for_launches(self, statement: Statement, sizes: set[str]) -> bool:
+        own = self._numbers_set_by(statement)
+        is_plan = statement.texts[:4] == ("const", "cuda_refactor", "::", "Plan") and self._is_plain(statement, 0)
+        if (own and own <= sizes) or is_plan or self._only_calls(statement, _SETTING):
+            return True
+        if not self._only_calls(statement, _ON_A_BUFFER):
+            return False
+        following = statement.texts[statement.texts.index(self._callees(statement)[-1]) + 1 :]
+        return next((word for word in following if word.isidentifier() and word != "void"), "") not in self.known
+
+    def _declares_new_names(self, statement: Statement) -> bool:
+        """Numbers, or pointers that point nowhere yet."""
+        declared = list(declared_variables(statement))
+        is_new = all(each.name.text not in self.known and not each.is_array for each in declared)
+        is_null = len(declared) == 1 and statement.texts[-3:-1] in (("=", "nullptr"), ("=", "NULL"), ("=", "0"))
+        is_pointer = "*" in statement.texts and (is_null or not any(each.is_set for each in declared))
+        return bool(declared) and is_new and (is_pointer or bool(self._numbers_set_by(statement)))
+
+    def _numbers_set_by(self, statement: Statement) -> set[str]:
+        declared, texts = list(declared_variables(statement)), statement.texts
+        if not declared:
+            is_assignment = len(texts) > 2 and CHANGE.fullmatch(texts[1]) and self._is_plain(statement, 1)
+            return {texts[0]} if is_assignment else set()
+        is_number = all(map(_NUMBER_TYPE.fullmatch, texts[: statement.tokens.index(declared[0].name)]))
+        is_plain = self._is_plain(statement, sum(each.is_set for each in declared))
+        return {each.name.text for each in declared} if is_number and is_plain else set()
+
+    def _is_plain(self, statement: Statement, assignments: int) -> bool:
+        changes = sum(bool(CHANGE.fullmatch(each)) for each in statement.texts)
+        return not self._callees(statement) and changes <= assignments and "[" not in statement.texts
+
+    def _callees(self, statement: Statement) -> list[str]:
+        code = Code(statement.tokens)
+        names = [code.texts[at] for at, _ in calls(code, self.expressions.declared)]
+        return [name for name in names if name != "size"] + [word for word in code.texts if word in ("new", "delete")]
+
+    def _only_calls(self, statement: Statement, pattern: re.Pattern[str]) -> bool:
+        """Perhaps inside one of the program's own checks of the status."""
+        names = self._callees(statement)
+        is_checked = len(names) == 2 and names[0] in self.known and statement.texts[2] == names[1]
+        has_one = len(names) == 1 + is_checked and statement.texts[0] == names[0]
+        return has_one and bool(pattern.fullmatch(names[-1])) and not any(map(CHANGE.fullmatch, statement.texts))

@@ -1,0 +1,157 @@
+"""The kinds of change that runs can prove in a diff of the user's."""
+
+import pytest
+
+from cuda_refactor.patch.diff import FileChange
+from cuda_refactor.patch.read import read_diff
+from cuda_refactor.project.source import SourceFile
+from cuda_refactor.verify.changes.listed.program import unlisted_changes
+from cuda_refactor.verify.changes.outline import Outline
+from cuda_refactor.verify.own_patch import with_rules_proof
+from cuda_refactor.verify.subject import Subject
+
+from ..support import FIXTURES, SMALL
+from .programs import edited
+from .support import own_jobs, planned
+from .test_patches import RIGHT
+
+PROGRAM = """\
+#define WIDTH 4
+struct Counter { int at = 0; __device__ void reset() { at = 0; } };
+__device__ int slot(int t) { return t ^ 1; }
+__device__ int square(int x) { return x * x; }
+__device__ int peek(const int *data, int at) { return data[at]; }
+__global__ void exchange(const int *in, int *data, int *flag, int n) {
+    __shared__ int tile[64];
+    int t = blockIdx.x * blockDim.x + threadIdx.x, next = t, fixed[WIDTH], *v = new int[4];
+    if (!v) return;
+    if (t >= n) return;
+    Counter counter;
+    counter.reset();
+    for (int i = 0; i < WIDTH; i++) fixed[i] = v[i] = in[t + i];
+    if (t < 8) next++;
+    tile[threadIdx.x] = square(v[0]) + fixed[1];
+    data[t * 2 + 1] = v[1];
+    atomicExch(flag, 1);
+    __syncthreads();
+    data[slot(t)] = tile[0] + peek(data, next);
+    delete[] v;
+}
+__global__ void copy(const int *in, int *out) { int t = blockIdx.x * blockDim.x + threadIdx.x; out[t] = in[t]; }
+int main() {
+    int n = 64;
+    int blocks = 2;
+    size_t bytes = 0;
+    {
+        Lock lock(mutex);
+        exchange<<<1, 64, bytes, stream>>>(in, data, flag, n);
+    }
+#ifdef CHECK
+    check(data);
+#endif
+    copy<<<blocks, 32>>>(in, data);
+}
+"""
+_WORKSPACE = ("int n) {", "int n, int *room) {"), ("flag, n);", "flag, n, room);"), ("    delete[] v;\n", "")
+_ALLOCATED = "    size_t bytes", "    int *room;\n    cudaMalloc(&room, n * 16);\n    size_t bytes"
+LISTED = {
+    "off the heap": [("*v = new int[4]", "v[4]"), ("    if (!v) return;\n", ""), ("    delete[] v;\n", "")],
+    "a workspace": [*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t * 4")],
+    "other arithmetic": [("return x * x;", "return abs(x) * abs(x);")],
+    "other reads of an input": [("in[t + i]", "in[i + t]")],
+    "a named index": [("    data[t * 2 + 1]", "    const int pair = t * 2;\n    data[pair + 1]")],
+    "more bytes": [("bytes = 0", "bytes = n * sizeof(int)")],
+    "another shape for threads that share nothing": [("blocks = 2", "blocks = 1"), ("blocks, 32", "blocks, 64")],
+}
+UNLISTED = {
+    "an index through a helper": ([("t ^ 1", "t ^ 32")], "writes `data`"),
+    "a read in a helper": ([("data[at]", "data[at ^ 32]")], "`peek` reads `data`"),
+    "the guard of an index": ([("t < 8", "t < 9")], "passes on `data`"),
+    "an index that is set later": (
+        [("    if (t < 8) next++;\n", ""), ("    delete", "    if (t < 8) next++;\n    delete")],
+        "`data`",
+    ),
+    "lost parentheses": ([("    data[t * 2 + 1]", "    const int pair = 2 + 1;\n    data[t * pair]")], "writes `data`"),
+    "a bound of an old array": ([("i < WIDTH", "i <= WIDTH")], "writes `fixed`"),
+    "a lost guard": ([("    if (t >= n) return;\n", "")], "`exchange`"),
+    "a store past an atomic": (
+        [("    atomicExch(flag, 1);\n", ""), ("    data[t *", "    atomicExch(flag, 1);\n    data[t *")],
+        "`exchange`",
+    ),
+    "a lost call": ([("    counter.reset();\n", "")], "uses `counter`"),
+    "a divergent barrier": ([("    atomicExch", "    if (t < 32) __syncthreads();\n    atomicExch")], "new barrier"),
+    "a static buffer": (
+        [("int t = blockIdx.x * blockDim.x + threadIdx.x, next", "static int t = 0, next")],
+        "adds `static`",
+    ),
+    "a promise": ([("int *data, int *flag", "int *__restrict__ data, int *flag")], "adds `__restrict__`"),
+    "a shared workspace": ([*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t % 48 * 4")], "a part of its own"),
+    "an array that escapes": ([("return x * x;", "int a[1] = {x}; *kept = a; return x * x;")], "leaves `square`"),
+    "another shape": ([("<<<1, 64", "<<<2, 32")], "`main`"),
+    "another stream": ([(", stream>>>", ">>>")], "`main`"),
+    "another argument": ([("n = 64", "n = 63")], "`main`"),
+    "a shorter lock": ([("(mutex);\n", "(mutex);\n    }\n    {\n")], "`main`"),
+    "a moved directive": (
+        [("    check(data);\n#endif\n", "    check(data);\n"), ("(in, data);\n", "(in, data);\n#endif\n")],
+        "directive",
+    ),
+    "a macro for the toolkit": ([("#define WIDTH", "#define NDEBUG 1\n#define WIDTH")], "NDEBUG"),
+    "an overload": (
+        [("__device__ int square", "__device__ int slot(long t) { return 0; }\n__device__ int square")],
+        "overload",
+    ),
+    "code out of sight": (
+        [("int main", 'extern "C++" { int hidden = leak(); } int used();\nint main')],
+        "which no run",
+    ),
+}
+CAUGHT_BY_RUNS_OR_OTHER_CHECKS = {
+    *("atomic-ref-block-scope", "junk-times-zero", "launch-1500-time-word", "overrun-in-helper", "syncwarp-half-mask"),
+    *("overrun-second-dimension", "payload-taken-for-padding", "race-barrier-moved", "small-buffer-out-of-scope"),
+}
+
+
+def unlisted(before, after):
+    header = SourceFile("case.h", (FIXTURES / "case.h").read_text())
+    return [
+        each.text
+        for each in unlisted_changes(*(Outline([header, SourceFile("a.cu", text)]) for text in (before, after)))
+    ]
+
+
+@pytest.mark.parametrize("name", LISTED)
+def test_a_listed_change(name):
+    assert unlisted(PROGRAM, edited(PROGRAM, *LISTED[name])) == []
+
+
+@pytest.mark.parametrize("name", UNLISTED)
+def test_an_unlisted_change(name):
+    edits, cause = UNLISTED[name]
+    assert cause in " ".join(unlisted(PROGRAM, edited(PROGRAM, *edits)))
+
+
+def test_the_right_patches_are_listed():
+    assert [name for name, each in RIGHT.items() if not each.is_repair and unlisted(each.before, each.after)] == []
+
+
+@pytest.mark.parametrize("folder", sorted((FIXTURES / "verdicts").iterdir()), ids=lambda folder: folder.name)
+def test_a_wrong_diff_that_equal_runs_hide_is_unlisted(folder):
+    [change] = read_diff((folder / "p.diff").read_bytes(), folder)
+    if folder.name.removeprefix("wrong-") not in CAUGHT_BY_RUNS_OR_OTHER_CHECKS:
+        assert bool(unlisted(change.before.decode(), change.after.decode())) == folder.name.startswith("wrong")
+
+
+def test_only_the_rules_own_text_has_their_proof(project):
+    kernel = "__global__ void k(int *data) { int *v = make(); v[0] = 1, v[1] = 2; *data = v[data[1]]; delete[] v; }\n"
+    project.write("a.cu", "static __device__ int *make() { return new int[2]; }\n" + kernel + "int main() {}\n")
+    own = project.analyse()
+    [change] = own.changes
+    assert unlisted(change.before.decode(), change.after.decode()) and not own_jobs(project)[0].job.gaps
+    for after, is_own in ((change.after, True), (change.after.replace(b"= 2", b"= 3"), False)):
+        given = Subject(own.tree, (FileChange(change.path, change.before, after),), own.settings, project.folder)
+        assert with_rules_proof(given).is_from_rules == is_own
+
+
+def test_a_job_carries_what_is_unlisted(project):
+    project.write("a.cu", SMALL + "int main() { run(); }\n")
+    assert "host function `main`" in planned(project, "a.cu", ("run();", "run(), run();")).jobs[0].job.gaps[0].text
