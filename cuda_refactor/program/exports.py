@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from cuda_refactor.model.code import Function
@@ -60,12 +61,23 @@ def _is_used_elsewhere(tree: Tree, root: str) -> bool:
     for user in users:
         if Path(user).parent != Path(root).parent:
             return True
-        code = "" if tree.always_defines_main(user) else tree.source(user).skim.code
-        heads = " ".join(_FUNCTION_HEAD.findall(code))
-        names = {name for name in re.findall(r"(\w+)\s*\(", heads) if not _NOT_A_FUNCTION.fullmatch(name)}
-        found = {*tree.includers(user), *(path for name in names for path in tree.containing(name))}
-        users += sorted(path for path in found.difference(users) if path.lower().endswith(CODE_SUFFIXES))
+        found = set(tree.includers(user))
+        for name in () if tree.always_defines_main(user) else _defined_functions(tree, user):
+            naming = [path for path in tree.containing(name) if path.lower().endswith(CODE_SUFFIXES)]
+            with_twin = {Path(path).parent for path in naming if name in _defined_functions(tree, path)}
+            found.update(path for path in naming if Path(path).parent not in with_twin - {Path(root).parent})
+        users += sorted(found.difference(users))
     return False
+
+
+def _defined_functions(tree: Tree, path: str) -> set[str]:
+    return _names_in_heads(tree.source(path).skim.code)
+
+
+@lru_cache(maxsize=1024)
+def _names_in_heads(code: str) -> set[str]:
+    names = re.findall(r"(\w+)\s*\(", " ".join(_FUNCTION_HEAD.findall(code)))
+    return {name for name in names if not _NOT_A_FUNCTION.fullmatch(name)}
 
 
 def _outside(span: Span, why: str) -> OtherUse:

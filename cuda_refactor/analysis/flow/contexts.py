@@ -1,30 +1,36 @@
 """The frames in which a function runs: under its callers, under a kernel, or under a launch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.program.exports import may_be_one_program
 from cuda_refactor.program.indirect import conversion_function
+from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
 from ..values.frames import Frame
 
 _MAX_FRAMES = 500
-_NODE_EDITS = [
+_NODE_EDITS = tuple(
     f"{api}Graph{stage}{kind}NodeSetParams"
     for api in ("cuda", "cu")
     for stage in ("", "Exec")
     for kind in ("", "Kernel")
-]
+)
 
 
-def is_named_in_program(program: Program, kernel: Function, names: Iterable[str]) -> bool:
+@memoised
+def _may_be_one_program(program: Program, files: tuple[str, str]) -> bool:
+    return may_be_one_program(program.tree, *files)
+
+
+def is_named_in_program(program: Program, kernel: Function, names: tuple[str, ...]) -> bool:
     """Whether a file that may be linked with the kernel, or with one of its launches, spells one of the names."""
     tree = program.tree
     paths = {path for name in names for path in tree.containing(name)}
     uses = program.uses(kernel)
     homes = {kernel.source.path, *(each.span.path for each in uses.launches), *(each.span.path for each in uses.others)}
-    return any(may_be_one_program(tree, path, home) for path in paths for home in homes)
+    return any(_may_be_one_program(program, (path, home)) for path in paths for home in homes)
 
 
 def edits_graph_nodes(program: Program, kernel: Function) -> bool:

@@ -1,4 +1,5 @@
 namespace cuda_refactor {
+#ifndef __CUDACC_RTC__
 struct StackRoom {  // Each file has its own copy of the variable below, so they form a list.
     const void *symbol;
     StackRoom *next;
@@ -6,6 +7,7 @@ struct StackRoom {  // Each file has its own copy of the variable below, so they
     static StackRoom *&first() { static StackRoom *room; return room; }
     explicit StackRoom(const void *variable) : symbol(variable), next(first()) { first() = this; }
 };
+#endif
 #ifdef __CUDACC__
 static __device__ unsigned cuda_refactor_room;  // The most that scratch_bytes() has made room for on the stack.
 static __device__ __forceinline__ unsigned stack_room() { return cuda_refactor_room; }
