@@ -1,31 +1,27 @@
 """The symbolic value of an instruction, through memory and calls."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from cuda_refactor.analysis.memory.pointers.calls import targets_of
 from cuda_refactor.analysis.memory.pointers.cells import Object, Region
 from cuda_refactor.analysis.memory.pointers.solver import summary_of
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.ir.instructions import Function, Node
+from cuda_refactor.ir.instructions import Node
 from cuda_refactor.lowering.symbols import constant_variable
 from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import BYTE, UNKNOWN_TYPE, UNSIGNED, Type, TypeKind, Variable
 from cuda_refactor.program.calls import lambda_called
-from cuda_refactor.program.launches import BLOCK, GRID, LaunchInstance
+from cuda_refactor.program.launches import BLOCK, GRID
 from cuda_refactor.program.library_calls import MAXIMA, MINIMA, aligns_pointer, library_name
-from cuda_refactor.program.names import substitute, without_local_aliases, words
-from cuda_refactor.program.program import Program
-from cuda_refactor.program.templates import Binding, bind, concrete_types, explicit_arguments, types_of
+from cuda_refactor.program.templates import concrete_types, types_of
 from cuda_refactor.project.recursion import deep_recursion
 
 from ..memory.pointers.cells import Fields
-from .memory import Memory, field_address
+from .locations import field_address
+from .memory import Memory
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 
 _MAX_NESTING = 2000
-_MAX_CALLS = 8
 _OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|")
 
 
@@ -35,98 +31,11 @@ class Frame(Memory):
     A pointer's value is an address in bytes. Arithmetic in `int` and wider types is taken not to wrap.
     """
 
-    caller: "Frame | None"
-
-    def __init__(
-        self,
-        program: Program,
-        function: Function,
-        caller: "Frame | None" = None,
-        call: Node | None = None,
-        launch: LaunchInstance | None = None,
-    ) -> None:
-        self.call, self.launch = call, launch
-        self.depth: int = caller.depth + 1 if caller else 0
-        self._values: dict[tuple[ir.Instruction, Fields], Poly] = {}
-        self._callees: dict[tuple[Node, Function], Frame] = {}
-        self._nesting = 0
-        calls = caller.body.calls_at(call) if caller and call and not launch else []
-        site = next((each for each in calls if not each.implicit), None)
-        site = next((each for each in calls if each.implicit and function in targets_of(program, each).functions), site)
-        super().__init__(
-            program, function, caller, site, f"{caller.key}/{call.index}" if caller and call else function.name
-        )
-
-    def enter(self, call: Node, function: Function) -> "Frame":
-        if (call, function) not in self._callees:
-            self._callees[call, function] = Frame(self.program, function, self, call)
-        return self._callees[call, function]
-
-    def launched(self, launch: LaunchInstance, kernel: Function) -> "Frame":
-        return Frame(self.program, kernel, self, launch.node, launch)
-
-    def callee(self, call: ir.Call) -> "Frame | None":
-        """The one function that the call runs, if all of its text is in sight."""
-        targets = targets_of(self.program, call)
-        is_library = call.callee is None or call.callee.library
-        if not targets.complete or len(targets.functions) != 1 or is_library or self.depth > _MAX_CALLS:
-            return None
-        frame = self.enter(call.origin, targets.functions[0])
-        is_seen = not any(
-            isinstance(each, ir.Unseen) and each.pointer is None for each in frame.body.blocks[0].instructions
-        )
-        return frame if is_seen and frame.site is call and call.is_positional and frame.body.returns else None
-
-    @property
-    def arguments(self) -> Sequence[Node]:
-        return self.launch.arguments if self.launch else self.call.arguments if self.call else ()
-
-    def default_argument(self, position: int) -> int | None:
-        """The number that the call passes for a parameter which it leaves out."""
-        callee, limits = self.call.callee if self.call else None, self.function.parameters[position].type.limits
-        value = callee.defaults[position] if callee and position < len(callee.defaults) else None
-        return value if value is not None and limits and value <= limits[1] else None
-
-    # Templates and constants
+    _nesting = 0
 
     @cached_property
-    def bindings(self) -> dict[str, Binding]:
-        if self.call is None or not self.function.template_parameters:
-            return {}
-        return bind(self.function, self.call, self.arguments, explicit_arguments(self.call))
-
-    def outermost_text(self, text: str) -> str | None:
-        """A type or constant in the terms of the outermost caller, if its template parameters can be traced."""
-        text = without_local_aliases(self.function, text)
-        if self.caller is None:
-            return text
-        used = set(words(text)) & set(self.function.template_parameters)
-        if not used <= self.bindings.keys():
-            return None
-        return self.caller.outermost_text(substitute(text, {name: self.bindings[name].text for name in used}))
-
-    def size_of(self, type_: Type) -> Poly:
-        if type_.kind is TypeKind.ARRAY and type_.count is not None:
-            return self.size_of(type_.pointee) * type_.count
-        if type_.kind is TypeKind.VOID or (type_.size == 1 and type_.canonical.endswith("char")):
-            return Poly(1)
-        return self.constant(f"sizeof({type_.spelling})", type_.size, type_)
-
-    def constant(self, text: str, value: int | None, type_: Type) -> Poly:
-        outermost = self.outermost_text(text)
-        if outermost is None:
-            return Atom(AtomKind.OPAQUE, f"{text}@{self.key}", text).poly
-        frame: Frame | None = self
-        inner = text.removeprefix("sizeof").strip("() ")
-        while value is None and frame and inner in frame.bindings:
-            bound = frame.bindings[inner]
-            value = bound.value.size if isinstance(bound.value, Type) else bound.value
-            frame, inner = frame.caller, bound.text
-        if outermost.isdecimal():
-            return Poly(int(outermost))
-        is_fixed = value is not None and not self.program.names(self.function.unit).is_configurable(outermost)
-        key = "".join(outermost.split())
-        return Atom(AtomKind.CONSTANT, key, outermost, type_, value=value, is_fixed=is_fixed).poly
+    def _values(self) -> dict[tuple[ir.Instruction, Fields], Poly]:
+        return {}
 
     def builtin(self, name: str) -> Poly:
         vector, _, axis = name.partition(".")
