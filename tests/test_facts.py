@@ -14,6 +14,17 @@ __device__ void unseen(int *);
 __device__ void twice(int &n) { n *= 2; }
 template <class F> __device__ void run(F f) { f(); }
 template <class F> __device__ int after(F f, const int &m) { f(); return m; }
+#ifdef __CUDACC__
+__host__ __device__
+#endif
+inline int marked() { return 2; }
+__device__ int extended() {
+    return 2
+#ifndef NARROW
+        + 1
+#endif
+        ;
+}
 __device__ int *kept;
 struct Box { int size, top; __device__ Box(int n) : size(n), top(0) {} __device__ void push() { top++; } };
 union Pun { int whole; char part; };
@@ -43,6 +54,8 @@ def kernel(project, code):
         ("int m = 3; run([&] { m = 4; }); ask(m);", None),
         ("int m = 3; ask(after([&] { m = 4; }, m));", None),
         ("int m = 1; switch (int mode = n) { case 0: m = 2; case 1: ask(m); }", None),
+        ("ask(marked());", 2),
+        ("ask(extended());", None),
         ("Pun pun; pun.whole = 3; pun.part = 1; ask(pun.whole);", None),
         ("__shared__ int m; m = 3; __syncthreads(); ask(m);", None),
         ("int m = 3;\n#ifdef WIDE\nm = 9;\n#endif\nask(m);", None),

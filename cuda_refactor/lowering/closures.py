@@ -2,11 +2,11 @@
 
 from cuda_refactor.ir.instructions import THIS, Closure, Fork, Instruction, Load, Local, Param, Return, Unknown, Unseen
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import has_no_ifdef
 from cuda_refactor.model.types import ADDRESS, Variable
 
 from . import implicit
 from .builder import Builder
+from .unknown import has_unseen_text
 from .variables import receive
 
 
@@ -20,7 +20,7 @@ def closure(b: Builder, node: Node) -> Instruction:
     outer, b.closure = b.closure, node
     b.end(Fork(), node, b.new_block(node), after)
     with b.leaving_to({Kind.RETURN: None}), b.scope():
-        if not has_no_ifdef(node) or any(node.span.covers(problem.span) for problem in b.function.problems):
+        if has_unseen_text(b.function, node.span):
             b.emit(Unseen(None, node.span), node)
         for position, parameter in enumerate(each for each in node.children if each.kind is Kind.VARIABLE):
             receive(b, parameter, position)

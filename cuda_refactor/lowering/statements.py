@@ -253,7 +253,7 @@ def _leave(b: Builder, node: Node) -> None:
 
 
 def _result(b: Builder, node: Node) -> Instruction:
-    value = b.value(node[0])
+    value = unknown.if_extended(b, b.value(node[0]), node)
     return value if b.closure else b.converted(value, b.function.result, node[0])
 
 

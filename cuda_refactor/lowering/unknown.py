@@ -1,7 +1,7 @@
 """Code that is not understood, and text that has no syntax tree."""
 
 from cuda_refactor.ir.instructions import THIS, Call, Instruction, Load, Operand, Param, Phi, Store, Unknown, Unseen
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, root_variable, type_of
 from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
@@ -83,11 +83,20 @@ def if_extended(b: Builder, value: Instruction, node: Node) -> Instruction:
     return b.emit(Phi(None, value, left_out(b, node), type=value.type), node) if is_extended(node) else value
 
 
+def has_unseen_text(function: Function, span: Span) -> bool:
+    """An error, or an inactive branch with more in it than directives."""
+    inactive = (each for each in function.unit.inactive if span.overlaps(each))
+    tokens = (token for each in inactive for token in function.source.tokens.between(each.start, each.end))
+    return any(span.covers(problem.span) for problem in function.problems) or any(
+        token.directive < 0 for token in tokens
+    )
+
+
 def unseen_text(b: Builder) -> None:
     """Whatever inactive branches and statements with errors can do to the variables that they spell."""
     function, root = b.function, b.function.root
     mentions = b.program.mentions(function)
-    if function.problems or not has_no_ifdef(root):
+    if has_unseen_text(function, function.span._replace(start=function.name_span.end)):
         b.emit(Unseen(None, function.span), root)
     if function.is_method and mentions.inactive_words():
         reason = f"`{function.name}` has code that this build does not compile"

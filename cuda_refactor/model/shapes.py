@@ -92,7 +92,7 @@ def is_parenthesised_list(node: Node) -> bool:
 def has_no_ifdef(node: Node) -> bool:
     """No `#if` makes a part of it optional."""
     source, end = node.source, node.span.end
-    if node.kind in (Kind.VARIABLE, Kind.ASSIGN):
+    if node.kind in (Kind.VARIABLE, Kind.ASSIGN, Kind.RETURN):
         end = max(end, source.tokens.at(node.outer.end).end)  # an inactive branch can add to its value
     return not source.directives.branches_within(node.span.start, end)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cuda_refactor.program.library import is_pure_name
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.rewrite.files import SUPPORT_HEADER
 from cuda_refactor.rewrite.pasting import is_pasted
+from cuda_refactor.rewrite.support import SUPPORT_HEADER
 from cuda_refactor.runtime.runner.job import INCONCLUSIVE, Problem
 
 from ..definitions import Definition, Sort
