@@ -31,16 +31,18 @@ def values(project, name):
     return outcome.output.splitlines()
 
 
-def test_a_flag_that_any_thread_may_raise_is_not_written_back(project):
+@pytest.mark.parametrize("before", ["", "*failed = 0; __syncthreads();"])
+def test_a_flag_that_any_thread_may_raise_is_not_written_back(project, before):
     project.write(
         "a.cu",
         """__global__ void check(const int *in, char *failed) {
+    BEFORE
     int v[8];
     for (int i = 0; i < 8; i++) v[i] = in[threadIdx.x + i];
     for (int i = 0; i < 8; i++)
         if (v[i] < 0) *failed = 1;
 }
-""",
+""".replace("BEFORE", before),
     )
     assert project.outcomes() == []
 

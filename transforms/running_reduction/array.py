@@ -10,7 +10,7 @@ from cuda_refactor.analysis.memory.access import Access, access, only_value
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.analysis.values.symbolic import Poly
+from cuda_refactor.analysis.values.symbolic import Poly, operation
 from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.findings.edit import Edit, remove_statement
 from cuda_refactor.findings.naming import derived_name, fresh_name
@@ -19,6 +19,7 @@ from cuda_refactor.model.types import Storage, Type, TypeKind, Variable
 from cuda_refactor.program.templates import concrete_types
 
 from ..heap import null_assignments, remove_null_checks, remove_releases
+from .cursor import Cursor, find_cursor
 
 
 class Needed(Obstacle):
@@ -73,9 +74,30 @@ class Array:
         return self.allocation.node if self.allocation else self.declaration
 
     @cached_property
+    def cursor(self) -> Cursor | None:
+        return find_cursor(self.frame, self.variable)
+
+    @cached_property
     def mentions(self) -> list[Node]:
-        mentions = self.frame.function.mentions(self.variable)
-        return [use for use in mentions if not any(edit.span.covers(use.span) for edit in self.cleanup)]
+        """Those that can reach an element, by the array's name or by its cursor's."""
+        function, cursor = self.frame.function, self.cursor
+        uses = [
+            use for use in function.mentions(self.variable) if not any(e.span.covers(use.span) for e in self.cleanup)
+        ]
+        if cursor:
+            uses = [use for use in uses if not any(e.contains(use) for e in (cursor.declaration, *cursor.distances))]
+            uses += [use for element in cursor.elements for use in element.find(Kind.NAME)]
+        return sorted(uses, key=lambda use: use.index)
+
+    def as_index(self, counter: Poly) -> Poly:
+        """The value of a cursor is an address."""
+        if self.cursor is None:
+            return counter
+        start, size = (
+            self.frame.value(self.cursor.declaration[-1]),
+            self.frame.size_of(self.cursor.variable.type.pointee),
+        )
+        return operation("/", [counter - start, size]).folded()
 
     @cached_property
     def stores(self) -> list[Node]:
@@ -107,6 +129,8 @@ class Array:
         return self.name(derived_name(self.variable.name, suffix), (owner.span, suffix))
 
     def element_at(self, mention: Node) -> Node | None:
+        if self.cursor and mention.names(self.cursor.variable):
+            return next(element for element in self.cursor.elements if element.contains(mention))
         for _ in self.lengths:
             if mention.parent.kind is not Kind.INDEX or mention.position:
                 return None
@@ -121,6 +145,9 @@ class Array:
 
 
 def subscripts(element: Node) -> list[Node]:
+    """A cursor is its own subscript."""
+    if element.is_op(Kind.UNARY, "*"):
+        return [element[0]]
     return [*subscripts(element[0]), element[1]] if element.kind is Kind.INDEX else []
 
 

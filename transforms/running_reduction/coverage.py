@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from itertools import product
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
+from cuda_refactor.analysis.flow.control import always_reaches, is_assigned_first, jumps_out
 from cuda_refactor.analysis.flow.guards import guards
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, dense_span, is_invariant
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.symbolic import Poly
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import JUMPS, LOOPS, Kind, Node
-from cuda_refactor.model.shapes import escapes_from
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
 from .fill import Fill, increments
-from .hoisting import is_conditional
 from .loop_body import LoopBody
 from .reduction import Reducer, Reduction
-from .slots import Slot, assigns_first
+from .slots import Slot
 
 Box = Sequence[tuple[Poly, Poly]]
 """The lowest and the highest subscript in each dimension."""
@@ -25,26 +25,21 @@ Box = Sequence[tuple[Poly, Poly]]
 
 def require_nothing_missed(fill: Fill, reducer: Reducer, reduction: Reduction) -> None:
     """An element that was never stored cannot be read. But it may be preset, left from an earlier pass, or skipped."""
-    region, seed, at = fill.region, reduction.seed, min(reducer.parts, key=lambda node: node.index)
+    region, at = fill.region, min(reducer.parts, key=lambda node: node.index)
     passes = [loop for loop in region.block.ancestors() if loop.kind in LOOPS]
     passes = [loop for loop in passes if not all(loop.contains(array.site) for array in region.arrays)]
     is_preset = any(array.preset for array in region.arrays)
     reads_zeroes = any(array.allocation for array in region.arrays)  # as code may rely on a fresh heap to hold
-    boxes = [
-        (
-            [(each.low.index, each.high.index) for each in reduction.ranges],
-            is_preset or reads_zeroes or reducer.acts_alone,
-        )
+    reduced = [(each.low.index, each.high.index) for each in reduction.ranges]
+    boxes = [(reduced, is_preset or reads_zeroes or reducer.acts_alone)]
+    boxes += [
+        ([(index, index) for index in seed.index], is_preset and not seed.has_default) for seed in reduction.seeds
     ]
-    boxes += [([(index, index) for index in seed.index], is_preset and not seed.has_default)] if seed else []
     for box, matters in boxes:
         is_stale = box and passes and not _is_the_same_in(fill, passes[-1], box)
         if box and (matters or is_stale) and not _is_stored(fill, box, at, not reducer.acts_alone):
-            fault = (
-                "may read a preset or older value in"
-                if is_stale or is_preset or reads_zeroes
-                else "can change a result even at"
-            )
+            has_value = is_stale or is_preset or reads_zeroes
+            fault = "may read a preset or older value in" if has_value else "can change a result even at"
             remedy = "store every element that is reduced, or reduce only those that are stored"
             raise Obstacle(f"the reduction {fault} an element that the fill may not store", reducer.parts[0], remedy)
 
@@ -54,7 +49,10 @@ def require_known_starts(fill: Fill) -> None:
     region = fill.region
     for array, slot in product(region.arrays, fill.slots if region.elements else ()):
         preset, elements = array.preset, slot.elements_of(array)
-        birth, is_fresh = preset.statement if preset else array.site, assigns_first(slot.statements, elements)
+        birth, is_fresh = (
+            preset.statement if preset else array.site,
+            is_assigned_first(region.frame.body, slot.statements, elements),
+        )
         if not is_fresh and any(loop.kind in LOOPS and not loop.contains(birth) for loop in region.block.ancestors()):
             reason = "this element may keep its value from an earlier pass"
             raise Obstacle(reason, elements[0], "declare the array inside the loop")
@@ -68,7 +66,10 @@ def _nest(fill: Fill, slot: Slot) -> list[CountedLoop] | None:
     region = fill.region
     above = [node for node in slot.statements[0].ancestors() if region.block.contains(node)]
     loops = [counted_loop(region.frame, loop) for loop in reversed(slot.loops)]
-    is_certain = all(node.kind is Kind.BLOCK or (node.kind in LOOPS and not escapes_from(node[-1])) for node in above)
+    is_certain = all(
+        node.kind is Kind.BLOCK or (node.kind in LOOPS and not jumps_out(region.frame.body, [node[-1]]))
+        for node in above
+    )
     return list(filter(None, loops)) if is_certain and all(loops) else None
 
 
@@ -108,7 +109,11 @@ def _counted_box(fill: Fill, at: Node) -> Box | None:
         is_beside = step.parent is slot.statements[0].parent and step.parent.kind is Kind.BLOCK
         if step is not slot.step and not is_beside:
             return None
-    return [(region.frame.before_loop(counter, region.first), count - 1)]
+    is_loop = region.first in region.frame.body.loops
+    first = (
+        region.frame.before_loop(counter, region.first) if is_loop else region.frame.variable(counter, (), region.first)
+    )
+    return [(region.array.as_index(first), count - 1)]
 
 
 def _is_stored(fill: Fill, wanted: Box, at: Node, is_in_bounds: bool) -> bool:
@@ -155,8 +160,6 @@ def _counts_in(program: Program, operand: Node, code: Node) -> bool:
             uses = [
                 use for each in callee.parameters[user.arguments.index(part) :][:1] for use in callee.mentions(each)
             ]
-            if not any(
-                s.contains(use) and not is_conditional(use, s) for s in callee.body.statements[:1] for use in uses
-            ):
+            if not any(always_reaches(body_of(program, callee), callee.body, use) for use in uses):
                 return False
-    return not is_conditional(operand, code)
+    return always_reaches(body_of(program, code.function), code, operand)

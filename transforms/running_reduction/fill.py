@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 from itertools import combinations, pairwise, product
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
+from cuda_refactor.analysis.flow.control import extent_of, paths_from
 from cuda_refactor.analysis.flow.loops import CountedLoop, counted_loop, is_invariant
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.source.steps import steps_after
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import is_built_with, step_of
 from cuda_refactor.model.types import Variable
 
 from .array import Needed, subscripts
-from .hoisting import is_conditional
+from .cursor import Cursor
 from .region import FusionRegion
 from .slots import Slot, Subscript, dead_end, is_never_negative, read_slots
 
@@ -44,15 +43,28 @@ class Fill:
         if not self.counter or not declaration or not declaration.parent.parent.contains(at):
             return None
         is_kept = increments(self.region, self.counter, at) is not None
-        return self.region.frame.variable(self.counter, (), at) if is_kept else None
+        return self.region.array.as_index(self.region.frame.variable(self.counter, (), at)) if is_kept else None
 
 
 def read_fill(region: FusionRegion, is_wide: bool) -> Fill:
+    """If `is_wide`, each slot takes in the conditions under which its element is stored."""
+    fill, arrays = _read_order(region, is_wide), region.arrays
+    if len(arrays) > 1 and (len(fill.slots) > 1 or not all(map(fill.slots[0].elements_of, arrays))):
+        reason = f"`{arrays[1].variable.name}` is reduced with it, but is not stored beside it"
+        raise Obstacle(reason, arrays[1].site, "store both in one place")
+    return fill
+
+
+def _read_order(region: FusionRegion, is_wide: bool) -> Fill:
     array, elements = region.array, region.elements
     if array.initial_values:
         return Fill(region, _listed_slots(region))
     slots = read_slots(region, is_wide)
-    if len(array.lengths) == 1 and (counter := _counter(region, slots)):
+    counter = _counter(region, slots) if len(array.lengths) == 1 else None
+    if (cursor := array.cursor) and (counter is not cursor.variable or not _starts_with_the_fill(region, cursor)):
+        reason = f"`{cursor.variable.name}` does not step once after each store"
+        raise Obstacle(reason, cursor.declaration, "declare it just before the fill, and store by `*p++ = …` alone")
+    if counter:
         return Fill(region, slots, 1, counter)
     for subscript in (subscript for element in elements for subscript in subscripts(element)):
         if effect := side_effect(array.frame.program, subscript):
@@ -71,6 +83,11 @@ def read_fill(region: FusionRegion, is_wide: bool) -> Fill:
     except Obstacle as obstacle:
         is_tally = any(access(array.frame.program, store) is Access.UPDATE for store in array.stores)
         raise Needed(obstacle.reason) if is_tally else obstacle from None
+
+
+def _starts_with_the_fill(region: FusionRegion, cursor: Cursor) -> bool:
+    uses = region.frame.function.mentions(cursor.variable)
+    return cursor.declaration.parent.parent is region.block and uses[0].index >= region.first.index
 
 
 def _listed_slots(region: FusionRegion) -> list[Slot]:
@@ -94,7 +111,8 @@ def increments(region: FusionRegion, counter: Variable, until: Node) -> list[Nod
 
 def _counter(region: FusionRegion, slots: list[Slot]) -> Variable | None:
     """The `k` of `a[k++] = …` or `a[k] = …; k++;`: every way from a store to the next, or on, increments it."""
-    indices = [each[1][0] if each[1] is slot.step else each[1] for slot in slots for each in slot.elements]
+    written = [(subscripts(element)[0], slot.step) for slot in slots for element in slot.elements]
+    indices = [index[0] if index is step else index for index, step in written]
     counter = indices[0].variable
     declaration = region.frame.function.declaration(counter) if counter else None
     if not (counter and declaration and all(each.names(counter) and (each.type.size or 0) >= 4 for each in indices)):
@@ -103,13 +121,14 @@ def _counter(region: FusionRegion, slots: list[Slot]) -> Variable | None:
     overlap = any(later.statements[0].index < earlier.statements[-1].end for earlier, later in pairwise(slots))
     if is_reborn or overlap or increments(region, counter, region.elements[-1].parent) is None:
         return None
-    steps = [each.parent for each in region.frame.changes(counter) or [] if each.parent.op in _INCREMENTS]
-    stepping = {step_of(e) for e in steps if not is_conditional(e, step_of(e)) and is_built_with(e, declaration)}
-    end = region.block.child_towards(region.elements[-1]).end
-    for step in (step for s in slots if not s.step for step in steps_after(s.statements[-1], stepping.__contains__)):
-        is_store = any(statement.contains(step) for slot in slots for statement in slot.statements)
-        if is_store or not (step in stepping or region.first.index <= step.index < end):
-            return None
+    body, changes = region.frame.body, region.frame.changes(counter) or []
+    steps = {body.start_of(each) for each in changes if each.parent.op in _INCREMENTS}
+    fill = extent_of(body, [region.first, region.block.child_towards(region.elements[-1])])
+    stores = {index for slot in slots for index in extent_of(body, slot.statements)}
+    for slot in (slot for slot in slots if not slot.step):
+        for each in paths_from(body.instructions[extent_of(body, slot.statements).stop], steps.__contains__):
+            if each.index in stores or not (each in steps or each.index in fill):
+                return None
     return counter
 
 

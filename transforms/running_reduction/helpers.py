@@ -1,15 +1,15 @@
 """A helper function that only reduces the array that it is given."""
 
+from cuda_refactor.analysis.flow.dependence import is_in_memory, may_be_bit_field, speculation_hazard
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import has_no_ifdef, is_null, root_variable, strip_copies, subscripted, type_of
+from cuda_refactor.model.shapes import has_no_ifdef, root_variable, strip_copies, subscripted, type_of
 from cuda_refactor.model.types import Type, TypeKind
 
 from .array import Array
-from .hoisting import may_divide_by_zero
-from .loads import callee_loads, is_bit_field, is_load
+from .cursor import is_start_of
 from .loop_body import LoopBody
 from .moved_code import MovedCode
 from .starts import Start, declarators, starts_in
@@ -23,7 +23,7 @@ def read_helper(array: Array, call: Node) -> tuple[MovedCode, list[Start], list[
     if helper is None or len(loops) != 1:
         return None
     frame = array.frame.enter(call, helper)
-    subject = helper.parameters[[_is_the_array(array, argument) for argument in call.arguments].index(True)]
+    subject = helper.parameters[[is_start_of(array.variable, argument) for argument in call.arguments].index(True)]
     traversal = read_traversal(array, frame, subject, loops[0])
     body = LoopBody(array, traversal) if traversal else None
     if body is None or not body.is_reducer or set(helper.template_parameters) - frame.bindings.keys():
@@ -37,8 +37,8 @@ def read_helper(array: Array, call: Node) -> tuple[MovedCode, list[Start], list[
         return None
     if any(side_effect(program, node) for node in (*call.arguments, *(part[-1] for part in others if part.children))):
         return None
-    if exits and any(_is_risky(body, each) for each in (*opening, *loops)):  # the exits may be what makes it safe
-        return None
+    if exits and any(speculation_hazard(frame, each, body.elements(each)) for each in (*opening, *loops)):
+        return None  # the exits may be what makes it safe
     code = MovedCode(body, call)
     for variable in (each for each in (*body.accumulators, *body.temporaries) if each not in body.outputs):
         code.renames[variable] = array.name(variable.name, (call.span, variable.span))
@@ -50,18 +50,6 @@ def read_helper(array: Array, call: Node) -> tuple[MovedCode, list[Start], list[
     return code, starts, body.elements(*closing)
 
 
-def _is_risky(body: LoopBody, code: Node) -> bool:
-    program, elements = body.traversal.frame.program, body.elements(code)
-    loads = [node for node in code.walk() if is_load(node) or callee_loads(program, node)]
-    return may_divide_by_zero(program, code) or any(not any(e.contains(load) for e in elements) for load in loads)
-
-
-def _is_the_array(array: Array, argument: Node) -> bool:
-    """`a` or `&a[0]`"""
-    is_first = argument.is_op(Kind.UNARY, "&") and argument[0].kind is Kind.INDEX and is_null(argument[0][1])
-    return (argument[0][0] if is_first and len(array.lengths) == 1 else argument).names(array.variable)
-
-
 def _as_passed(code: MovedCode, parameter: Type, argument: Node) -> str:
     """The argument's text, with the conversion that the call makes."""
     wanted, given, text = parameter.value, strip_copies(argument), parenthesised(argument.text)
@@ -70,7 +58,9 @@ def _as_passed(code: MovedCode, parameter: Type, argument: Node) -> str:
     if given.kind is Kind.CONSTRUCT and given.children and given[0].span == given.span:
         given = given[0]
     type_, cast = type_of(given), code.cast(wanted)
-    if (cast in (f"({type_.canonical})", f"({type_.spelling})")) and not is_bit_field(given):
+    if (cast in (f"({type_.canonical})", f"({type_.spelling})")) and not may_be_bit_field(
+        code.body.array.frame.body, given
+    ):
         return text
     return cast + text if wanted.is_arithmetic else f"({cast}{text})"
 
@@ -85,7 +75,7 @@ def _only_target(array: Array, call: Node) -> Function | None:
     is_usable = has_no_ifdef(helper.root) and (
         call.is_statement if result is TypeKind.VOID else result is not TypeKind.REFERENCE
     )
-    is_given_once = len(uses) == 1 and any(_is_the_array(array, argument) for argument in call.arguments)
+    is_given_once = len(uses) == 1 and any(is_start_of(array.variable, argument) for argument in call.arguments)
     frame, omitted = array.frame.enter(call, helper), range(len(call.arguments), len(helper.parameters))
     has_all = len(call.arguments) <= len(helper.parameters) and None not in map(frame.default_argument, omitted)
     return helper if is_usable and is_given_once and has_all else None
@@ -110,7 +100,11 @@ def _hands_back(body: LoopBody) -> bool:
         if not store.is_op(Kind.ASSIGN, "="):
             return False
         target = store[0][0] if store[0].is_op(Kind.UNARY, "*") else store[0]
-        is_out = target.variable in helper.parameters and (target is not store[0] or is_load(target))
+        is_out = (
+            target.variable
+            and target.variable in helper.parameters
+            and (target is not store[0] or target.variable.type.kind is TypeKind.REFERENCE)
+        )
         if not is_out or body.output_at(store[0]):
             return False
     tests = [part for each in exits for part in (each[0], each[1].statements[0][0])]
@@ -120,7 +114,8 @@ def _hands_back(body: LoopBody) -> bool:
     for value in values:
         elements = body.elements(value)
         others = [node for node in value.walk() if not any(element.contains(node) for element in elements)]
-        is_stale = (stores or body.outputs) and any(is_load(n) or n.variable in helper.parameters for n in others)
+        reads = any(is_in_memory(body.traversal.frame.body, n) or n.variable in helper.parameters for n in others)
+        is_stale = (stores or body.outputs) and reads
         if is_stale or body.counters_in(value) or not all(map(body.is_kept, elements)):
             return False
     return not any(side_effect(body.traversal.frame.program, value) for value in values)

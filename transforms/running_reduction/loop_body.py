@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from cuda_refactor.analysis.flow.dependence import (
+    is_in_memory,
+)
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import STEPS, is_dereference, root_variable, subscripted, type_of, whole_use
@@ -11,7 +14,6 @@ from cuda_refactor.program.library_calls import MAXIMA, MINIMA
 from cuda_refactor.program.program import with_callees
 
 from .array import Array, subscripts
-from .loads import is_load
 from .min_max_patterns import MIRRORED, is_same
 from .traversal import Traversal
 
@@ -51,8 +53,8 @@ class LoopBody:
         """Results that are kept in memory, like `out[t]`, each with the variable that will stand in for it."""
         found: list[Node] = []
         for target in (update[0] for update in self.updates):
-            is_in_memory = root_variable(target) is None or any(map(is_load, target.walk()))
-            if is_in_memory and not any(is_same(target, other) for other in found):
+            is_output = root_variable(target) is None or is_in_memory(self.traversal.frame.body, target)
+            if is_output and not any(is_same(target, other) for other in found):
                 found.append(target)
         return {Variable("", "", type_of(node), Storage.LOCAL, node.span): node for node in found}
 
@@ -68,8 +70,9 @@ class LoopBody:
     @cached_property
     def loads(self) -> list[Node]:
         """What it reads from memory, other than elements and outputs."""
-        own = [node for node in self.traversal.nodes if self.output_at(node) or self.array_at(node)]
-        return [node for node in self.traversal.nodes if is_load(node) and not any(each.contains(node) for each in own)]
+        own = [whole_use(node) for node in self.traversal.nodes if self.output_at(node) or self.array_at(node)]
+        loads = (node for node in self.traversal.nodes if is_in_memory(self.traversal.frame.body, node))
+        return [load for load in loads if not any(each.contains(load) for each in own)]
 
     def output_at(self, node: Node) -> Variable | None:
         return next((output for output, place in self.outputs.items() if is_same(place, node)), None)
@@ -85,6 +88,10 @@ class LoopBody:
         """An element, a result, a temporary or a counter."""
         own = (*self.accumulators, *self.temporaries, *self.traversal.counters)
         return (node.kind is Kind.NAME and node.variable in own) or bool(self.output_at(node) or self.array_at(node))
+
+    def own_parts(self, *within: Node) -> list[Node]:
+        """With the fields that are taken of them."""
+        return [whole_use(node) for part in within for node in part.walk() if self.is_own(node)]
 
     def array_at(self, node: Node) -> Array | None:
         """The array of which this is an element."""

@@ -16,7 +16,7 @@ from cuda_refactor.findings import edit
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of, whole_use
-from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.model.types import INT, Type, TypeKind, Variable
 from cuda_refactor.program.program import with_callees
 
 from .array import Needed
@@ -28,7 +28,7 @@ from .reduction import End, Range, Reduction, require_order
 from .region import FusionRegion
 from .seeding import start_early
 from .selection import ignores_order, start_late
-from .slots import INT, flat, is_never_negative
+from .slots import flat, is_never_negative
 from .starts import Start
 from .traversal import Axis
 from .visibility import require_same_meanings
@@ -84,7 +84,7 @@ class LoopReducer:
         if traversal.node.parent.parent.kind is Kind.SWITCH:
             raise Obstacle("it is reduced among the cases of a switch", traversal.node, "put braces around the case")
         for statement in traversal.statements:
-            code.require_steady(region, statement)
+            code.require_movable(region, statement)
         require_same_meanings(code, region, [each for each in self.parts if each not in self.results])
         for part in map(whole_use, body.elements(*traversal.statements, *self._seeds)):
             if part.parent.is_op(Kind.UNARY, "&") or type_of(part).kind is TypeKind.ARRAY:
@@ -138,7 +138,7 @@ class LoopReducer:
         early, late = Reduction(ranges, code.step), Reduction(ranges)
         try:
             start_early(code, fill.region, self.starts, early)
-            if early.seed and not self._comes_first(fill, flat(early.seed.index)):
+            if not all(self._comes_first(fill, flat(seed.index)) for seed in early.seeds):
                 reason = "the reduction starts from an element that is stored after others that it needs"
                 raise Obstacle(reason, [*self._seeds, traversal.node][0], "start from the first element that is stored")
         except Obstacle:

@@ -17,7 +17,7 @@ from .reduction import Index, block, guarded
 from .region import FusionRegion
 
 
-def value_name(companion: Array) -> str:
+def companion_value(companion: Array) -> str:
     return companion.name(derived_name(companion.variable.name, "value"), "value")
 
 
@@ -29,6 +29,8 @@ class MovedCode:
     renames: dict[Variable, str] = field(default_factory=dict)
     kept: dict[Variable, str] = field(default_factory=dict)
     """For each accumulator that indexes the array, the variable that holds that element."""
+    held: dict[Node, str] = field(default_factory=dict)
+    """For the elements that a start needs after their own stores, the variables that hold them."""
 
     @property
     def place(self) -> Node:
@@ -62,15 +64,15 @@ class MovedCode:
     def cast(self, type_: Type) -> str:
         return f"({type_.canonical if type_.is_arithmetic else self.in_callers_terms(type_.spelling)})"
 
-    def require_steady(self, region: FusionRegion, code: Node) -> None:
+    def require_movable(self, region: FusionRegion, code: Node) -> None:
         """Apart from accumulators, the loop's counters and the elements."""
-        region.require_steady(code, self.place, self.body.is_own, self.arguments)
+        region.require_movable(code, self.place, self.body.traversal.frame, self.body.own_parts(code))
 
     def early_text(self, region: FusionRegion, bound: Node, counter: Variable | None = None) -> str:
         """A limit or an index as an operand at the stores, with the value that `counter` would have."""
         for node in filter(self.body.is_own, bound.walk()):
             raise Obstacle(f"the range that is reduced depends on `{node.text}`", node, "work it out before the fill")
-        self.require_steady(region, bound)
+        self.require_movable(region, bound)
         text, limits = parenthesised(self.text(bound)), counter.type.limits if counter else None
         fits = bound.kind is Kind.LITERAL and bound.type.signed and limits and 0 <= (bound.value or 0) <= limits[1]
         is_converted = counter and not fits and type_of(bound).canonical != counter.type.canonical
@@ -138,11 +140,15 @@ class MovedCode:
         body = self.body
         if node.kind is Kind.BREAK:
             return f"{self.done} = true"
+        if node in self.held:
+            return self.held[node]
         if output := body.output_at(node):
             return self.renames[output]
         if array := body.array_at(node):
             kept = self.kept.get(node[1].variable) if node.kind is Kind.INDEX and node[1].variable else None
-            return value_name(array) if array is not body.array else kept if kept and (index or not value) else value
+            return (
+                companion_value(array) if array is not body.array else kept if kept and (index or not value) else value
+            )
         for axis, text in zip(body.traversal.axes, index, strict=False):
             if axis.loop and node.names(axis.loop.variable):
                 return text

@@ -40,7 +40,7 @@ class _Expression:
     def _starting_at(self, index: int, best: str, high: End, step: Lines) -> Reduction:
         seed = Seed((Poly(index),), lambda: (str(index),), lambda _, value: [f"{best} = {value};"])
         low = End(Poly(index + 1), lambda text: f"{text} > {index}")
-        return Reduction((Range(low, high),), step, seed, [self.array.holder(best)])
+        return Reduction((Range(low, high),), step, [seed], [self.array.holder(best)])
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class _Algorithm(_Expression):
         best, at = array.own_name(call.name[:3], call), array.own_name("at", call) if place.kind is Kind.BINARY else ""
 
         def below_length(index: str) -> str:
-            fill.region.require_steady(length, place)
+            fill.region.require_movable(length, place)
             return f"{index} < {parenthesised(length.text)}"
 
         def step(index: Index, value: str) -> list[str]:
@@ -175,7 +175,7 @@ class LoneReads(_Expression):
         if others or any(side_effect(frame.program, part) or not is_only_read(self.array, part) for part in self.parts):
             raise Needed("it is read in other ways")
         for subscript in subscripts(first):
-            fill.region.require_steady(subscript, first)
+            fill.region.require_movable(subscript, first)
         name, text = self.array.own_name("kept", first), tuple(parenthesised(each.text) for each in subscripts(first))
         seed = Seed(index, lambda: text, lambda _, value: [f"{name} = {value};"])
-        return Reduction((), None, seed, [self.array.holder(name)], [replace(part, name) for part in self.parts])
+        return Reduction((), None, [seed], [self.array.holder(name)], [replace(part, name) for part in self.parts])

@@ -2,6 +2,10 @@
 
 from dataclasses import replace
 
+from cuda_refactor.analysis.flow.dependence import (
+    accesses,
+    speculation_hazard,
+)
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import counted_loop
 from cuda_refactor.analysis.memory.effects import side_effect
@@ -10,9 +14,8 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_null, strip_casts
 from cuda_refactor.program.library_calls import library_name
 
-from .array import Array, Preset
+from .array import Array, Preset, subscripts
 from .headers import only_counts
-from .loads import reads_memory
 
 
 def with_preset(array: Array) -> Array:
@@ -50,7 +53,9 @@ def _is_constant(array: Array, value: Node) -> bool:
     for variable in filter(None, (node.variable for node in value.walk())):
         if not variable.type.const or sum(each.name == variable.name for each in function.variables) > 1:
             return False
-    return value.exact and not side_effect(program, value) and not reads_memory(program, value)
+    reads = accesses(array.frame, array.frame.body.code_of(value))
+    is_fixed = all(each.place.is_constant or not each.place.is_exposed for each in reads)
+    return value.exact and is_fixed and not side_effect(program, value) and not speculation_hazard(array.frame, value)
 
 
 def _by_memset(array: Array, call: Node) -> tuple[Preset, Node] | None:
@@ -72,7 +77,7 @@ def _by_loop(array: Array, store: Node) -> tuple[Preset, Node] | None:
     if not all(each.is_op(Kind.ASSIGN, "=") for each in body.statements) or store[0] not in array.stores:
         return None
     value, node = store[1], loop.node
-    if not store[0][1].names(loop.variable) or not _is_constant(array, value):
+    if not subscripts(store[0])[0].names(loop.variable) or not _is_constant(array, value):
         return None
     is_unread = next_read(array.frame.program, loop.variable, node[1], [node]) is None
     is_hidden = frame.program.mentions(frame.function).hidden(loop.variable)

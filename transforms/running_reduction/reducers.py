@@ -1,23 +1,65 @@
-"""Finds the code that reduces an array."""
+"""Finds the code that reduces an array, and the region in which that can be fused with the fill."""
 
 from dataclasses import replace
 
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import subscripted
+from cuda_refactor.program.library_calls import MAXIMA, MINIMA
 
 from .array import Array, read_array, subscripts
 from .helpers import read_helper
 from .loop_body import LoopBody
 from .loop_reducer import LoopReducer
+from .min_max_patterns import MIRRORED
 from .moved_code import MovedCode
 from .other_reducers import LoneReads, is_only_read, read_algorithm, read_nest
 from .preset import with_preset
 from .reduction import Reducer
+from .region import FusionRegion
 from .starts import starts_in
 from .traversal import read_traversal
 
 
-def find_reducers(array: Array) -> tuple[list[Array], list[Reducer]]:
+def find_region(array: Array) -> tuple[FusionRegion | None, list[Reducer]]:
+    arrays, reducers = _find_reducers(array)
+    return _region(arrays, reducers) if reducers else _reduced_in_place(array), reducers
+
+
+def _reduced_in_place(array: Array) -> FusionRegion | None:
+    """Of an array whose elements go into a minimum or a maximum in the very pass that stores them."""
+    elements = [element for element in map(array.element_at, array.mentions) if element]
+    loop = elements[0].enclosing(*LOOPS) if elements else None
+    if loop is None or len(elements) < len(array.mentions) or array.preset or array.declaration.initialiser:
+        return None
+    reads = [element for element in elements if element not in array.stores]
+    is_compared = any(
+        read.parent.name in MINIMA + MAXIMA or read.parent.is_op(Kind.BINARY, *MIRRORED) for read in reads
+    )
+    is_in_one_loop = all(element.enclosing(*LOOPS) is loop for element in elements)
+    if not is_compared or not is_in_one_loop or loop.parent.kind is not Kind.BLOCK:
+        return None
+    is_fresh = array.site.statement.parent is loop.parent  # no element is left from an outer loop's earlier pass
+    return FusionRegion((array,), loop.parent, loop, tuple(elements)) if is_fresh else None
+
+
+def _region(arrays: list[Array], reducers: list[Reducer]) -> FusionRegion | None:
+    """None unless each mention belongs to one reducer, or is an element in a fill that ends before them."""
+    parts = [part for reducer in reducers for part in reducer.parts]
+    reduced = [use for array in arrays for use in array.mentions for part in parts if part.contains(use)]
+    others = [array.element_at(use) for array in arrays for use in array.mentions if use not in reduced]
+    if not reduced or len(set(reduced)) < len(reduced) or not all(others):
+        return None
+    filled = sorted(filter(None, others), key=lambda node: node.index)
+    block = first = arrays[0].declaration if arrays[0].initial_values else filled[0]
+    for node in (*filled, *reduced):
+        block = block.common_ancestor(node)
+    end = block.child_towards([first, *filled][-1]).end
+    if block.kind is not Kind.BLOCK or any(use.index < end for use in reduced):
+        return None
+    return FusionRegion(tuple(arrays), block, block.child_towards(first), tuple(filled))
+
+
+def _find_reducers(array: Array) -> tuple[list[Array], list[Reducer]]:
     """The array with its companions, and the reducers after its last store, in order."""
     stores, arrays, reducers = [array.declaration] * bool(array.initial_values) + array.stores, [array], list[Reducer]()
     unclaimed = [use for use in array.mentions if stores and use.index >= stores[-1].statement.end]
@@ -28,6 +70,8 @@ def find_reducers(array: Array) -> tuple[list[Array], list[Reducer]]:
     for node in sorted(around, key=lambda node: node.index):  # outermost first
         is_claimed = any(part.contains(node) for reducer in reducers for part in reducer.parts)
         if not is_claimed and (reducer := _reducer_at(array, node, stores[0])):
+            # `min(a[0], a[1])` is no reducer of its own if it starts this one.
+            reducers = [each for each in reducers if not any(part.contains(each.parts[0]) for part in reducer.parts)]
             reducers.append(reducer)
             unclaimed = [use for use in unclaimed if not any(part.contains(use) for part in reducer.parts)]
     bodies = [reducer.code.body for reducer in reducers if isinstance(reducer, LoopReducer)]

@@ -10,11 +10,11 @@ from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import Edit, indent_step
 from cuda_refactor.model.code import Node
-from cuda_refactor.model.types import Type
+from cuda_refactor.model.types import INT, Type
 
 from .fill import Fill
 from .region import FusionRegion
-from .slots import INT, Slot
+from .slots import Slot
 
 Index = tuple[str, ...]
 """The text of an element's subscripts."""
@@ -43,7 +43,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Seed:
-    """The element that gives the results their first values."""
+    """An element that gives the results their first values."""
 
     index: tuple[Poly, ...]
     text: Callable[[], Index]
@@ -56,7 +56,7 @@ class Seed:
 class Reduction:
     ranges: tuple[Range, ...] = ()
     step: Lines | None = None
-    seed: Seed | None = None
+    seeds: list[Seed] = field(default_factory=list)
     before_fill: list[str] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     removed: list[Node] = field(default_factory=list)
@@ -67,8 +67,10 @@ class Reduction:
         """For the reducer that stands at `at`. Tests that the slot's index decides are left out."""
         known, index, count = fill.ranges(slot), self._index(slot), fill.final_count(at)
         known.facts += [count - 1 - slot.index] if count is not None else []
-        seed_test, seeding = self._seeding(known, slot, index, value)
-        lines, open_ends = guarded(seed_test, seeding, at), []
+        lines, open_ends, seed_test = list[str](), [], None
+        for seed in self.seeds:
+            seed_test, seeding = _seeding(seed, known, slot, index, value)
+            lines += guarded(seed_test, seeding, at)
         values = [subscript.value for subscript in slot.subscripts]
         for wanted, subscript, text in zip(self.ranges, values, index, strict=False):
             for end, sign in ((wanted.low, 1), (wanted.high, -1)):
@@ -79,9 +81,14 @@ class Reduction:
                     open_ends.append((end, sign, gap, text))
         if self.step is None:
             return lines
-        if self.seed and seed_test and len(open_ends) == 1 and self.seed.index[:-1] == tuple(values[:-1]):
+        if (
+            len(self.seeds) == 1
+            and seed_test
+            and len(open_ends) == 1
+            and self.seeds[0].index[:-1] == tuple(values[:-1])
+        ):
             end, sign, gap, _ = open_ends[0]
-            is_beside_seed = (self.seed.index[-1] - end.index + sign).folded() == 0 and known.proves(gap + 1)
+            is_beside_seed = (self.seeds[0].index[-1] - end.index + sign).folded() == 0 and known.proves(gap + 1)
             if is_beside_seed and end in (self.ranges[-1].low, self.ranges[-1].high):
                 return lines + guarded("", self.step(index, value), at)
         test = " && ".join(end.test(text) for end, _, _, text in open_ends) or None
@@ -97,14 +104,14 @@ class Reduction:
                 texts[axis] = f"({wanted.type.spelling}){texts[axis]}"
         return tuple(texts)
 
-    def _seeding(self, known: Ranges, slot: Slot, index: Index, value: str) -> tuple[str | None, list[str]]:
-        """The test for being the element that seeds the results, and what to do then."""
-        seed = self.seed
-        gaps = [each.value - at for each, at in zip(slot.subscripts, seed.index, strict=True)] if seed else []
-        if seed is None or any(known.proves(gap - 1) or known.proves(-gap - 1) for gap in gaps):
-            return None, []
-        unsure = [axis for axis, gap in enumerate(gaps) if not (known.proves(gap) and known.proves(-gap))]
-        return " && ".join(f"{index[axis]} == {seed.text()[axis]}" for axis in unsure) or None, seed.lines(index, value)
+
+def _seeding(seed: Seed, known: Ranges, slot: Slot, index: Index, value: str) -> tuple[str | None, list[str]]:
+    """The test for being the seed's element, and what to do then."""
+    gaps = [each.value - at for each, at in zip(slot.subscripts, seed.index, strict=True)]
+    if any(known.proves(gap - 1) or known.proves(-gap - 1) for gap in gaps):
+        return None, []
+    unsure = [axis for axis, gap in enumerate(gaps) if not (known.proves(gap) and known.proves(-gap))]
+    return " && ".join(f"{index[axis]} == {seed.text()[axis]}" for axis in unsure) or None, seed.lines(index, value)
 
 
 class Reducer(Protocol):

@@ -1,20 +1,23 @@
+"""A running reduction is loop fusion, then scalar replacement: the reducers move to the stores, and the array goes."""
+
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.heap.allocations import runs_on_device
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.findings.finding import Finding, declined, fixable
-from cuda_refactor.model.code import LOOPS, Function, Kind
-from cuda_refactor.program.library_calls import MAXIMA, MINIMA
+from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
+from cuda_refactor.model.code import Function, Kind
 from cuda_refactor.program.program import Program
 
 from .array import Array, Needed, read_array
-from .collapse import collapse
-from .min_max_patterns import MIRRORED
+from .coverage import require_known_starts, require_nothing_missed
+from .fill import read_fill
 from .preset import with_preset
-from .reducers import find_reducers
-from .reduction import Reducer
+from .reducers import find_region
+from .reduction import Reducer, Reduction
 from .region import FusionRegion
+from .scalar_replacement import replace_by_scalars, value_name
+from .visibility import require_in_sight
 
 NAME = "running-reduction"
 
@@ -29,51 +32,46 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
 
 
 def _check_array(array: Array) -> list[Finding]:
-    """An array is a candidate if all that happens after its last store is reduction."""
-    arrays, reducers = find_reducers(array)
-    region = _region(arrays, reducers) if reducers else _reduced_in_place(array)
-    if region is None or any(each.has_objects for each in arrays):
+    # 1. Every use of the array belongs to a fill, or to a reducer that comes after the fill.
+    region, reducers = find_region(array)
+    if region is None or any(each.has_objects for each in region.arrays):
         return []
     try:
-        fix, doubts = collapse(region, reducers)
+        fix, doubts = _fuse(region, reducers)
     except Obstacle as obstacle:
         if isinstance(obstacle, Needed) or not reducers or not all(reducer.is_plain(region) for reducer in reducers):
             return []
         minor = Inapplicable(obstacle.reason, obstacle.span, obstacle.remedy)
         return [declined(NAME, array.site, f"`{array.variable.name}` is only reduced, but stays an array", minor)]
     message = "is only reduced, so each element can go straight into the result"
-    return [fixable(NAME, each.site, f"`{each.variable.name}` {message}", fix, doubts) for each in arrays]
+    return [fixable(NAME, each.site, f"`{each.variable.name}` {message}", fix, doubts) for each in region.arrays]
 
 
-def _reduced_in_place(array: Array) -> FusionRegion | None:
-    """Of an array whose elements go into a minimum or a maximum in the very pass that stores them."""
-    elements = [element for element in map(array.element_at, array.mentions) if element]
-    loop = elements[0].enclosing(*LOOPS) if elements else None
-    if loop is None or len(elements) < len(array.mentions) or array.preset or array.declaration.initialiser:
-        return None
-    reads = [element for element in elements if element not in array.stores]
-    is_compared = any(
-        read.parent.name in MINIMA + MAXIMA or read.parent.is_op(Kind.BINARY, *MIRRORED) for read in reads
-    )
-    is_in_one_loop = all(element.enclosing(*LOOPS) is loop for element in elements)
-    if not is_compared or not is_in_one_loop or loop.parent.kind is not Kind.BLOCK:
-        return None
-    is_fresh = array.site.statement.parent is loop.parent  # no element is left from an outer loop's earlier pass
-    return FusionRegion((array,), loop.parent, loop, tuple(elements)) if is_fresh else None
+def _fuse(region: FusionRegion, reducers: list[Reducer]) -> tuple[Fix, list[str | None]]:
+    # 2. No other build and no lambda has a part in it.
+    require_in_sight(region, [part for reducer in reducers for part in reducer.parts] or [region.first])
 
+    # 3. The fill stores each element once, in a known order, and builds on nothing that an earlier pass has left.
+    fill = read_fill(region, any(each.preset for each in region.arrays) or any(each.acts_alone for each in reducers))
+    require_known_starts(fill)
 
-def _region(arrays: list[Array], reducers: list[Reducer]) -> FusionRegion | None:
-    """None unless each mention belongs to one reducer, or is an element in a fill that ends before them."""
-    parts = [part for reducer in reducers for part in reducer.parts]
-    reduced = [use for array in arrays for use in array.mentions for part in parts if part.contains(use)]
-    others = [array.element_at(use) for array in arrays for use in array.mentions if use not in reduced]
-    if not reduced or len(set(reduced)) < len(reduced) or not all(others):
-        return None
-    filled = sorted(filter(None, others), key=lambda node: node.index)
-    block = first = arrays[0].declaration if arrays[0].initial_values else filled[0]
-    for node in (*filled, *reduced):
-        block = block.common_ancestor(node)
-    end = block.child_towards([first, *filled][-1]).end
-    if block.kind is not Kind.BLOCK or any(use.index < end for use in reduced):
-        return None
-    return FusionRegion(tuple(arrays), block, block.child_towards(first), tuple(filled))
+    reductions, steps = list[Reduction](), {slot: list[str]() for slot in fill.slots}
+    for reducer in reducers:
+        try:
+            # 4. The reducer does not depend on the code that it moves across: see `FusionRegion.require_movable`.
+            #    It takes the elements in the fill's order, or the order cannot show.
+            reduction = reducer.reduction(fill)
+
+            # 5. It will run only at the stores, so the elements that are not stored must not matter to it.
+            require_nothing_missed(fill, reducer, reduction)
+
+            # 6. Each store can tell whether its element is among those that are reduced.
+            for slot, lines in steps.items():
+                lines += reduction.lines(fill, slot, value_name(fill, slot), reducer.parts[0])
+        except Obstacle as obstacle:  # a second pass usually builds on the result of the first
+            raise obstacle if reducer is reducers[0] else Needed(obstacle.reason) from None
+        reductions.append(reduction)
+
+    # 7. Each element now dies where it is made, so a variable can hold it.
+    fix = replace_by_scalars(fill, reducers, reductions, steps)
+    return fix, [*(array.doubt for array in region.arrays), *(doubt for each in reductions for doubt in each.doubts)]

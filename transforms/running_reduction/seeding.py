@@ -1,8 +1,10 @@
 """Starts the accumulators before the fill, or at the element that seeds them, so that they run as they did."""
 
+from cuda_refactor.analysis.flow.control import always_reaches
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.declarations import declare, specifiers
 from cuda_refactor.findings.edit import remove_dead_statement, remove_statement, replace, replace_statement
 from cuda_refactor.model.code import Kind, Node
@@ -18,8 +20,8 @@ from .stand_ins import doubts_about_outputs, name_stand_ins, require_unobserved
 from .starts import Start, defaults, read_start, waiting_starts
 
 
-def seed_of(code: MovedCode, region: FusionRegion, starts: list[Start], lines: Lines, has_default: bool) -> Seed | None:
-    """The one element that the starts use."""
+def seed_of(code: MovedCode, region: FusionRegion, starts: list[Start], lines: Lines, has_default: bool) -> list[Seed]:
+    """The one element that the starts use, if they use any."""
     body, traversal = code.body, code.body.traversal
     indices = [subscripts(element) for start in starts for element in body.elements(start.node)]
     set_earlier: dict[Node, Node] = {}
@@ -31,25 +33,59 @@ def seed_of(code: MovedCode, region: FusionRegion, starts: list[Start], lines: L
             reason = f"it is not clear which element `{variable.name}` names at the start of this loop"
             raise Obstacle(reason, traversal.node, "set it just before the loop")
         indices.append([first])
-        if (
-            not code.call
-            and first.index < region.first.index
-            and traversal.frame.value(first).folded().constant is None
-        ):
+        is_constant = traversal.frame.value(first).folded().constant is not None
+        if not code.call and first.index < region.first.index and not is_constant:
             set_earlier[first] = next(node for node in traversal.nodes if node.names(variable))
     values = {tuple(traversal.frame.value(node).folded() for node in each) for each in indices}
     if len(values) > 1:
-        raise Obstacle("the reduction starts from several elements", indices[0][0], "start from the first alone")
+        raise Obstacle(
+            "the reduction starts from elements that cannot all be kept", indices[0][0], "start from the first alone"
+        )
     nodes = min(indices, key=lambda each: any(map(body.accumulators_in, each)), default=[])
 
     def text(index: Node) -> str:
         """An index that was worked out before the fill is read from its variable, and not worked out again."""
         if index not in set_earlier:
             return code.early_text(region, index)
-        region.require_steady(set_earlier[index], code.place)
+        region.require_movable(set_earlier[index], code.place)
         return set_earlier[index].text
 
-    return Seed(values.pop(), lambda: tuple(map(text, nodes)), lines, has_default) if values else None
+    return [Seed(value, lambda: tuple(map(text, nodes)), lines, has_default) for value in values]
+
+
+def _several_seeds(code: MovedCode, waiting: dict[Start, Node], reduction: Reduction) -> list[Seed] | None:
+    """For starts like `min(a[0], a[1])`. Each runs at the last element that it needs; variables keep the others."""
+    body, frame, indices = code.body, code.body.traversal.frame, dict[Node, int]()
+    for value in waiting.values():
+        for element in body.elements(value):
+            index = frame.value(element[1]).constant if element.kind is Kind.INDEX else None
+            if (
+                index is None
+                or body.array_at(element) is not body.array
+                or not always_reaches(frame.body, value, element)
+            ):
+                return None
+            indices[element] = index
+    lasts = {start: max(map(indices.__getitem__, body.elements(value)), default=-1) for start, value in waiting.items()}
+    is_in_order = [0, *lasts.values()] == sorted([0, *lasts.values()]) and body.traversal.direction > 0
+    if len(set(indices.values())) < 2 or not is_in_order or code.kept or len(body.array.lengths) > 1:
+        return None
+    holders = {}
+    for start, value in waiting.items():
+        for element in (element for element in body.elements(value) if indices[element] < lasts[start]):
+            code.held[element] = holders[indices[element]] = body.array.own_name(f"at_{indices[element]}", code.place)
+    reduction.before_fill += map(body.array.holder, holders.values())
+
+    def seed(index: int) -> Seed:
+        def lines(_: Index, element: str) -> list[str]:
+            own = [
+                _assigned(code, s, code.text(value, (), element)) for s, value in waiting.items() if lasts[s] == index
+            ]
+            return [*own, f"{holders[index]} = {element};"] if index in holders else own
+
+        return Seed((Poly(index),), lambda: (str(index),), lines, has_default=False)
+
+    return [seed(index) for index in sorted(set(indices.values()))]
 
 
 def start_early(code: MovedCode, region: FusionRegion, starts: list[Start], reduction: Reduction) -> None:
@@ -59,7 +95,7 @@ def start_early(code: MovedCode, region: FusionRegion, starts: list[Start], redu
     code.renames |= stand_ins
     firsts = {start.target: start for start in reversed(starts) if start.value and start.target in stand_ins}
     unset = [variable for variable in stand_ins if variable not in firsts]
-    reduction.doubts += doubts_about_outputs(code, region, unset)
+    reduction.doubts += doubts_about_outputs(code, unset)
     reduction.before_fill += [_copy_in(code, region, variable) for variable in unset]
     for start in firsts.values():
         require_unobserved(code, region, start, starts)
@@ -76,7 +112,7 @@ def start_early(code: MovedCode, region: FusionRegion, starts: list[Start], redu
         return seeded + [f"{name} = {element};" for name in code.kept.values()]
 
     has_default = all(code.body.array_at(value) and start in texts for start, value in waiting.items())
-    reduction.seed = seed_of(code, region, starts, lines, has_default)
+    reduction.seeds = _several_seeds(code, waiting, reduction) or seed_of(code, region, starts, lines, has_default)
     if code.call:
         reduction.edits.append(helper_edit(code, code.call))
         return
@@ -99,7 +135,7 @@ def _require_movable(code: MovedCode, region: FusionRegion, start: Start) -> Non
     if value:
         for blocker in filter(None, [side_effect(region.frame.program, value), *body.counters_in(value)]):
             raise Obstacle("the first value cannot be worked out before the fill", blocker, "set it there")
-        code.require_steady(region, value)
+        code.require_movable(region, value)
 
 
 def _is_live(code: MovedCode, variable: Variable) -> bool:
@@ -127,7 +163,7 @@ def _copy_in(code: MovedCode, region: FusionRegion, variable: Variable) -> str:
         is_whole = start and start.target is variable and not start.field and is_on_the_way
         if start and start.value and is_whole and not side_effect(region.frame.program, start.value):
             value, at = start.value, start.node
-    region.require_steady(value, at)
+    region.require_movable(value, at)
     return _declared(code, Start(at, variable, None), value.text)
 
 

@@ -110,7 +110,7 @@ def start_late(code: MovedCode, region: FusionRegion, starts: list[Start], reduc
     seeds_read = body.elements(*(start.node for start in starts))
     holders = [first] * bool(seeds_read) + list(code.kept.values())
     reduction.step = track
-    reduction.seed = seed_of(code, region, starts, lambda _, value: [f"{name} = {value};" for name in holders], True)
+    reduction.seeds = seed_of(code, region, starts, lambda _, value: [f"{name} = {value};" for name in holders], True)
     reduction.before_fill += [array.holder(best), *[array.holder(first)] * bool(seeds_read), f"int {at} = -1;"]
     reduction.edits += [replace(element, first) for element in seeds_read]
     reduction.edits.append(replace_statement(loop, guarded(f"{at} >= 0", code.step((at,), best), loop)))

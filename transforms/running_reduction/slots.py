@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
+from cuda_refactor.analysis.flow.control import always_reaches, is_assigned_first, jumps_out
+from cuda_refactor.analysis.flow.dependence import (
+    accesses,
+    dependence,
+    speculation_hazard,
+)
 from cuda_refactor.analysis.flow.loops import is_invariant
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.hidden_reads import is_held
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, total
 from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import escapes_from, subscripted, type_of
-from cuda_refactor.model.types import Type, TypeKind
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import INT, Type
 
 from .array import Array, subscripts
-from .hoisting import is_conditional, may_divide_by_zero
-from .loads import reads_memory, writes_memory
 from .region import FusionRegion
-
-INT = Type(TypeKind.INTEGER, "int", "int", 4, 4, signed=True)
 
 
 def flat(index: Sequence[Poly]) -> Poly:
@@ -53,30 +55,16 @@ class Slot:
     """Those of the fill around it, innermost first."""
     step: Node | None = None
     """The `k++` of a final `array[k++] = …`."""
+    is_certain: bool = True
+    """It touches its element whenever it runs."""
 
     @property
     def index(self) -> Poly:
         return flat([subscript.value for subscript in self.subscripts])
 
-    @property
-    def is_certain(self) -> bool:
-        """It touches its element whenever it runs."""
-        touches = (not is_conditional(e, each) for each in self.statements for e in self.elements if each.contains(e))
-        return any(touches) or assigns_first(self.statements, self.elements)
-
     def elements_of(self, array: Array) -> list[Node]:
-        return [element for element in self.elements if subscripted(element).names(array.variable)]
-
-
-def assigns_first(statements: Sequence[Node], elements: Sequence[Node]) -> bool:
-    """Whether on every path the element is assigned before anything else is done with it."""
-    first = next((each for each in statements if any(map(each.contains, elements))), None)
-    if first is None or first.kind is Kind.BLOCK:
-        return first is not None and assigns_first(first.children, elements)
-    if first.kind is Kind.IF:
-        is_tested = any(part.contains(element) for part in first.children[:-2] for element in elements)
-        return not is_tested and all(assigns_first([arm], elements) for arm in first.children[-2:])
-    return first.is_op(Kind.ASSIGN, "=") and first[0] in elements and not any(map(first[1].contains, elements))
+        own = set(map(array.element_at, array.mentions))
+        return [element for element in self.elements if element in own]
 
 
 def dead_end(region: FusionRegion, node: Node) -> Node | None:
@@ -85,14 +73,14 @@ def dead_end(region: FusionRegion, node: Node) -> Node | None:
         if above.kind in LOOPS or above is region.block:
             break
         if above.kind is Kind.BLOCK and above.parent.kind is Kind.IF and above[-1].kind is Kind.CONTINUE:
-            return above if escapes_from(above) == [above[-1]] else None
+            return above if jumps_out(region.frame.body, [above]) == [above[-1]] else None
     return None
 
 
 def read_slots(region: FusionRegion, is_wide: bool) -> list[Slot]:
     """In the order in which they end. A wide slot takes in the conditions under which its element is stored."""
     frame, groups = region.frame, dict[tuple[Poly, Node | None], list[Node]]()
-    counts = any(element[1].is_op(Kind.UNARY, "post++") for element in region.elements)
+    counts = any(subscripts(element)[-1].is_op(Kind.UNARY, "post++") for element in region.elements)
     for element in region.elements:
         if access(frame.program, element) is Access.ALIAS or is_held(frame.program, element):
             raise Obstacle("a pointer or a reference to an element is taken", element, "copy the element instead")
@@ -108,40 +96,42 @@ def _read_slot(region: FusionRegion, index: Poly, elements: list[Node], is_wide:
     if not any(element in elements for array in region.arrays for element in array.stores):
         reason = f"`{elements[0].text}` is read back while other elements are being stored"
         raise Obstacle(reason, elements[0], "keep that value in a variable")
-    statements, last = _statements(region, index, elements, is_wide), elements[-1]
-    for jump in _jumps(statements):
+    frame, statements, last = region.frame, _statements(region, index, elements, is_wide), elements[-1]
+    for jump in jumps_out(frame.body, statements):
         raise Obstacle("control can leave here while an element is half built", jump, "build it in a variable first")
-    is_stepped = last[1].is_op(Kind.UNARY, "post++") and last.parent is statements[-1] and last.parent.op == "="
-    step = last[1] if is_stepped and not any(n.names(last[1][0].variable) for n in last.parent[1].walk()) else None
+    step = _final_step(last) if last.parent is statements[-1] else None
     written = [node[0] if node is step else node for node in subscripts(elements[0])]
-    for change in (node for node in _index_changes(region, written, statements) if node.parent is not step):
+    for change in (node for node in _index_changes(region, elements[0], statements) if node.parent is not step):
         raise Obstacle("the index changes here, while the element is built", change, "change it after the store")
     loops = region.loops_around(statements[0])
     is_in_bodies = all(loop[0 if loop.kind is Kind.DO else -1].contains(statements[0]) for loop in loops)
     if not is_in_bodies or not all(node.exact for node in (*written, *elements)):
         raise Obstacle("an element is stored in a loop's header or a macro", elements[0], "store it in a statement")
-    parts = tuple(Subscript(region.frame.value(node), node.text, type_of(node)) for node in written)
-    slot, program = Slot(tuple(elements), tuple(statements), parts, tuple(loops), step), region.frame.program
-    for node in written if not slot.is_certain else ():
-        if reads_memory(program, node) or may_divide_by_zero(program, node):
-            raise Obstacle("this index may only be safe under the test before the store", node, "put it in a variable")
-    return slot
+    is_certain = is_assigned_first(frame.body, statements, elements) or any(
+        always_reaches(frame.body, each, element) for each in statements for element in filter(each.contains, elements)
+    )
+    for hazard in filter(None, (speculation_hazard(frame, node) for node in written if not is_certain)):
+        raise Obstacle("this index may only be safe under the test before the store", hazard, "put it in a variable")
+    parts = tuple(Subscript(region.array.as_index(frame.value(node)), node.text, type_of(node)) for node in written)
+    return Slot(tuple(elements), tuple(statements), parts, tuple(loops), step, is_certain)
 
 
-def _jumps(statements: list[Node]) -> list[Node]:
-    return [jump for statement in statements for jump in escapes_from(statement) if jump.kind is not Kind.RETURN]
+def _final_step(element: Node) -> Node | None:
+    """The `k++` of `array[k++] = value`, if the value does not use `k`."""
+    step, store = subscripts(element)[-1], element.parent
+    is_stepped = step.is_op(Kind.UNARY, "post++") and store.op == "="
+    return step if is_stepped and not any(node.names(step[0].variable) for node in store[1].walk()) else None
 
 
-def _index_changes(region: FusionRegion, index: list[Node], statements: list[Node]) -> list[Node]:
-    """What sets a variable of the index, or declares its name, or writes memory that it reads."""
-    frame, variables = region.frame, [node.variable for part in index for node in part.walk() if node.variable]
-    names = {variable.name for variable in variables}
-    found = [change for variable in variables for change in frame.changes(variable) or []]
-    found += [node for node in region.block.find(Kind.VARIABLE) if node.variable and node.variable.name in names]
-    nodes = [node for statement in statements for node in statement.walk()]
-    if any(reads_memory(frame.program, subscript) for subscript in index):
-        found += [node for node in nodes if writes_memory(frame, node, [each.variable for each in region.arrays])]
-    return [node for node in found if node in nodes]
+def _index_changes(region: FusionRegion, element: Node, statements: list[Node]) -> list[Node]:
+    """What writes something that the element's index reads, or declares a name that it uses."""
+    frame, index = region.frame, subscripts(element)
+    reads = [each for part in index for each in accesses(frame, frame.body.code_of(part)) if not each.is_write]
+    others = (each for statement in statements for each in accesses(frame, frame.body.code_of(statement)))
+    names = {node.variable.name for part in index for node in part.walk() if node.variable}
+    declared = (node for statement in statements for node in statement.find(Kind.VARIABLE))
+    hiding = [node for node in declared if node.variable and node.variable.name in names]
+    return [other.node for other in others if dependence(reads, [other])] + hiding
 
 
 def _statements(region: FusionRegion, index: Poly, elements: list[Node], is_wide: bool) -> list[Node]:
@@ -149,8 +139,8 @@ def _statements(region: FusionRegion, index: Poly, elements: list[Node], is_wide
     for above in (above for above in top.ancestors() if above is not region.block and region.block.contains(above)):
         if above.kind in (*LOOPS, Kind.SWITCH) and not is_invariant(index, above):
             break
-        is_closed = not _jumps([above]) and not _index_changes(region, subscripts(elements[0]), [above])
-        if above.kind in (*LOOPS, Kind.SWITCH) or (is_wide and above.kind is Kind.IF and is_closed):
+        is_test = is_wide and above.kind is Kind.IF and not jumps_out(region.frame.body, [above])
+        if above.kind in (*LOOPS, Kind.SWITCH) or (is_test and not _index_changes(region, elements[0], [above])):
             top = above
     if top.kind is not Kind.BLOCK:
         return [top.statement]

@@ -1,15 +1,23 @@
 """A result in memory, or a variable that the fill could notice, is reduced in a variable of its own."""
 
-from itertools import combinations, product
-
+from cuda_refactor.analysis.flow.control import jumps_out
+from cuda_refactor.analysis.flow.dependence import (
+    MemoryAccess,
+    accesses,
+    dependence,
+    is_in_memory,
+    lvalue_accesses,
+    may_be_bit_field,
+)
+from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.naming import derived_name
-from cuda_refactor.model.code import JUMPS, Kind, Node
-from cuda_refactor.model.shapes import escapes_from, is_dereference, root_variable, type_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.shapes import is_dereference, root_variable
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import Needed
-from .loads import callee_loads, is_bit_field, is_load, writes_memory
 from .min_max_patterns import is_same
 from .moved_code import MovedCode
 from .region import FusionRegion
@@ -41,7 +49,7 @@ def _can_run_early(variable: Variable, loop: Node, region: FusionRegion, starts:
     if loop.parent is not region.block:
         return declaration in starts and all(node.variable is variable for node in namesakes)
     statements = region.block.children[region.first.position : loop.position]
-    can_leave = any(jump.kind is not Kind.RETURN for statement in statements for jump in escapes_from(statement))
+    can_leave = jumps_out(region.frame.body, statements)
     return not can_leave or (declaration is not None and region.block.contains(declaration))
 
 
@@ -54,38 +62,42 @@ def require_unobserved(code: MovedCode, region: FusionRegion, start: Start, star
             raise Obstacle(f"`{name}` is not set afresh here", each.node, "reduce into a new variable")
     if loop.source.directives.branches_within(start.node.span.start, loop.span.start):
         raise Obstacle(f"an #if lies between the first value of `{name}` and the loop", start.node, "set it after that")
-    moved = [
-        part for each in starts for own in filter(body.is_own, each.node.walk()) for part in (each.node, *own.walk())
-    ]
-    watched = [array.variable for array in region.arrays]
-    moves = [
-        change for n in (place.walk() if place else ()) if n.variable for change in frame.changes(n.variable) or []
-    ]
-    for node in (node for node in loop.function.nodes[start.node.end : loop.index] if node not in moved):
-        is_exposed = (
-            node.kind is Kind.NAME and node.variable and node.value is None and frame.changes(node.variable) is None
-        )
-        is_memory = is_exposed or is_load(node) or callee_loads(frame.program, node) or writes_memory(frame, node)
-        if node.variable in watched or node.kind in JUMPS or node in moves or (place and is_memory):
-            reason = f"`{name}` may be seen here, between its first value and the loop"
-            raise Obstacle(reason, node, "set it just before the loop")
+    between = frame.body.instructions[frame.body.end_of(start.node).index + 1 : frame.body.start_of(loop).index]
+    own = body.own_parts(*(each.node for each in starts))
+    others = [each for each in accesses(frame, between) if not any(part.contains(each.node) for part in own)]
+    store = accesses(frame, frame.body.code_of(place)) + lvalue_accesses(frame, place, is_write=True) if place else []
+    observers = [each.node for each in others if each.place.identity in region.objects or dependence(store, [each])]
+    observers += [each.origin for each in between if isinstance(each, ir.Return) and not each.block.closure]
+    for node in observers + jumps_out(frame.body, loop.parent.children[start.node.statement.position : loop.position]):
+        reason = f"`{name}` may be seen here, between its first value and the loop"
+        raise Obstacle(reason, node, "set it just before the loop")
 
 
-def doubts_about_outputs(code: MovedCode, region: FusionRegion, unset: list[Variable]) -> list[str]:
-    body, doubts = code.body, []
+def doubts_about_outputs(code: MovedCode, unset: list[Variable]) -> list[str]:
+    body, frame, doubts = code.body, code.body.traversal.frame, []
+    others = [
+        each for statement in body.traversal.statements for each in accesses(frame, frame.body.code_of(statement))
+    ]
     for output, place in body.outputs.items():
-        if is_bit_field(place):
-            raise Obstacle(f"`{place.text}` is a bit-field, which narrows each value", place, "reduce into a variable")
-        for call in (node for node in body.traversal.nodes if callee_loads(body.traversal.frame.program, node)):
-            raise Obstacle(f"this call may read `{place.text}` while it is built", call, "reduce into a variable")
-        if output in unset and not _is_in_a_local(place) and not _is_stored_before(region, place):
+        if may_be_bit_field(frame.body, place):
+            raise Obstacle(f"`{place.text}` may be a bit-field, which narrows values", place, "reduce into a variable")
+        if output in unset and not _is_in_a_local(place) and not _is_stored_before(code, place):
             if _is_only_raised(code, place):
                 raise Needed(f"`{place.text}` is a flag, which other threads may set meanwhile", place)
             doubts.append(f"assumes that `{place.text}` is this thread's own to write, also if no element changes it")
-    for first, second in (*combinations(body.outputs.values(), 2), *product(body.outputs.values(), body.loads)):
-        if _may_overlap(code, first, second):
-            doubts.append(f"assumes that `{first.text}` and `{second.text}` are different memory")
-    return doubts
+        own = [node for node in body.traversal.nodes if body.output_at(node) is output or body.array_at(node)]
+        others = [each for each in others if not any(part.contains(each.node) for part in own)]
+        store = lvalue_accesses(frame, place, is_write=True)
+        for other in (each for each in others if dependence(store, [each])):
+            if frame.body.calls_at(other.node):
+                raise Obstacle(
+                    f"this call may read `{place.text}` while it is built", other.node, "reduce into a variable"
+                )
+            if other.place.is_distinct and other.node.variable and not is_in_memory(frame.body, other.node):
+                raise Obstacle(f"`{place.text}` may be this variable", other.node, "reduce into the variable itself")
+            if not _are_apart(code, store[0], other):
+                doubts.append(f"assumes that `{place.text}` and `{other.node.text}` are different memory")
+    return list(dict.fromkeys(doubts))
 
 
 def _is_in_a_local(place: Node) -> bool:
@@ -101,30 +113,40 @@ def _is_only_raised(code: MovedCode, place: Node) -> bool:
     return len(values) == len(uses) and all(name.value is not None for name in names)
 
 
-def _is_stored_before(region: FusionRegion, place: Node) -> bool:
-    """By this thread, so that it is no other's."""
-    stores = [each[0] for each in region.block.children[: region.first.position] if each.is_op(Kind.ASSIGN, "=")]
-    names = [each.variable for each in place.find(Kind.NAME) if each.variable and each.variable.is_automatic]
-    return any(is_same(each, place) for each in stores) and not any(map(region.frame.changes, names))
-
-
-def _may_overlap(code: MovedCode, first: Node, second: Node) -> bool:
-    types = [type_of(first), type_of(second)]
-    if all(type_.is_arithmetic and type_.size != 1 for type_ in types) and len({(t.kind, t.size) for t in types}) == 2:
-        return False
-    roots = [_object_of(code, node) for node in (first, second)]
-    if all(roots) and roots[0] is not roots[1]:
-        return False
+def _is_stored_before(code: MovedCode, place: Node) -> bool:
+    """By this thread, so that it is no other's. But all threads may clear a flag, and then wait at a barrier."""
     frame = code.body.traversal.frame
-    distance = (frame.location(first) - frame.location(second)).folded().constant
-    return not distance or first.kind is Kind.MEMBER or second.kind is Kind.MEMBER
+    loop, address = frame.body.start_of(code.body.traversal.node), frame.location(place)
+    for each in reversed(frame.body.instructions[: loop.index]):
+        if (
+            isinstance(each, ir.Call)
+            and _is_only_raised(code, place)
+            and may_meet_other_threads(frame.program, [each.origin])
+        ):
+            return False
+        if (
+            isinstance(each, ir.Store)
+            and frame.of(each.address) == address
+            and frame.body.dominators.dominates(each.block, loop.block)
+        ):
+            return True
+    return False
 
 
-def _object_of(code: MovedCode, place: Node) -> Variable | None:
-    """The variable that an lvalue lies in, or the `__restrict__` pointer through which it is reached."""
-    pointer = code.in_caller(place[0]) if is_dereference(place) else None
-    if pointer and pointer.variable and "__restrict" in pointer.variable.type.spelling:
-        return pointer.variable
-    variable = root_variable(pointer[0] if pointer and pointer.is_op(Kind.UNARY, "&") else code.in_caller(place))
-    is_direct = variable and variable.type.kind is not TypeKind.REFERENCE and not (place.op == "." and is_load(place))
-    return variable if is_direct else None
+def _are_apart(code: MovedCode, first: MemoryAccess, second: MemoryAccess) -> bool:
+    """By `__restrict__` or by a constant distance, which `may_alias` does not see."""
+    pointers = [_restricted_pointer(code, each.node) for each in (first, second)]
+    if pointers[0] is not pointers[1] and all(
+        p or e.place.is_distinct for p, e in zip(pointers, (first, second), strict=True)
+    ):
+        return True
+    frame, nodes = code.body.traversal.frame, (first.node, second.node)
+    distance = (frame.location(first.node) - frame.location(second.node)).folded().constant
+    return bool(distance) and all(node.kind is not Kind.MEMBER for node in nodes)
+
+
+def _restricted_pointer(code: MovedCode, lvalue: Node) -> Variable | None:
+    while lvalue.is_op(Kind.MEMBER, "."):
+        lvalue = lvalue[0]
+    pointer = code.in_caller(lvalue[0]).variable if is_dereference(lvalue) else None
+    return pointer if pointer and "__restrict" in pointer.type.spelling else None

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from cuda_refactor.analysis.flow.control import always_reaches
+from cuda_refactor.analysis.flow.dependence import (
+    speculation_hazard,
+)
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_copies, type_of
 from cuda_refactor.model.types import TypeKind, Variable
 
-from .hoisting import is_conditional, may_divide_by_zero
-from .loads import reads_memory
 from .loop_body import LoopBody
 from .moved_code import MovedCode
 
@@ -74,8 +76,10 @@ def waiting_starts(body: LoopBody, starts: list[Start]) -> dict[Start, Node]:
 
 def defaults(code: MovedCode, waiting: dict[Start, Node]) -> dict[Start, str]:
     """What they are set to first: the array's preset, or the `-1` of `n > 0 ? a[0] : -1`."""
-    body, program, found = code.body, code.body.traversal.frame.program, {}
-    if any(not is_conditional(element, value) for value in waiting.values() for element in body.elements(value)):
+    body, frame, found = code.body, code.body.traversal.frame, {}
+    if any(
+        always_reaches(frame.body, value, element) for value in waiting.values() for element in body.elements(value)
+    ):
         for start, value in waiting.items():
             array, type_ = body.array_at(value), type_of(start.field) if start.field else start.target.type
             if array and array.preset and (array.unset == "0" or type_.canonical == array.element.canonical):
@@ -84,7 +88,7 @@ def defaults(code: MovedCode, waiting: dict[Start, Node]) -> dict[Start, str]:
     for position, (start, value) in enumerate(waiting.items()):
         default = _other_arm(body, start.target, value) if body.elements(value) else value
         is_circular = any(each.target in body.accumulators_in(value) for each in list(waiting)[position:])
-        if not default or is_circular or reads_memory(program, default) or may_divide_by_zero(program, default):
+        if not default or is_circular or speculation_hazard(frame, default):
             reason = "its first value does not always come from an element"
             raise Obstacle(reason, value, "write `n > 0 ? a[0] : constant`")
         found[start] = code.text(default)
@@ -95,7 +99,7 @@ def _other_arm(body: LoopBody, target: Variable, value: Node) -> Node | None:
     if value.kind is not Kind.CONDITIONAL or body.elements(value[0]):
         return None
     reading, other = value.children[1:] if body.elements(value[1]) else value.children[:0:-1]
-    is_read = not any(is_conditional(element, reading) for element in body.elements(reading))
+    is_read = all(always_reaches(body.traversal.frame.body, reading, element) for element in body.elements(reading))
     keeps_type = type_of(other).is_arithmetic and type_of(other).canonical == value.type.canonical
     converts_alike = keeps_type or type_of(reading).canonical == target.type.canonical
     return other if is_read and converts_alike and not body.elements(other) else None

@@ -67,10 +67,3 @@ def _is_own(graph: PointsTo, call: ir.Call, cell: Cell) -> bool:
     if declaration is None or declaration.contains(call.origin):
         return True
     return graph.body.start_of(declaration).block.closure not in (None, call.block.closure)
-
-
-def has_implicit_effect(program: Program, node: Node) -> bool:
-    calls = (each for each in body_of(program, node.function).calls_at(node) if each.implicit)
-    return any(has_effect(program, call) for call in calls) or any(
-        call.origin is node for call in _destructor_calls(program, node.function)
-    )

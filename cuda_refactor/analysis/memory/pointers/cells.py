@@ -158,6 +158,8 @@ class Effect(NamedTuple):
 
 
 READ, WRITE, OTHER, VARY = (Effect(each) for each in (Action.READ, Action.WRITE, Action.OTHER, Action.VARY))
+VOLATILE = Effect(Action.OTHER, "volatile")
+"""A thread may wait for another with such an access, and then see its stores."""
 
 
 def alias_class(type_: Type) -> str:

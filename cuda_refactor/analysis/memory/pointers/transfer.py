@@ -10,6 +10,7 @@ from .cells import (
     READ,
     UNKNOWN,
     VARY,
+    VOLATILE,
     WRITE,
     Action,
     Cell,
@@ -90,7 +91,7 @@ def _load(graph: PointsTo, load: ir.Load) -> None:
     cells = graph.targets(load.address)
     graph.note(load, cells, Effect(Action.READ, alias_class(load.type)))
     if load.type.volatile:
-        graph.note(load, [UNKNOWN], OTHER)
+        graph.note(load, [UNKNOWN], VOLATILE)
     if isinstance(load.address, ir.Field) and load.address.name == ir.ANY_FIELD and load.type.is_arithmetic:
         _pun(graph, load, cells, "it is read back under another type")
     if not load.type.is_arithmetic:
@@ -104,7 +105,7 @@ def _store(graph: PointsTo, store: ir.Store) -> None:
     is_null = store.type.kind is TypeKind.POINTER and ir.is_zero(store.value)
     graph.note(store, cells, Effect(Action.CLEAR if is_null else Action.WRITE, alias_class(store.type)))
     if store.type.volatile:
-        graph.note(store, [UNKNOWN], OTHER)
+        graph.note(store, [UNKNOWN], VOLATILE)
     if not store.type.is_arithmetic:
         graph.store(store, cells, graph[store.value])
     if store.value in graph.pinned:

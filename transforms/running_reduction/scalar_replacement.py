@@ -1,5 +1,7 @@
 """The fix: each element becomes a variable, and the reducers run on it as soon as it has its value."""
 
+from itertools import chain
+
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -11,45 +13,42 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_copies
 from cuda_refactor.program.names import words
 
-from .array import Array, Needed
-from .coverage import require_known_starts, require_nothing_missed
-from .fill import Fill, read_fill
-from .moved_code import value_name
+from .array import Array
+from .fill import Fill
+from .moved_code import companion_value
 from .reduction import Reducer, Reduction
 from .region import FusionRegion
 from .slots import Slot
-from .visibility import require_in_sight
 
 
-def collapse(region: FusionRegion, reducers: list[Reducer]) -> tuple[Fix, list[str | None]]:
-    arrays = region.arrays
-    require_in_sight(region, [part for reducer in reducers for part in reducer.parts] or [region.first])
-    fill = read_fill(region, any(array.preset for array in arrays) or any(each.acts_alone for each in reducers))
-    if len(arrays) > 1 and (len(fill.slots) > 1 or not all(map(fill.slots[0].elements_of, arrays))):
-        reason = f"`{arrays[1].variable.name}` is reduced with it, but is not stored beside it"
-        raise Obstacle(reason, arrays[1].site, "store both in one place")
-    require_known_starts(fill)
-    reductions, folds = list[Reduction](), {slot: list[str]() for slot in fill.slots}
-    for reducer in reducers:
-        try:
-            reductions.append(reduction := reducer.reduction(fill))
-            require_nothing_missed(fill, reducer, reduction)
-            for slot, lines in folds.items():
-                lines += reduction.lines(fill, slot, _value_name(fill, slot), reducer.parts[0])
-        except Obstacle as obstacle:  # a second pass usually builds on the result of the first
-            raise obstacle if reducer is reducers[0] else Needed(obstacle.reason) from None
+def replace_by_scalars(
+    fill: Fill, reducers: list[Reducer], reductions: list[Reduction], steps: dict[Slot, list[str]]
+) -> Fix:
+    """`steps` has the statements that follow each slot."""
+    region, cursor = fill.region, fill.region.array.cursor
     hoisted = sorted(region.hoisted, key=lambda statement: statement.index)
     before = [each.text for each in hoisted] + [line for reduction in reductions for line in reduction.before_fill]
-    edits, removed = (_as_list if region.array.initial_values else _in_place)(fill, before, folds)
+    edits = [edit for reduction in reductions for edit in reduction.edits] + list(map(remove_statement, hoisted))
+    removed = [node for reduction in reductions for node in reduction.removed]
+    written = set(words(" ".join(chain(before, *steps.values(), (edit.text for edit in edits)))))
+    counter = _needless_counter(fill, edits, written)
+    if cursor and not counter:
+        if region.array.variable.name in written and cursor.variable.name in written:
+            raise Obstacle("the reduction needs a distance between pointers", cursor.declaration, "count in an integer")
+        before.append(f"ptrdiff_t {cursor.variable.name} = 0;")
+        edits += [replace(each, cursor.variable.name) for each in cursor.distances if not _is_edited(each, edits)]
+    if region.array.initial_values:
+        edits.append(_as_list(fill, before, steps))
+    else:
+        edits = _in_place(fill, before, steps, keeps_counter=not counter) + edits
+        removed += [array.declaration for array in region.arrays]
+        removed += filter(None, [cursor.declaration if cursor else counter])
     edits += [edit for reducer in reducers for edit in _remove_helper(region, reducer.parts[0])]
-    edits += [edit for array in arrays for edit in array.cleanup] + list(map(remove_statement, hoisted))
-    doubts = [array.doubt for array in arrays]
-    for each in reductions:
-        edits, removed, doubts = edits + each.edits, removed + each.removed, [*doubts, *each.doubts]
-    return Fix(tuple(edits), (RemovalRequest(tuple(removed)),)), doubts
+    edits += [edit for array in region.arrays for edit in array.cleanup]
+    return Fix(tuple(edits), (RemovalRequest(tuple(removed)),))
 
 
-def _value_name(fill: Fill, slot: Slot) -> str:
+def value_name(fill: Fill, slot: Slot) -> str:
     """Slots in separate blocks can share a name."""
     statement = slot.statements[0]
     scope = statement.parent if statement.parent.kind is Kind.BLOCK else statement
@@ -57,21 +56,20 @@ def _value_name(fill: Fill, slot: Slot) -> str:
     return fill.region.array.name("value", "value" if is_alone else slot.elements[0].span)
 
 
-def _as_list(fill: Fill, before: list[str], folds: dict[Slot, list[str]]) -> tuple[list[Edit], list[Node]]:
+def _as_list(fill: Fill, before: list[str], steps: dict[Slot, list[str]]) -> Edit:
     lines = list(before)
-    for slot, fold in folds.items():
+    for slot, lines_after in steps.items():
         require_exact(value := strip_copies(slot.elements[0]))
-        lines += [f"{_declared(fill.region.array, _value_name(fill, slot), True)} = {value.text};", *fold]
-    return [replace_statement(fill.region.first, lines)], []
+        lines += [f"{_declared(fill.region.array, value_name(fill, slot), True)} = {value.text};", *lines_after]
+    return replace_statement(fill.region.first, lines)
 
 
-def _in_place(fill: Fill, before: list[str], folds: dict[Slot, list[str]]) -> tuple[list[Edit], list[Node]]:
-    """The edits of the fill, and the declarations that go."""
-    region, counter, edits = fill.region, _needless_counter(fill, folds), list[Edit]()
+def _in_place(fill: Fill, before: list[str], steps: dict[Slot, list[str]], *, keeps_counter: bool) -> list[Edit]:
+    region, edits = fill.region, list[Edit]()
     around: dict[Node, tuple[list[str], list[str]]] = {region.first: (before, [])}
-    for slot, fold in folds.items():
+    for slot, lines_after in steps.items():
         for array in region.arrays:
-            name = _value_name(fill, slot) if array is region.array else value_name(array)
+            name = value_name(fill, slot) if array is region.array else companion_value(array)
             first, *others = slot.elements_of(array)
             store = first.parent
             is_plain = store in slot.statements and store.op == "=" and store[0] is first and store.outer == store.span
@@ -81,10 +79,9 @@ def _in_place(fill: Fill, before: list[str], folds: dict[Slot, list[str]]) -> tu
                 around.setdefault(slot.statements[0], ([], []))[0].append(array.holder(name))
                 edits.append(replace(first, name))
             edits += [replace(element, name) for element in others]
-        steps = [f"{slot.step.text};"] if slot.step and not counter else []
-        around.setdefault(slot.statements[-1], ([], []))[1].extend(fold + steps)
-    edits += [edit for statement, lines in around.items() for edit in surround(statement, *lines)]
-    return edits, [array.declaration for array in region.arrays] + ([counter] if counter else [])
+        increment = [f"{slot.step.text};"] if slot.step and keeps_counter else []
+        around.setdefault(slot.statements[-1], ([], []))[1].extend(lines_after + increment)
+    return edits + [edit for statement, lines in around.items() for edit in surround(statement, *lines)]
 
 
 def _declared(array: Array, name: str, is_final: bool) -> str:
@@ -94,15 +91,19 @@ def _declared(array: Array, name: str, is_final: bool) -> str:
     return "const " * (is_final and not is_bound) + declare(array.element_text, name)
 
 
-def _needless_counter(fill: Fill, folds: dict[Slot, list[str]]) -> Node | None:
-    """Its declaration, if only the subscripts used it."""
+def _is_edited(node: Node, edits: list[Edit]) -> bool:
+    return any(edit.span.covers(node.span) for edit in edits)
+
+
+def _needless_counter(fill: Fill, edits: list[Edit], written: set[str]) -> Node | None:
+    """Its declaration, if only the subscripts and the reducers used it, and it is not among the `written` words."""
     counter, function, program = fill.counter, fill.region.block.function, fill.region.frame.program
     declaration = function.declaration(counter) if counter else None
     if counter is None or declaration is None or declaration.parent.parent.kind is not Kind.BLOCK:
         return None
-    is_used = any(not any(each.contains(use) for each in fill.region.elements) for use in function.mentions(counter))
-    is_named = any(counter.name in words(line) for lines in folds.values() for line in lines)
-    is_needed = is_used or is_named or program.mentions(function).hidden(counter) or side_effect(program, declaration)
+    uses = [use for use in function.mentions(counter) if not any(each.contains(use) for each in fill.region.elements)]
+    is_used = counter.name in written or not all(_is_edited(use, edits) for use in uses)
+    is_needed = is_used or program.mentions(function).hidden(counter) or side_effect(program, declaration)
     return None if is_needed else declaration
 
 
