@@ -8,7 +8,7 @@ from cuda_refactor.program.launches import BYTES, STREAM
 from cuda_refactor.program.program import Program
 
 from .frames import Frame
-from .symbolic import BLOCK_THREADS, Atom, AtomKind, Poly
+from .symbolic import BLOCK_THREADS, Atom, AtomKind, Poly, TooComplexError
 
 
 def at_launch(frame: Frame, value: Poly) -> Poly:
@@ -29,7 +29,10 @@ def at_launch(frame: Frame, value: Poly) -> Poly:
                 return frame.on_entry(parameter, tuple(atom.name.split(".")[1:]))
         return None
 
-    return value.replace(translated)
+    try:
+        return value.replace(translated)
+    except TooComplexError:
+        return Atom(AtomKind.OPAQUE, f"<{value!r}@{frame.key}>", node=frame.call, frame=frame.caller).poly
 
 
 def given_bytes(frame: Frame) -> Poly:

@@ -6,6 +6,7 @@ from enum import IntEnum
 from math import prod
 from typing import Any
 
+from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.ir.instructions import Instruction, Loop, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Type, Variable
 
@@ -75,8 +76,9 @@ class Atom:
 Monomial = tuple[Atom, ...]
 
 
-class TooComplexError(Exception):
-    pass
+class TooComplexError(Obstacle):
+    def __init__(self) -> None:
+        super().__init__("a size or an index is too complex to follow")
 
 
 class Poly:
