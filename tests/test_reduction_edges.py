@@ -47,6 +47,31 @@ def test_a_flag_that_any_thread_may_raise_is_not_written_back(project, before):
     assert project.outcomes() == []
 
 
+@pytest.mark.parametrize(
+    ("parameters", "low", "high", "status"),
+    [
+        ("int *a, int *b", "*a", "*b", "review"),
+        ("int *__restrict__ a, int *__restrict__ b", "*a", "*b", "safe"),
+        ("Packed *p", "p->low", "p->high", "safe"),
+        ("Packed *p", "p->low", "p->level", "declined"),
+    ],
+)
+def test_two_results_in_memory(project, parameters, low, high, status):
+    project.write(
+        "a.cu",
+        f"""struct Packed {{ int low, high, level : 4; }};
+__device__ void extent(const int *in, int n, {parameters}) {{
+    int v[8];
+    for (int i = 0; i < n; i++) v[i] = in[i];
+    {low} = v[0];
+    {high} = v[0];
+    for (int i = 1; i < n; i++) {{ {low} = min({low}, v[i]); {high} = max({high}, v[i]); }}
+}}
+""",
+    )
+    assert project.outcomes() == [("running-reduction", status)]
+
+
 @needs_cpu
 @pytest.mark.parametrize(("fixture", "line"), [("edges", "empty_in_a_helper 9"), ("kernels", "helper_with_a_guard -1")])
 def test_values_stay_the_same(project, fixture, line):

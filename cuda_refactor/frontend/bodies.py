@@ -1,5 +1,6 @@
 """Lowers a function's cursors to its table of nodes, without recursion."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 from clang.cindex import CursorKind
@@ -288,6 +289,8 @@ class _Lowering:
             draft.name = description
             return [parts[0]] if parts else [Kind.THIS]
         draft.kind, draft.name = Kind.MEMBER, self.reader.member_name(cursor)
+        if target is not None and target.is_bit_field:
+            draft.type = replace(draft.type, is_bit_field=True)
         draft.op = self.reader.access_operator(cursor, parts[0]) if parts else "->"
         return [parts[0]] if parts else [Kind.THIS]
 

@@ -269,6 +269,7 @@ class ClangType(ctypes.Structure):
     length = property(lambda self: int(_api.getArraySize(self)))
     is_const = property(lambda self: bool(_api.isConstQualifiedType(self)))
     is_volatile = property(lambda self: bool(_api.isVolatileQualifiedType(self)))
+    is_restrict = property(lambda self: bool(_api.isRestrictQualifiedType(self)))
     is_pod = property(lambda self: bool(_api.isPODType(self)))
     fields = property(lambda self: _members(_api.Type_visitFields, self))
     bases = property(lambda self: _members(_api.visitCXXBaseClasses, self))
@@ -334,7 +335,8 @@ _api: Functions = Functions(
         **_alike("CXXField_isMutable CXXMethod_isDefaulted CXXConstructor_isDefaultConstructor", c_int, Cursor),
         **_alike("getUnqualifiedType getCanonicalType getPointeeType getArrayElementType", ClangType, ClangType),
         **_alike("Type_getSizeOf Type_getAlignOf getArraySize", c_longlong, ClangType),
-        **_alike("getNumArgTypes isConstQualifiedType isVolatileQualifiedType isPODType", c_int, ClangType),
+        **_alike("getNumArgTypes isPODType", c_int, ClangType),
+        **_alike("isConstQualifiedType isVolatileQualifiedType isRestrictQualifiedType", c_int, ClangType),
         **_alike("Type_visitFields visitCXXBaseClasses visitCXXMethods", c_uint, ClangType, _MemberVisitor, py_object),
     }
 )

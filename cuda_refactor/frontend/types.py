@@ -60,6 +60,7 @@ class TypeTable:
             signed=(canonical.underlying if clang_kind == Clang.ENUM else canonical).kind in _SIGNED,
             const=canonical.is_const,
             volatile=canonical.is_volatile,
+            restrict=kind is TypeKind.POINTER and canonical.is_restrict,
             plain=kind not in (TypeKind.PARAMETER, TypeKind.UNKNOWN),
         )
         if kind in (TypeKind.PARAMETER, TypeKind.UNKNOWN, TypeKind.VOID):

@@ -33,6 +33,9 @@ class Type:
     signed: bool = False
     const: bool = False
     volatile: bool = False
+    restrict: bool = field(default=False, compare=False)
+    is_bit_field: bool = field(default=False, compare=False)
+    """Only the type of a member access has it."""
     plain: bool = True
     """Clang calls it plain old data: creating, copying and destroying one runs no code."""
     has_destructor: bool = False

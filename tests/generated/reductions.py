@@ -58,7 +58,7 @@ def _hazard_near_the_loops(case):
 
     steps = [step for step in _STEPS if "{bias}" in step or not ("{bias}" in hazard or "slots@" in hazard)]
     step = case.pick(*(step for step in steps if "break" not in step or "slots@" not in hazard))
-    seed = case.pick("v[0]", "v[0]", "v[{start}]", "{start} * 90", "in[t + at++]", "90")
+    seed = case.pick("v[0]", "v[1] - v[0] / 2", "v[{start}]", "{start} * 90", "in[t + at++]", "90")
     seed = case.pick("v[{start}]", "{start} * 90") if "{start}" in hazard else seed
     where = case.pick("before the fill", "in the fill", *["between"] * 3, "after the seed", "in the reducer", "after")
     case.labels.append(where)
@@ -135,7 +135,27 @@ def _result_is_in_memory(case):
     )
 
 
+def _pointer_steps_through_it(case):
+    store = case.pick("*p++ = in[t + i];", "*p = in[t + i]; p++;", "*p = in[t + i]; if (in[t + i] % 3) p++;")
+    step = case.pick("if (v[i] > best) best = v[i];", "best += v[i] * i;", "best = max(best, v[i]);")
+    between = case.pick("", "", "r += p - v;", "if (p - v > 2) p--;", "*p = 200;", carry(case, "r += in[t + 1]"))
+    case.kernel(
+        "int v[14] = {}, *p = v, best = 0;" if case.chance(0.2) else "int v[14], *p = v, best = 0;",
+        case.pick("", "*p++ = 7;"),
+        block("for (int i = 0; i < n; i++)", case.pick("", "if (in[t + i] % 4 == 0) continue;"), store),
+        between,
+        f"for (int i = {case.pick(0, 1)}; i < {case.pick('p - v', 'p - v', 'p - v - 1')}; i++) {step}",
+        "r = r * 31 + best;",
+    )
+    add_launcher(Launch(case), unusual=0)
+
+
 def reduction(case):
-    others = [_divisor_is_tested_late, _name_means_something_else_later, _result_is_in_memory]
-    form = case.one_of(others) if case.chance(0.15) else _hazard_near_the_loops
+    others = [
+        _pointer_steps_through_it,
+        _divisor_is_tested_late,
+        _name_means_something_else_later,
+        _result_is_in_memory,
+    ]
+    form = case.one_of(others) if case.chance(0.2) else _hazard_near_the_loops
     form(case)

@@ -1,6 +1,6 @@
 """A helper function that only reduces the array that it is given."""
 
-from cuda_refactor.analysis.flow.dependence import is_in_memory, may_be_bit_field, speculation_hazard
+from cuda_refactor.analysis.flow.dependence import is_in_memory, speculation_hazard
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.findings.edit import Edit, replace, replace_statement
@@ -58,9 +58,7 @@ def _as_passed(code: MovedCode, parameter: Type, argument: Node) -> str:
     if given.kind is Kind.CONSTRUCT and given.children and given[0].span == given.span:
         given = given[0]
     type_, cast = type_of(given), code.cast(wanted)
-    if (cast in (f"({type_.canonical})", f"({type_.spelling})")) and not may_be_bit_field(
-        code.body.array.frame.body, given
-    ):
+    if (cast in (f"({type_.canonical})", f"({type_.spelling})")) and not type_.is_bit_field:
         return text
     return cast + text if wanted.is_arithmetic else f"({cast}{text})"
 

@@ -6,6 +6,7 @@ from functools import partial
 from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import CountedLoop
+from cuda_refactor.analysis.flow.running import code_run_by
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -14,10 +15,10 @@ from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings import edit
 from cuda_refactor.findings.naming import derived_name
+from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of, whole_use
 from cuda_refactor.model.types import INT, Type, TypeKind, Variable
-from cuda_refactor.program.program import with_callees
 
 from .array import Needed
 from .coverage import acts_alone
@@ -79,6 +80,7 @@ class LoopReducer:
 
     def _require_movable(self, region: FusionRegion) -> None:
         code, body, traversal = self.code, self.code.body, self.code.body.traversal
+        program = region.frame.program
         if code.call is None and region.loops_around(traversal.node):
             raise Needed("it is reduced again and again")
         if traversal.node.parent.parent.kind is Kind.SWITCH:
@@ -90,14 +92,12 @@ class LoopReducer:
             if part.parent.is_op(Kind.UNARY, "&") or type_of(part).kind is TypeKind.ARRAY:
                 raise Obstacle("the reduction takes an element's address", part, "copy the element instead")
         for variable in (*body.accumulators, *traversal.counters):
-            if reader := hidden_reader(traversal.frame.program, variable, traversal.node):
+            if reader := hidden_reader(program, variable, traversal.node):
                 reason = f"`{variable.name}` can also be read through this reference or lambda"
                 raise Obstacle(reason, reader, "give the loop a variable of its own")
         for loop in traversal.loops:
-            hidden = traversal.frame.program.mentions(traversal.node.function).hidden(loop.variable)
-            for use in filter(
-                None, [next_read(region.frame.program, loop.variable, loop.condition, [traversal.node]), *hidden]
-            ):
+            reader = next_read(program, loop.variable, loop.condition, [traversal.node])
+            for use in filter(None, [reader, *program.mentions(traversal.node.function).hidden(loop.variable)]):
                 reason = f"`{loop.variable.name}` may be read here, after the reducing loop"
                 raise Obstacle(reason, use, "give the loop a counter of its own")
             if not only_counts(traversal.frame, loop):
@@ -149,12 +149,9 @@ class LoopReducer:
 
     def _comes_first(self, fill: Fill, index: Poly) -> bool:
         traversal = self.code.body.traversal
-        lead = (
-            flat([axis.low if traversal.direction > 0 else axis.high for axis in traversal.axes]) - index
-        ) * traversal.direction
-        return fill.direction == traversal.direction and is_never_negative(
-            Ranges(traversal.frame, traversal.node), lead
-        )
+        start = flat([axis.low if traversal.direction > 0 else axis.high for axis in traversal.axes])
+        ranges, lead = Ranges(traversal.frame, traversal.node), (start - index) * traversal.direction
+        return fill.direction == traversal.direction and is_never_negative(ranges, lead)
 
     def _range(self, fill: Fill, axis: Axis) -> Range:
         low = End(axis.low, partial(self._test, fill, axis, axis.low, 1))
@@ -194,7 +191,7 @@ class LoopReducer:
         """Whether the compiler could fuse an addition here with a multiplication in a store."""
         body = self.code.body
         code = [*body.traversal.statements, *(seed for seed in self._seeds if body.elements(seed))]
-        nodes = [node for part in code for node in with_callees(body.traversal.frame.program, part)]
-        sums = [node for node in nodes if node.kind in (Kind.BINARY, Kind.ASSIGN) and node.op in ("+", "-", "+=", "-=")]
+        run = (each for part in code for each in code_run_by(body.traversal.frame.program, part))
+        sums = [each for each in run if isinstance(each, ir.Binary) and each.operator in ("+", "-")]
         is_floating = any(array.may_be_floating(array.element) for array in (body.array, *body.companions))
-        return is_floating and any(not (type_of(node).is_integer or type_of(node).is_indexable) for node in sums)
+        return is_floating and not all(each.type.is_integer for each in sums)

@@ -38,9 +38,8 @@ def seed_of(code: MovedCode, region: FusionRegion, starts: list[Start], lines: L
             set_earlier[first] = next(node for node in traversal.nodes if node.names(variable))
     values = {tuple(traversal.frame.value(node).folded() for node in each) for each in indices}
     if len(values) > 1:
-        raise Obstacle(
-            "the reduction starts from elements that cannot all be kept", indices[0][0], "start from the first alone"
-        )
+        reason = "the reduction starts from several elements that are not simply the first few"
+        raise Obstacle(reason, indices[0][0], "start from the first alone")
     nodes = min(indices, key=lambda each: any(map(body.accumulators_in, each)), default=[])
 
     def text(index: Node) -> str:
@@ -59,11 +58,8 @@ def _several_seeds(code: MovedCode, waiting: dict[Start, Node], reduction: Reduc
     for value in waiting.values():
         for element in body.elements(value):
             index = frame.value(element[1]).constant if element.kind is Kind.INDEX else None
-            if (
-                index is None
-                or body.array_at(element) is not body.array
-                or not always_reaches(frame.body, value, element)
-            ):
+            is_always_read = body.array_at(element) is body.array and always_reaches(frame.body, value, element)
+            if index is None or not is_always_read:
                 return None
             indices[element] = index
     lasts = {start: max(map(indices.__getitem__, body.elements(value)), default=-1) for start, value in waiting.items()}
@@ -77,10 +73,10 @@ def _several_seeds(code: MovedCode, waiting: dict[Start, Node], reduction: Reduc
     reduction.before_fill += map(body.array.holder, holders.values())
 
     def seed(index: int) -> Seed:
+        due = {start: value for start, value in waiting.items() if lasts[start] == index}
+
         def lines(_: Index, element: str) -> list[str]:
-            own = [
-                _assigned(code, s, code.text(value, (), element)) for s, value in waiting.items() if lasts[s] == index
-            ]
+            own = [_assigned(code, start, code.text(value, (), element)) for start, value in due.items()]
             return [*own, f"{holders[index]} = {element};"] if index in holders else own
 
         return Seed((Poly(index),), lambda: (str(index),), lines, has_default=False)

@@ -7,7 +7,6 @@ from cuda_refactor.analysis.flow.dependence import (
     dependence,
     is_in_memory,
     lvalue_accesses,
-    may_be_bit_field,
 )
 from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -30,18 +29,16 @@ def name_stand_ins(code: MovedCode, region: FusionRegion, starts: list[Start]) -
         place = body.outputs.get(variable)
         if place or not (code.call or _can_run_early(variable, code.place, region, [each.node for each in starts])):
             stems = [node.name for node in place.walk() if node.name.isidentifier()] if place else [variable.name]
-            names[variable] = body.array.name(
-                derived_name([*stems, "out"][0], "so_far"), (code.place.span, variable.span)
-            )
+            name = derived_name([*stems, "out"][0], "so_far")
+            names[variable] = body.array.name(name, (code.place.span, variable.span))
     return names
 
 
 def _can_run_early(variable: Variable, loop: Node, region: FusionRegion, starts: list[Node]) -> bool:
     """Whether nothing on the way to the loop would notice that it already runs, or that its name is taken."""
     declaration, before = loop.function.declaration(variable), region.before(loop)
-    namesakes = [
-        n for n in loop.function.nodes if (n.variable or n).name == variable.name and n.kind is not Kind.MEMBER
-    ]
+    named = (node for node in loop.function.nodes if node.kind is not Kind.MEMBER)
+    namesakes = [node for node in named if (node.variable or node).name == variable.name]
     if declaration in starts and region.frame.program.names(loop.function.unit).is_taken(variable.name):
         return False
     if any(node in before and not any(start.contains(node) for start in starts) for node in namesakes):
@@ -75,12 +72,10 @@ def require_unobserved(code: MovedCode, region: FusionRegion, start: Start, star
 
 def doubts_about_outputs(code: MovedCode, unset: list[Variable]) -> list[str]:
     body, frame, doubts = code.body, code.body.traversal.frame, []
-    others = [
-        each for statement in body.traversal.statements for each in accesses(frame, frame.body.code_of(statement))
-    ]
+    others = accesses(frame, [each for part in body.traversal.statements for each in frame.body.code_of(part)])
     for output, place in body.outputs.items():
-        if may_be_bit_field(frame.body, place):
-            raise Obstacle(f"`{place.text}` may be a bit-field, which narrows values", place, "reduce into a variable")
+        if place.type.is_bit_field:
+            raise Obstacle(f"`{place.text}` is a bit-field, which narrows values", place, "reduce into a variable")
         if output in unset and not _is_in_a_local(place) and not _is_stored_before(code, place):
             if _is_only_raised(code, place):
                 raise Needed(f"`{place.text}` is a flag, which other threads may set meanwhile", place)
@@ -89,12 +84,9 @@ def doubts_about_outputs(code: MovedCode, unset: list[Variable]) -> list[str]:
         others = [each for each in others if not any(part.contains(each.node) for part in own)]
         store = lvalue_accesses(frame, place, is_write=True)
         for other in (each for each in others if dependence(store, [each])):
-            if frame.body.calls_at(other.node):
-                raise Obstacle(
-                    f"this call may read `{place.text}` while it is built", other.node, "reduce into a variable"
-                )
-            if other.place.is_distinct and other.node.variable and not is_in_memory(frame.body, other.node):
-                raise Obstacle(f"`{place.text}` may be this variable", other.node, "reduce into the variable itself")
+            if not is_in_memory(frame.body, other.node):  # a call, or a local by name
+                reason = f"`{place.text}` may be read here while it is built"
+                raise Obstacle(reason, other.node, "reduce into a variable")
             if not _are_apart(code, store[0], other):
                 doubts.append(f"assumes that `{place.text}` and `{other.node.text}` are different memory")
     return list(dict.fromkeys(doubts))
@@ -117,36 +109,27 @@ def _is_stored_before(code: MovedCode, place: Node) -> bool:
     """By this thread, so that it is no other's. But all threads may clear a flag, and then wait at a barrier."""
     frame = code.body.traversal.frame
     loop, address = frame.body.start_of(code.body.traversal.node), frame.location(place)
+    is_flag, dominates = _is_only_raised(code, place), frame.body.dominators.dominates
     for each in reversed(frame.body.instructions[: loop.index]):
-        if (
-            isinstance(each, ir.Call)
-            and _is_only_raised(code, place)
-            and may_meet_other_threads(frame.program, [each.origin])
-        ):
+        if is_flag and isinstance(each, ir.Call) and may_meet_other_threads(frame.program, [each.origin]):
             return False
-        if (
-            isinstance(each, ir.Store)
-            and frame.of(each.address) == address
-            and frame.body.dominators.dominates(each.block, loop.block)
-        ):
+        if isinstance(each, ir.Store) and dominates(each.block, loop.block) and frame.of(each.address) == address:
             return True
     return False
 
 
 def _are_apart(code: MovedCode, first: MemoryAccess, second: MemoryAccess) -> bool:
     """By `__restrict__` or by a constant distance, which `may_alias` does not see."""
-    pointers = [_restricted_pointer(code, each.node) for each in (first, second)]
-    if pointers[0] is not pointers[1] and all(
-        p or e.place.is_distinct for p, e in zip(pointers, (first, second), strict=True)
-    ):
+    frame, one, other = code.body.traversal.frame, first.node, second.node
+    left, right = _restricted_pointer(code, one), _restricted_pointer(code, other)
+    if left is not right and (left or first.place.is_distinct) and (right or second.place.is_distinct):
         return True
-    frame, nodes = code.body.traversal.frame, (first.node, second.node)
-    distance = (frame.location(first.node) - frame.location(second.node)).folded().constant
-    return bool(distance) and all(node.kind is not Kind.MEMBER for node in nodes)
+    distance = (frame.location(one) - frame.location(other)).folded().constant
+    return bool(distance) and Kind.MEMBER not in (one.kind, other.kind)
 
 
 def _restricted_pointer(code: MovedCode, lvalue: Node) -> Variable | None:
     while lvalue.is_op(Kind.MEMBER, "."):
         lvalue = lvalue[0]
     pointer = code.in_caller(lvalue[0]).variable if is_dereference(lvalue) else None
-    return pointer if pointer and "__restrict" in pointer.type.spelling else None
+    return pointer if pointer and pointer.type.restrict else None

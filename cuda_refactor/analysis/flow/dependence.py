@@ -1,6 +1,6 @@
 """What code reads and writes, and whether it may run earlier than it does."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from cuda_refactor.analysis.memory.aliasing import Place, may_alias
@@ -91,34 +91,39 @@ def _lvalues(frame: Frame, at: ir.Instruction, cell: Cell) -> list[Node]:
         return [at.origin]
     addresses = [each.value for each in at.arguments if each.is_address]
     given = [each.origin for each in addresses if any(c.object == cell.object for c in frame.graph.targets(each))]
-    return given if given and not any(map(_dereferences, _callee_code(frame, at.origin))) else [at.origin]
+    follows_pointers = (_may_follow_pointer(frame, each) for each in (at, *_callee_code(frame, at.origin)))
+    return given if given and not any(follows_pointers) else [at.origin]
 
 
-def _callee_code(frame: Frame, node: Node) -> Iterator[ir.Instruction]:
-    own = frame.body.extents.get(node, range(0))
-    return iter(code_run_by(frame.program, node)[len(own) :])
+def _callee_code(frame: Frame, node: Node) -> list[ir.Instruction]:
+    return code_run_by(frame.program, node)[len(frame.body.code_of(node)) :]
 
 
 def speculation_hazard(frame: Frame, node: Node, ignored: Collection[Node] = ()) -> Node | None:
     """A part that could fault or hang if the node ran where it does not now."""
-    skipped = {each for part in ignored for each in frame.body.code_of(part)}
-    code = [each for each in frame.body.code_of(node) if each not in skipped]
-    found = [each.origin for each in code if _dereferences(each) or _may_divide_by_zero(each) or _loads_reference(each)]
+
+    def may_fault(at: ir.Instruction) -> bool:
+        return _may_follow_pointer(frame, at) or _may_divide_by_zero(at)
+
+    code = frame.body.code_of(node)
+    found = [each.origin for each in code if may_fault(each) or _loads_reference(each)]
     found += [each.node for each in accesses(frame, code) if not each.place.is_distinct]
-    if any(_dereferences(each) or _may_divide_by_zero(each) or _jumps_back(each) for each in _callee_code(frame, node)):
+    if any(may_fault(each) or _jumps_back(each) for each in _callee_code(frame, node)):
         found.append(node)
     return next((each for each in found if not any(part.contains(each) for part in ignored)), None)
 
 
-def _dereferences(at: ir.Instruction) -> bool:
+def _may_follow_pointer(frame: Frame, at: ir.Instruction) -> bool:
+    if isinstance(at, ir.Call):
+        return frame.program.calls_unknown(at.origin)
     return isinstance(at, ir.Index) or (isinstance(at, ir.Field) and at.origin.op == "->")
 
 
 def _loads_reference(at: ir.Instruction) -> bool:
     """People bind `out[t]` before they test `t`."""
     variable = at.address.variable if isinstance(at, ir.Load) and isinstance(at.address, ir.Local) else None
-    is_argument = at.origin.function.parameters.__contains__
-    return variable is not None and variable.type.kind is TypeKind.REFERENCE and not is_argument(variable)
+    is_reference = variable is not None and variable.type.kind is TypeKind.REFERENCE
+    return is_reference and variable not in at.origin.function.parameters
 
 
 def _may_divide_by_zero(at: ir.Instruction) -> bool:
@@ -140,9 +145,3 @@ def is_in_memory(body: Body, node: Node) -> bool:
             return not variable.type.const and variable.type.kind is not TypeKind.ARRAY
         case base:
             return isinstance(base, ir.Index | ir.Load | ir.Param)
-
-
-def may_be_bit_field(body: Body, node: Node) -> bool:
-    address = body.addresses.get(node)
-    is_inexact = isinstance(address, ir.Field) and not address.is_exact
-    return is_inexact and type_of(node).kind not in (TypeKind.FLOAT, TypeKind.POINTER, TypeKind.RECORD)
