@@ -17,7 +17,7 @@ from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
-from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.analysis.values.frames import Frame, frame_of
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.naming import fresh_name, scratch_name
@@ -80,7 +80,7 @@ class _Rewrite:
             options |= Option.NoStack
         if group.is_block_wide:
             options |= Option.PerBlock | Option.NoStack
-        elif not subscripts_of(Frame(self.program, sites.function), group.flow).repeat:
+        elif not subscripts_of(frame_of(self.program, sites.function), group.flow).repeat:
             options |= Option.PreferStack
         return sites, options
 
@@ -115,7 +115,7 @@ class _Rewrite:
             site_edits,
             _lifetimes(program, group),
             can_stride,
-            subscripts_of(Frame(program, sites.function), group.flow).scatter,
+            subscripts_of(frame_of(program, sites.function), group.flow).scatter,
             () if group.is_block_wide else _pointers(sites, scopes),
             is_by_first_column(program, routes[0].buffer.origin) if group.is_block_wide else _is_uniform(sites),
             slices,

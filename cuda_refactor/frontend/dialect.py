@@ -20,6 +20,31 @@ _SPACED_BRACKETS = re.compile(r"<[\s\\]+<[\s\\]*<|<<[\s\\]+<|>[\s\\]+>[\s\\]*>|>
 _SHARED_SCALAR = re.compile(r"extern\b(?<!\wextern)[^;\[{]*;")
 _NVCC_MACRO = re.compile(r"__(?:NVCC|CUDACC_VER_MAJOR|CUDACC_VER_MINOR)__\b")
 _UNKNOWN_NAME = re.compile(r"(?:use of undeclared identifier|no template named) '(\w+)'")
+_REDEFINED_NAME = re.compile(r"redefinition of '(\w+)' as different kind of symbol")
+MASK = "$"
+"""Replaces the first letter of a name that Clang must not recognise."""
+
+
+def redefined_names(messages: Iterable[str], sources: Collection[SourceFile]) -> set[str]:
+    """nvcc lets an `extern __shared__` array have the name of a function, such as the C library's `index` or `y1`."""
+    names = {match[1] for match in map(_REDEFINED_NAME.match, messages) if match}
+    return {name for name in names if any(any(_array_mentions(source, name)) for source in sources)}
+
+
+def _array_mentions(source: SourceFile, name: str) -> Iterator[Token]:
+    """From each `extern __shared__` declaration of the name to the end of its block."""
+    tokens, end = source.tokens, -1
+    for token in tokens.spelling(name) if name in source.text else ():
+        if tokens.after(token).text == "[" and {"extern", "__shared__"} <= set(_words_before(tokens, token)):
+            block = tokens.enclosing(token)
+            end = max(end, len(source.text) if block is NO_TOKEN else tokens.partner(block).start)
+        if token.start < end and tokens.after(token, -1).text not in (".", "->", "::"):
+            yield token
+
+
+def _words_before(tokens: Tokens, token: Token) -> Iterator[str]:
+    while (token := tokens.after(token, -1)).text not in (";", "{", "}", ""):
+        yield token.text
 
 
 def unknown_scopes(messages: Iterable[str], sources: Collection[SourceFile]) -> set[str]:
@@ -51,9 +76,10 @@ def _end_of_type(tokens: Tokens, last: Token) -> Token:
             return last
 
 
-def mended(source: SourceFile, tree: Tree, unknown: Collection[str] = ()) -> str:
+def mended(source: SourceFile, tree: Tree, unknown: Collection[str] = (), redefined: Collection[str] = ()) -> str:
     """A type in an `unknown` scope is cut to its first word, from which Clang recovers."""
     changes = [*_header_names(source, tree), *_respellings(source)]
+    changes += [(token.start, MASK) for name in redefined for token in _array_mentions(source, name)]
     for token in (token for name in unknown if name in source.text for token in source.tokens.spelling(name)):
         if _declares(source.tokens, token):
             hidden = source.tokens.all[token.position + 1 : _end_of_type(source.tokens, token).position + 1]

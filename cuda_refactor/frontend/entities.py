@@ -15,6 +15,7 @@ from cuda_refactor.project.tree import Tree
 from . import libclang
 from .arguments import STUBS
 from .cursors import ClangType, Cursor
+from .dialect import MASK
 from .libclang import Location
 from .types import TypeTable
 
@@ -135,6 +136,12 @@ class Entities:
             return Span(self._recent_path, extent.start - codes.start, extent.end - codes.start)
         return Span(*self.place(libclang.start_of(extent)), self.place(libclang.end_of(extent))[1])
 
+    def name_of(self, cursor: Cursor) -> str:
+        """As it is written, also if it was masked for Clang."""
+        name = cursor.spelling
+        span = self.name_span(cursor) if name.startswith(MASK) else None
+        return self.sources[span.path].slice(span) if span and span.path in self.sources else name
+
     def name_span(self, cursor: Cursor) -> Span:
         path, offset = self.place(cursor.location)
         return Span(path, offset, offset + len(cursor.spelling.partition("<")[0]))
@@ -160,7 +167,7 @@ class Entities:
         if cursor not in self._variables:
             lower = self.types.decayed if _is_pointer_in_disguise(cursor) else self.types.lower
             type_ = UNKNOWN_TYPE if cursor.is_invalid else lower(cursor.type)
-            name, span = cursor.spelling, self.name_span(cursor)
+            name, span = self.name_of(cursor), self.name_span(cursor)
             storage = self._storage(cursor, span)
             scope = cursor.lexical_parent
             while scope is not None and scope.kind == CursorKind.ENUM_DECL:
@@ -168,7 +175,7 @@ class Entities:
             at_file_scope = storage not in (Storage.LOCAL, Storage.PARAMETER, Storage.TEMPLATE) and (
                 scope is None or scope.kind not in FUNCTION_KINDS
             )
-            full_name = qualified_name(cursor) if at_file_scope else name
+            full_name = qualified_name(cursor).removesuffix(cursor.spelling) + name if at_file_scope else name
             constant = self._constant(cursor, type_)
             variable = Variable(name, full_name, type_, storage, span, at_file_scope, constant)
             self._variables[cursor] = self._earlier.get((full_name, storage, span, type_, constant), variable)

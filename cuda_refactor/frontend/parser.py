@@ -116,6 +116,7 @@ class _Parser:
         if any("warpSize" in source.text for source in self.sources.values()) and is_hip(tree, path):
             self.stand_in_headers.append(str(STUBS / "wavefront.h"))
         self.unknown_scopes: set[str] = set()
+        self.redefined_names: set[str] = set()
         self.stand_in_lines: list[str] = []
         self.skipped: dict[str, list[Body]] = {}
         self.sketched: set[str] | None = None
@@ -149,10 +150,11 @@ class _Parser:
             if len(again.errors) < len(parsed.errors):
                 parsed, standard = again, other
         self.unknown_scopes = dialect.unknown_scopes(_messages(parsed), sources)
+        self.redefined_names = dialect.redefined_names(_messages(parsed), sources)
         self.stand_in_lines = list(dict.fromkeys(stand_ins.lines_for(_messages(parsed), sources) + guessed))
         if len(parsed.errors) > _BROKEN_LIBRARY:
             self.stand_in_lines += self._libraries_ahead(parsed)
-        if not self.unknown_scopes and self.stand_in_lines == guessed:
+        if not self.unknown_scopes and not self.redefined_names and self.stand_in_lines == guessed:
             return parsed
         parsed.close()
         return self._parse(standard)
@@ -182,7 +184,10 @@ class _Parser:
         arguments += search_arguments(self.flags, self.tree.include_dirs(self.path))
         if self.side is Side.PLAIN:
             return self._parse_plain(arguments)
-        texts = {name: dialect.mended(each, self.tree, self.unknown_scopes) for name, each in self._buffers().items()}
+        texts = {
+            name: dialect.mended(each, self.tree, self.unknown_scopes, self.redefined_names)
+            for name, each in self._buffers().items()
+        }
         added = list(self.stand_in_headers)
         if self.stand_in_lines:
             added.append(_STAND_IN_LINES)

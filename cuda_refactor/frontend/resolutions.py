@@ -33,7 +33,7 @@ def compilation(root: Cursor, entities: Entities, problems: list[Problem]) -> Co
             size = Resolution("sizeof", None, str(cursor.evaluate()))
             found.resolutions.setdefault(entities.extent(cursor), set()).add(size)
         elif kind == CursorKind.VAR_DECL:
-            type_ = Resolution(cursor.spelling, None, _type_of(cursor))
+            type_ = Resolution(entities.name_of(cursor), None, _type_of(cursor))
             found.resolutions.setdefault(entities.extent(cursor), set()).add(type_)
         if kind in FUNCTION_KINDS and not is_instantiated:
             found.functions.append(entities.extent(cursor))
@@ -60,7 +60,9 @@ def _reference(cursor: Cursor, entities: Entities) -> Resolution | None:
     is_instantiation = is_function and target.specialized_template is not None
     detail = _type_of(target) if is_instantiation else ""
     has_object = cursor.kind == CursorKind.MEMBER_REF_EXPR and bool(code_in(cursor))  # which no local can hide
-    name = target.spelling + "()" * (target.kind == CursorKind.CONSTRUCTOR)  # else its class would count as a namesake
+    name = entities.name_of(target) + "()" * (
+        target.kind == CursorKind.CONSTRUCTOR
+    )  # else its class would count as a namesake
     return Resolution(name, entities.name_span(target.canonical), detail, is_function or has_object, is_extern)
 
 

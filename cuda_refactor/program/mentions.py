@@ -92,6 +92,8 @@ def may_change(tokens: Tokens, name: Token) -> bool:
     while tokens.after(last).text == ".":
         last = tokens.after(last, 2)
     before, after = tokens.preceding(name), tokens.after(last)
+    if before.text == "*" and after.text in _CHANGES - {"=", "++", "--"}:
+        return False  # `*p += 1`, which cannot be a declaration
     if after.text in _CHANGES or after.text == "(" or before.text in ("++", "--", ">>"):
         return True
     if before.kind is TokenKind.WORD and before.text not in ("return", "case", "else"):

@@ -59,6 +59,7 @@ class Lengths:
             for array, size in known.items()
         }
         """In bytes, in the kernel's terms."""
+        self.from_indices: dict[SharedArray, Poly] = {}
         self._check(known)
 
     def _check(self, indexed: dict[SharedArray, Poly | None]) -> None:
@@ -71,6 +72,7 @@ class Lengths:
             if length is None:
                 self.doubts.append(f"assumes that `{array.name}` has {render(factored(self.sizes[array]))} bytes")
             else:
+                self.from_indices[array] = length
                 self.doubts.append(doubt_about_length(array, length, self._frames, is_confirmed))
                 self.doubts.append(None if is_paid else doubt_about_fit(array, length))
 

@@ -7,7 +7,7 @@ from cuda_refactor.analysis.shared.aliasing import ON_PURPOSE, Aliasing, Pair, R
 from cuda_refactor.analysis.shared.extents import runs_in_every_launch
 from cuda_refactor.analysis.shared.launch_bytes import surplus
 from cuda_refactor.analysis.shared.shared_memory import require_size_unobserved
-from cuda_refactor.analysis.shared.witnesses import launches_of, overlap
+from cuda_refactor.analysis.shared.witnesses import doubt_about_reads, launches_of, overlap
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.declarations import remove_declarators
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
@@ -94,6 +94,8 @@ def _carve(
         evidence += f": {witness.text}"
     elif launches:
         doubts.append("assumes that some input makes a block store to both")
+    if any(doubts):
+        doubts += [doubt_about_reads(array, size) for array, size in lengths.from_indices.items()]
     fix = Fix(tuple(edits), (*requests, launch_bytes))
     return fixable(NAME, site, _message(clashes), fix, doubts, repairs=evidence)
 

@@ -5,25 +5,26 @@ It sees products in more places than the text does: in helpers, intrinsics, divi
 So this lists what is known to be no product, and what is known to be no sum.
 """
 
-from cuda_refactor.analysis.memory.access import Access, access, changes
-from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, strip_copies, subscripted, type_of, whole_use
-from cuda_refactor.model.types import Type, TypeKind, Variable
+from cuda_refactor.analysis.flow.accesses import Accesses, MemoryAccess, is_input, is_output
+from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.model.code import Function
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.templates import concrete_types
 
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
-
-def may_fuse(program: Program, elements: list[Node]) -> bool:
-    uses = [use for use in map(whole_use, elements) if not _has_only_integers(program, use.function, type_of(use))]
-    reads = [use for use in uses if access(program, use) is not Access.WRITE or not use.parent.is_statement]
-    if all(_is_only_compared_or_stored(program, read) for read in reads):
+def may_fuse(frame: Frame, accesses: Accesses) -> bool:
+    floats = [
+        each for each in accesses.all if not _has_only_integers(frame.program, frame.function, type_of(each.node))
+    ]
+    if not any(_may_reach_a_sum(access) for access in floats):
         return False
-    stores = [use.parent for use in uses if access(program, use) is not Access.READ]
-    sources = reachable(stores, lambda value: _passed_on(program, value, elements) or [])
-    return any(_passed_on(program, value, elements) is None for value in sources)
+    stores = [access.instruction for access in floats if access.writes]
+    sources = reachable(stores, lambda value: _passed_on(frame, value, accesses) or [])
+    return any(_passed_on(frame, value, accesses) is None for value in sources)
 
 
 def _has_only_integers(program: Program, function: Function, type_: Type) -> bool:
@@ -37,47 +38,36 @@ def _has_only_integers(program: Program, function: Function, type_: Type) -> boo
     return types is not None and all(map(is_integral, types))
 
 
-def _is_only_compared_or_stored(program: Program, read: Node) -> bool:
-    user = read.parent
-    if user.is_op(Kind.BINARY, *_COMPARISONS):
-        return True
-    is_copied = user.is_op(Kind.ASSIGN, "=") and user.is_statement and user[1] is read
-    return is_copied and _only_accesses(program, user[0], Access.WRITE)
+def _may_reach_a_sum(access: MemoryAccess) -> bool:
+    """Unless the value is only compared, or copied to memory that the kernel never reads."""
+    frame, users = access.frame, access.frame.body.users
+    if not isinstance(access.instruction, ir.Load):
+        return not (isinstance(access.instruction, ir.Store) and access.node.parent.is_statement)
+    load: ir.Instruction = access.instruction
+    copies = reachable([load], lambda value: (user for user in users.get(value, ()) if isinstance(user, ir.Convert)))
+    return not all(
+        isinstance(user, ir.Convert | ir.Compare) or (isinstance(user, ir.Store) and is_output(frame, user.address))
+        for value in copies
+        for user in users.get(value, ())
+    )
 
 
-def _only_accesses(program: Program, element: Node, how: Access) -> bool:
-    """Whether it is reached through a parameter that the kernel only ever uses in this way."""
-    pointer, kernel = subscripted(element).variable, element.function
-    if pointer is None or pointer not in kernel.parameters or program.mentions(kernel).hidden(pointer):
-        return False
-    uses = [use.parent for use in kernel.mentions(pointer)]
-    return all(is_dereference(use) and access(program, use) is how for use in uses)
-
-
-def _passed_on(program: Program, value: Node, elements: list[Node]) -> list[Node] | None:
+def _passed_on(frame: Frame, value: ir.Instruction, accesses: Accesses) -> list[ir.Instruction] | None:
     """What reaches the value without being rounded again. None if it may be a product."""
-    value = strip_copies(value)
-    if type_of(value).is_integer or value.kind is Kind.LITERAL or value in elements:
+    if value.type.is_integer:
         return []
-    if value.is_op(Kind.BINARY, "+", "-") or value.is_op(Kind.ASSIGN, "+=", "-=") or value.op.endswith(("++", "--")):
-        return [] if not program.implicit_calls(value) else None
-    if value.is_op(Kind.ASSIGN, "="):
-        return [value[1]]
-    if value.kind is Kind.CONDITIONAL:
-        return value.children[1:]
-    if value.kind in (Kind.CAST, Kind.INIT_LIST) or value.is_op(Kind.UNARY, "+", "-") or value.is_op(Kind.MEMBER, "."):
-        return value.children
-    if value.kind is Kind.NAME and value.variable:
-        return _values_of(program, value.function, value.variable)
-    return [] if value.kind is Kind.INDEX and _only_accesses(program, value, Access.READ) else None
-
-
-def _values_of(program: Program, kernel: Function, variable: Variable) -> list[Node] | None:
-    declaration, found = kernel.declaration(variable), changes(program, variable, kernel.root)
-    if declaration is None or not variable.is_automatic or variable.type.kind is TypeKind.REFERENCE:
-        return None
-    if program.mentions(kernel).hidden(variable) or any(access(program, each) is Access.ALIAS for each in found):
-        return None
-    if declaration.parent.kind in (Kind.RANGE_FOR, Kind.LAMBDA):
-        return None
-    return [whole_use(each).parent for each in found] + ([declaration[-1]] if declaration.initialiser else [])
+    match value:
+        case ir.Const() | ir.Symbol() | ir.Binary("+" | "-"):
+            return []
+        case ir.Param() if not value.block.closure:
+            return []
+        case ir.Store(_, inner) | ir.Convert(inner) | ir.Unary("-", inner):
+            return [inner]
+        case ir.Phi(_, when_true, when_false):
+            return [when_true, when_false]
+        case ir.Load(address) if isinstance(local := ir.split_fields(address)[0], ir.Local):
+            stores = frame.stores_at(local)
+            return None if stores is None else [*stores]
+        case ir.Load(address) if not isinstance(address, ir.Phi):
+            return [] if accesses.points_into(frame, address) or is_input(frame, address) else None
+    return None

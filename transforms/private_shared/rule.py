@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 
+from cuda_refactor.analysis.flow.accesses import Accesses, MemoryAccess
 from cuda_refactor.analysis.flow.contexts import under_launches
 from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.memory.access import Access, access
 from cuda_refactor.analysis.memory.effects import side_effect
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.shared_memory import is_fully_seen, shared_variables
 from cuda_refactor.analysis.values.frames import Frame
@@ -11,8 +13,9 @@ from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.findings.edit import replace, replace_statement, surround
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import RemovalRequest
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import is_dereference
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import inputs_of
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
@@ -56,7 +59,8 @@ def _check(frame: Frame, declaration: Node, array: Variable) -> Finding | None:
     slot = slots.pop()
     if not is_linear(slot) or not _is_small(program, kernel, array):
         return None
-    if may_reach_a_neighbour(program, kernel, array) or differs_between_builds(program, elements):
+    flow = trace_variable(program, kernel, array)
+    if may_reach_a_neighbour(flow, array) or differs_between_builds(program, elements):
         return None
     doubts = []
     if launches := under_launches(program, kernel):
@@ -66,9 +70,10 @@ def _check(frame: Frame, declaration: Node, array: Variable) -> Finding | None:
         doubts.append(f"not all launches of `{kernel.name}` are in sight: assumes no axes but those that it uses")
     else:
         return None
-    if may_fuse(program, elements):
+    accesses = Accesses(frame, flow.objects)
+    if may_fuse(frame, accesses):
         doubts.append("assumes that the last bits may change: the compiler may now fuse a stored product into a sum")
-    if any(map(_holds_load_over_barrier, elements)):
+    if any(map(_holds_load_over_barrier, accesses.all)):
         doubts.append("assumes that it is no slower once the wait for a load in the loop can move past the barrier")
     message = f"each thread touches only its own slot of `{array.name}`, so it can be a plain variable"
     try:
@@ -77,13 +82,15 @@ def _check(frame: Frame, declaration: Node, array: Variable) -> Finding | None:
         return declined(NAME, declaration, message, obstacle)
 
 
-def _holds_load_over_barrier(element: Node) -> bool:
+def _holds_load_over_barrier(access: MemoryAccess) -> bool:
     """A store to shared memory has to wait for its value before a barrier. A register need not."""
-    loop, store = element.enclosing(*LOOPS), element.parent
-    if loop is None or store.kind is not Kind.ASSIGN or element.position:
+    frame, store, loop = access.frame, access.instruction, access.instruction.block.loop
+    if loop is None or not isinstance(store, ir.Store):
         return False
-    has_load = any(is_dereference(part) and part[0].type.kind is TypeKind.POINTER for part in store[1].walk())
-    return has_load and any(is_barrier(call) for call in loop.find(Kind.CALL) if call.index > store.index)
+    loads = (each for each in inputs_of(store.value) if isinstance(each, ir.Load))
+    is_from_global = any(cell.object.is_callers for load in loads for cell in frame.graph.targets(load.address))
+    later = (each for each in frame.body.code_of(loop.origin) if each.index > store.index)
+    return is_from_global and any(isinstance(each, ir.Call) and is_barrier(each.origin) for each in later)
 
 
 def _is_small(program: Program, kernel: Function, array: Variable) -> bool:

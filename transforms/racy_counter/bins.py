@@ -5,15 +5,14 @@ from math import prod
 from cuda_refactor.analysis.bounds.executions import sample_launches
 from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.flow.contexts import under_launches
-from cuda_refactor.analysis.flow.guards import Guard
-from cuda_refactor.analysis.flow.uniformity import Varies, variation, variation_of
+from cuda_refactor.analysis.flow.uniformity import Varies, variation_of
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import at_launch
-from cuda_refactor.analysis.values.symbolic import AtomKind, Poly
-from cuda_refactor.model.code import Kind
+from cuda_refactor.analysis.values.symbolic import Poly
+from cuda_refactor.ir import instructions as ir
 
 from .updates import Update
-from .writers import conditions, is_in_shared_memory, kernel_of, switches, tests_an_index
+from .writers import conditions, kernel_of, may_be_private, other_tests, tests_an_index
 
 
 def may_be_a_bin(frame: Frame, update: Update) -> bool:
@@ -22,23 +21,19 @@ def may_be_a_bin(frame: Frame, update: Update) -> bool:
 
 def _highest_bin(frame: Frame, update: Update) -> Poly | None:
     """Of `bins[index]`, where the index comes from data alone, and every thread that has work gets there."""
-    target = update.target
-    if (
-        target.kind is not Kind.INDEX
-        or target[0].kind is not Kind.NAME
-        or Varies.BY_THREAD in variation(frame, target[0])
-    ):
+    element = frame.body.addresses.get(update.target)
+    if not isinstance(element, ir.Index) or Varies.BY_THREAD in variation_of(frame, element.base):
         return None
-    index = frame.value(target[1])
+    index = frame.of(element.offset)
     varying = [atom for atom in index.leaves() if not is_launch_wide(atom)]
-    if not varying or not all(
-        atom.kind is AtomKind.OPAQUE and atom.node and atom.node.kind is Kind.INDEX for atom in varying
+    if (
+        not varying
+        or not all(isinstance(atom.instruction, ir.Load) for atom in varying)
+        or may_be_private(frame, element)
     ):
         return None
-    tests = [(outer, guard) for outer, guard in conditions(frame, update.node) if variation_of(outer, guard.test)]
-    if switches(frame, update.node) or not all(
-        tests_an_index(f, g.condition) and _bounds_the_grid(f, g) for f, g in tests
-    ):
+    tests = [(outer, guard.test) for outer, guard in conditions(frame, update.node) if variation_of(outer, guard.test)]
+    if other_tests(frame, update.node) or not all(_bounds_the_grid(*test) for test in tests):
         return None
     return Ranges(frame, update.node).upper_bound(index, is_launch_wide)
 
@@ -47,18 +42,21 @@ def must_collide(frame: Frame, update: Update) -> bool:
     """Whether some launch has more threads than bins, whatever its inputs."""
     highest = _highest_bin(frame, update)
     launches = under_launches(frame.program, kernel_of(frame), in_tree=True) or []
-    return highest is not None and any(_has_more_threads(launch, update, highest + 1) for launch in launches)
+    if highest is None:
+        return False
+    table = frame.body.addresses[update.target].operands[0]
+    is_per_block = Varies.BY_BLOCK in variation_of(frame, table)
+    return any(_has_more_threads(launch, highest + 1, is_per_block) for launch in launches)
 
 
-def _has_more_threads(launch: Frame, update: Update, bins: Poly) -> bool:
+def _has_more_threads(launch: Frame, bins: Poly, is_per_block: bool) -> bool:
     """A grid that follows the data's length is taken to be large."""
     count = at_launch(launch, bins).in_this_build().constant
-    samples = sample_launches(launch)
-    threads = [prod(each.block) * (1 if is_in_shared_memory(update.target) else prod(each.grid)) for each in samples]
+    threads = [prod(each.block) * (1 if is_per_block else prod(each.grid)) for each in sample_launches(launch)]
     return count is not None and count < max(threads, default=0)
 
 
-def _bounds_the_grid(frame: Frame, guard: Guard) -> bool:
+def _bounds_the_grid(frame: Frame, test: ir.Instruction) -> bool:
     """As `i < n` does, unlike a test that lets the threads take turns."""
-    sides = frame.value(guard.condition[0]) - frame.value(guard.condition[1])
-    return any(atom.variable and is_launch_wide(atom) for atom in sides.leaves())
+    leaves = (atom for side in test.operands for atom in frame.of(side).leaves())
+    return tests_an_index(frame, test) and any(atom.variable and is_launch_wide(atom) for atom in leaves)

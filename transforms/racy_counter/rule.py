@@ -7,11 +7,12 @@ from cuda_refactor.analysis.flow.uniformity import Varies, variation, variation_
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.prefilters import may_update_memory
-from cuda_refactor.analysis.source.steps import steps_after
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, root_variable, step_of, type_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import reachable_after
+from cuda_refactor.model.code import Function, Kind, Node
+from cuda_refactor.model.shapes import is_dereference, root_variable, type_of
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.program import Program
@@ -20,7 +21,7 @@ from .atomics import atomic_for, doubt_about_platform
 from .bins import may_be_a_bin, must_collide
 from .unset_counters import unset_counters
 from .updates import Update, is_same, read_update
-from .writers import conditions, is_in_shared_memory, kernel_of, many_run, place_variation, switches, tests_an_index
+from .writers import conditions, kernel_of, many_run, other_tests, place_variation, tests_an_index
 
 NAME = "racy-counter"
 _LOCKS = ("atomicCAS", "atomicExch")
@@ -41,6 +42,7 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
                 _require_separate_contributions(frame, update, among)
                 _require_only_counts(frame, update)
             doubts = ["assumes that every thread's update is meant to count", doubt_about_platform(program, update)]
+            doubts.append(_doubt_about_other_builds(program, update))
             yield fixable(NAME, update.node, _message(update), Fix(atomic_for(program, update)), doubts)
         except Obstacle as obstacle:
             refused.setdefault((update.target.text, obstacle.reason), []).append((update, obstacle))
@@ -51,6 +53,16 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
 
 def _message(update: Update) -> str:
     return f"many threads update `{update.target.text}` at once, so updates are lost"
+
+
+def _doubt_about_other_builds(program: Program, update: Update) -> str | None:
+    """The other branch of an `#if` has no syntax tree, so an update there stays as it is."""
+    function = update.node.function
+    variable = next((name.variable for name in update.target.find(Kind.NAME)), None)
+    for span in program.mentions(function).hidden(variable) if variable else ():
+        line = function.source.shown_line(span.start)
+        return f"line {line}, which this build leaves out, also uses `{function.source.slice(span)}` and is not changed"
+    return None
 
 
 def _racy_updates(program: Program, function: Function) -> list[tuple[Update, list[tuple[Frame, Varies]]]]:
@@ -109,7 +121,7 @@ def _rivals(frame: Frame, update: Update) -> Varies:
     if Varies.BY_THREAD in place:
         return Varies.BY_THREAD if must_collide(frame, update) else Varies.NEVER
     rivals = Varies.BY_THREAD if many_run(frame, update.node, Varies.BY_THREAD) else Varies.NEVER
-    is_global = not is_in_shared_memory(update.target) and Varies.BY_BLOCK not in place
+    is_global = Varies.BY_BLOCK not in place
     return rivals | Varies.BY_BLOCK if is_global and many_run(frame, update.node, Varies.BY_BLOCK) else rivals
 
 
@@ -118,11 +130,11 @@ def _require_separate_contributions(frame: Frame, update: Update, among: Varies)
     differs = place_variation(frame, update.target) | (variation(frame, amount) if amount else Varies.NEVER)
     is_count = amount is None or amount.kind is Kind.LITERAL
     for outer, guard in conditions(frame, update.node):
-        if is_count or not tests_an_index(outer, guard.condition):
+        if is_count or not tests_an_index(outer, guard.test):
             differs |= variation_of(outer, guard.test)
-    for outer, value in switches(frame, update.node):
-        differs |= variation(outer, value)
-    is_in_a_loop = any(node.enclosing(*LOOPS) for _, node in call_chain(frame, update.node))
+    for outer, test in other_tests(frame, update.node):
+        differs |= variation_of(outer, test)
+    is_in_a_loop = any(outer.body.start_of(node).block.loop for outer, node in call_chain(frame, update.node))
     who = Varies.BY_THREAD if Varies.BY_THREAD in among else Varies.BY_BLOCK
     if who not in differs and (not is_count or (is_in_a_loop and who is Varies.BY_THREAD)):
         remedy = "accumulate in a local variable, or let one thread do it"
@@ -140,22 +152,25 @@ def _require_only_counts(frame: Frame, update: Update) -> None:
         if update.contains(other) or read_update(store):
             continue
         if store.is_op(Kind.ASSIGN, "=") and other.position == 0:
-            if many_run(frame, store, Varies.BY_THREAD) and _follows_at_once(store, update.node):
+            if many_run(frame, store, Varies.BY_THREAD) and _follows_at_once(frame, store, update.node):
                 reason = "every thread also resets it, with no barrier between, as if it were the thread's own"
                 raise Obstacle(reason, store, "make it a local variable, or reset it in one thread before a barrier")
-        elif _picks_a_slot(other, update.node):
+        elif _picks_a_slot(frame, other, update.node):
             remedy = "take the slot from the atomic: `slot = atomicAdd(…)`"
             raise Obstacle("it is also read to pick a slot, and several threads would still pick one", other, remedy)
 
 
-def _follows_at_once(first: Node, second: Node) -> bool:
-    start = second[0] if second.kind is Kind.IF else second
-    return step_of(start) in steps_after(first, lambda step: any(map(is_barrier, step.find(Kind.CALL))))
+def _follows_at_once(frame: Frame, first: Node, second: Node) -> bool:
+    """With no barrier between them."""
+    later = reachable_after(
+        frame.body.end_of(first), lambda each: isinstance(each, ir.Call) and is_barrier(each.origin)
+    )
+    return frame.body.start_of(second) in later
 
 
-def _picks_a_slot(read: Node, update: Node) -> bool:
+def _picks_a_slot(frame: Frame, read: Node, update: Node) -> bool:
     """It is in a subscript or goes into a variable, beside the update."""
     statement, block = read.statement, update.statement.parent
     is_kept = statement.kind is Kind.DECLARATION or read.enclosing(Kind.INDEX) is not None
-    is_near = _follows_at_once(read, update) or _follows_at_once(update, read)
+    is_near = _follows_at_once(frame, read, update) or _follows_at_once(frame, update, read)
     return is_kept and statement.parent is block and is_near and type_of(read).is_integer

@@ -62,7 +62,7 @@ def realigned(frame: Frame, array: SharedArray, first: Part) -> tuple[list[Edit]
             edits.append(replace(part.value, f"({part.variable.type.spelling})({address})"))
     doubts = []
     for access in array.accesses:
-        is_moved = not moved.isdisjoint(name.variable for name in access.chain[0][1].find(Kind.NAME))
+        is_moved = not moved.isdisjoint(name.variable for name in access.path[0][1].origin.find(Kind.NAME))
         if not is_moved and _reaches(access, first):
             raise Obstacle(f"`{access.node.text}` reaches past it by an offset of its own", access.node, REMEDY)
         if not is_moved and not access.ends_by(first.offset):

@@ -71,10 +71,19 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
     doubts += [doubt_about_fit(array, length) for array, length in lengths.items()]
     if len(lengths) > 1:
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in lengths)} are meant to overlap")
+    rest = _launches_left(program, kernel, by_unit(factored(size)))
     return [
-        fixable(rule, launch.instances[0].node, message, fix, [why.doubt, *doubts], why.evidence)
+        fixable(rule, launch.instances[0].node, message, fix, [why.doubt, *doubts], why.evidence + rest)
         for launch, why in short.items()
     ]
+
+
+def _launches_left(program: Program, kernel: Function, size: Poly) -> str:
+    """The repair is right without them, but they may be short as well."""
+    uses = program.uses(kernel)
+    ways = [use.description for use in uses.unfollowed]
+    ways += ["launched in code that this build leaves out" for launch in uses.launches if not launch.instances]
+    return f"; `{kernel.name}` is also {ways[0]}, which is not checked and needs {render(size)} bytes" if ways else ""
 
 
 def _may_be_short(program: Program, kernel: Function, launch: Launch, stores: list[SharedAccess]) -> bool:

@@ -75,15 +75,17 @@ def deciders(body: Body, target: ir.Block) -> list[ir.Instruction]:
     return sorted((block.instructions[-1] for block in blocks), key=lambda end: end.index)
 
 
+def other_deciders(program: Program, node: Node) -> list[ir.Instruction]:
+    """The earlier branches and forks that decide if the node runs and give no guard, as with `case 1: case 2:`."""
+    body = body_of(program, node.function)
+    start, listed = body.start_of(node), {guard.branch for guard in guards(program, node)}
+    earlier = (end for end in deciders(body, start.block) if end.index < start.index and end not in listed)
+    return [end for end in earlier if not (isinstance(end, ir.Branch) and end.is_assertion)]
+
+
 def has_only_guards(program: Program, node: Node) -> bool:
     """Whether `guards` lists everything that decides if the node runs, in the first pass of each loop."""
     body = body_of(program, node.function)
-    start, listed = body.start_of(node), {guard.branch for guard in guards(program, node)}
-    if (
-        start.block.closure
-        or start.block not in body.dominators.parent
-        or start.block not in body.post_dominators.parent
-    ):
-        return False
-    earlier = (end for end in deciders(body, start.block) if end.index < start.index)
-    return all(end in listed or (isinstance(end, ir.Branch) and end.is_assertion) for end in earlier)
+    block = body.start_of(node).block
+    is_on_a_path = block in body.dominators.parent and block in body.post_dominators.parent
+    return is_on_a_path and not block.closure and not other_deciders(program, node)

@@ -1,106 +1,88 @@
-"""The reads and writes of a buffer with their subscripts, also in the functions that it is passed to."""
+"""The accesses to a buffer, with their subscripts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from cuda_refactor.analysis.memory.pointers.flow import Flow
-from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
-from cuda_refactor.model.code import LOOPS, Kind, Node
-from cuda_refactor.model.shapes import is_dereference, whole_use
-from cuda_refactor.model.types import TypeKind
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.model.code import Kind, Node
 
-from ..flow.contexts import call_chain
+from ..flow.accesses import Accesses, MemoryAccess, element_of
 from ..flow.loops import CountedLoop, counted_loop
-from ..memory.access import changes
+from ..memory.pointers.flow import Flow
 from ..values.frames import Frame
-from ..values.symbolic import Atom, Poly
-
-_MOST_CALL_DEPTH = 6
+from ..values.symbolic import Atom, AtomKind, Poly
 
 
-@dataclass(frozen=True)
-class BufferAccess:
-    frame: Frame
-    node: Node
-    """An element, or a call whose accesses are out of sight."""
+@dataclass(frozen=True, eq=False)
+class BufferAccess(MemoryAccess):
     reads: bool
-    writes: bool
-
-    @cached_property
-    def _parts(self) -> list[Node]:
-        """From `v[i].a.b`: `v[i]`, `v[i].a` and itself."""
-        parts = [self.node]
-        while parts[0].is_op(Kind.MEMBER, "."):
-            parts.insert(0, parts[0][0])
-        return parts
+    """An update is one access that reads and writes."""
 
     def has_fields_of(self, other: "BufferAccess") -> bool:
         """False if the two name different fields of their elements."""
-        return all(a.name == b.name for a, b in zip(self._parts[1:], other._parts[1:], strict=False))
+        names = (ir.split_fields(each.pointer)[1] if each.pointer else () for each in (self, other))
+        return all(ir.ANY_FIELD in (own, theirs) or own == theirs for own, theirs in zip(*names, strict=False))
 
     @cached_property
     def subscript(self) -> Poly | None:
-        """From the pointer that is used, which is None for a call and for a pointer that a loop moves."""
-        node, frame = self._parts[0], self.frame
-        if not is_dereference(node):
+        """The last one. None for a call that gets a pointer, and through a pointer that a loop moves."""
+        is_a_call = isinstance(self.instruction, ir.Call) and self.node is self.instruction.origin
+        if self.pointer is None or self.address is None or is_a_call:
             return None
-        for name in node[0].find(Kind.NAME):
-            if name.variable and name.type.kind is TypeKind.POINTER:
-                moves = changes(frame.program, name.variable, frame.function.root)
-                if any(
-                    move.enclosing(*LOOPS) and move.parent.kind is not Kind.CALL and move.parent.op != "="
-                    for move in moves
-                ):
-                    return None
-        offset, base = frame.value(node[1]) if node.kind is Kind.INDEX else Poly(0), node[0]
-        while base.is_op(Kind.BINARY, "+", "-"):
-            base, offset = base[0], offset + frame.value(base[1]) * (1 if base.op == "+" else -1)
-        return offset
-
-    @property
-    def other_subscripts(self) -> list[Poly]:
-        """Those of `rows[r][i]` and `cells[i][c]` that do not count elements of the buffer."""
-        parts = [self._parts[0][0], *(above for above in self.node.ancestors() if whole_use(self.node).contains(above))]
-        return [self.frame.value(part[1]) for part in parts if part.kind is Kind.INDEX]
+        cell = ir.split_fields(self.pointer)[0]
+        if isinstance(cell, ir.Index) and element_of(cell) is not cell:
+            return self.frame.of(cell.offset)
+        starts = [atom for atom in self.address.atoms if _is_pointer(atom)]
+        is_in_range_for = any(isinstance(atom.instruction, ir.Const) for atom in self.address.atoms)
+        if len(starts) != 1 or is_in_range_for or _moves_in_a_loop(starts[0]):
+            return None
+        offset = self.address - starts[0].poly
+        count = offset.divided(self.size)
+        return offset.in_this_build().divided(self.size.in_this_build()) if count is None else count
 
     @cached_property
-    def loops(self) -> list[tuple[Frame, Node]]:
-        """Innermost first, also around the calls that lead to it."""
-        chain = call_chain(self.frame, self.node)
-        return [(home, above) for home, place in chain for above in place.ancestors() if above.kind in LOOPS]
+    def other_subscripts(self) -> list[Poly]:
+        """The `r` of `rows[r][i]`."""
+        cell = ir.split_fields(self.pointer)[0] if self.pointer else None
+        if not isinstance(cell, ir.Index):
+            return []
+        base = ir.without_conversions(cell.base)
+        row = element_of(base.address if isinstance(base, ir.Load) else base)
+        return [self.frame.of(row.offset)] if isinstance(row, ir.Index) and row.origin.kind is Kind.INDEX else []
 
     @cached_property
     def counters(self) -> dict[Atom, CountedLoop]:
-        counted = (counted_loop(home, loop) for home, loop in self.loops)
+        counted = (counted_loop(home, loop.origin) for home, loop in self.loops)
         return {each.counter: each for each in counted if each}
 
 
-def buffer_accesses(frame: Frame, flow: Flow, depth: int = 0) -> Iterator[BufferAccess]:
-    """In the order of the code, where an assignment's store comes after its reads."""
-    program, writes = frame.program, set(_elements(flow.writes, flow))
-    reads = {each for each in _elements(flow.reads, flow) if each.position or not each.parent.is_op(Kind.ASSIGN, "=")}
-
-    def position(node: Node) -> tuple[int, int]:
-        is_stored = node not in reads and whole_use(node).parent.kind is Kind.ASSIGN
-        return (whole_use(node).parent if is_stored else node).end, -node.index + is_stored * node.end
-
-    for node in sorted(reads | writes, key=position):
-        is_call = node.kind in (Kind.CALL, Kind.CONSTRUCT)
-        targets = program.targets(node).functions if is_call and depth < _MOST_CALL_DEPTH else ()
-        pairs = zip(node.arguments, targets[0].parameters, strict=False) if targets else ()
-        given = [each for argument, each in pairs if argument in flow.alias_expressions and argument.type.is_indexable]
-        for parameter in given:
-            inner = trace_variable(program, targets[0], parameter)
-            yield from buffer_accesses(frame.enter(node, targets[0]), inner, depth + 1)
-        if not given:
-            yield BufferAccess(frame, node, node in reads, node in writes)
+def _is_pointer(atom: Atom) -> bool:
+    if atom.name == "either" and atom.operands:
+        return any(_is_pointer(inner) for operand in atom.operands for inner in operand.atoms)
+    return atom.kind is AtomKind.ADDRESS or (atom.type.is_indexable and not atom.is_sizeof)
 
 
-def _elements(uses: list[Node], flow: Flow) -> Iterator[Node]:
-    """The use of `c ? v[i] : 0` is one of `v[i]`."""
-    for use in uses:
-        if use.kind is Kind.CONDITIONAL:
-            yield from _elements([arm for arm in use.children[1:] if arm in flow.alias_expressions], flow)
-        else:
-            yield use
+def _moves_in_a_loop(pointer: Atom) -> bool:
+    stores = pointer.frame.stores_to(pointer.variable) if pointer.variable and pointer.loop else None
+    return any(store.block.loop and isinstance(ir.without_conversions(store.value), ir.Index) for store in stores or ())
+
+
+def buffer_accesses(frame: Frame, flow: Flow) -> list[BufferAccess]:
+    """In the order of the code. What `new` and `delete` themselves do to the elements is left out."""
+    ends = [*flow.frees, *(node for node in flow.alias_expressions if node.kind is Kind.NEW)]
+    by_place: dict[tuple[object, Node], list[MemoryAccess]] = {}
+    for access in Accesses(frame, flow.objects).all:
+        if not any(end.contains(step.origin) for end in ends for _, step in access.path):
+            by_place.setdefault((access.path[:-1], access.node), []).append(access)
+    return [
+        BufferAccess(
+            first.path,
+            first.node,
+            any(each.writes for each in (first, *others)),
+            first.pointer,
+            first.address,
+            first.size,
+            reads=not all(each.writes for each in (first, *others)),
+        )
+        for first, *others in by_place.values()
+    ]

@@ -14,7 +14,7 @@ from ..flow.loops import is_invariant
 from ..flow.must_execute import largest_reached
 from ..memory.access import changes, only_value
 from ..obstacles import Obstacle
-from ..values.frames import Frame
+from ..values.frames import Frame, frame_of
 from ..values.symbolic import Atom, Poly
 from .allocations import Allocation, Form
 from .buffers import Buffer
@@ -24,7 +24,7 @@ _MAX_DEPTH = 3
 
 def require_no_overrun(program: Program, allocation: Allocation, buffer: Buffer) -> None:
     """`buffer` comes from the allocation itself, or from a call that returns it."""
-    origin, frame = buffer.origin, Frame(program, buffer.origin.function)
+    origin, frame = buffer.origin, frame_of(program, buffer.origin.function)
     home = frame if origin is allocation.node else frame.enter(origin, allocation.node.function)
     unit = home.size_of(allocation.element)
     room = home.value(allocation.size) * (unit if allocation.form is Form.ARRAY else 1) if allocation.size else unit

@@ -1,6 +1,6 @@
 """How a buffer is subscripted, which decides where it is fastest. Results never depend on the answers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.model.code import Kind, Node
@@ -31,8 +31,6 @@ class Subscripts:
 def subscripts_of(frame: Frame, flow: Flow) -> Subscripts:
     rolled, vary_in_loop, scatter, repeat = None, False, False, False
     for access in buffer_accesses(frame, flow):
-        while access.node.is_op(Kind.MEMBER, "."):  # a field is subscripted as its element is
-            access = replace(access, node=access.node[0])
         is_whole_call = access.node.kind is Kind.CALL and any(each.type.is_indexable for each in access.node.children)
         if access.subscript is None:
             if access.node.kind is not Kind.CALL or (is_whole_call and "mem" not in library_name(access.node)):

@@ -12,7 +12,7 @@ from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
 from ..flow.guards import guards
-from ..values.frames import Frame
+from ..values.frames import frame_of
 from ..values.symbolic import Poly
 from .allocations import Allocation
 from .buffer_accesses import BufferAccess, buffer_accesses
@@ -31,7 +31,7 @@ def is_read_unset(program: Program, allocation: Allocation, buffer: Buffer, grou
 
 def _is_unset_along(program: Program, allocation: Allocation, path: list[Buffer], group: Group) -> bool:
     """`path` is the allocation, and then the calls that hand it on, up to one in the function of `group`."""
-    frames = [Frame(program, path[-1].origin.function)]
+    frames = [frame_of(program, path[-1].origin.function)]
     for call, callee in zip(reversed(path[1:]), reversed(path[:-1]), strict=True):
         frames.insert(0, frames[0].enter(call.origin, callee.origin.function))
     accesses = [
@@ -89,14 +89,14 @@ def _conditions(access: BufferAccess) -> set[Node]:
 def _shares_loop(store: BufferAccess, read: BufferAccess) -> bool:
     """Whether the read is inside a loop that moves the store."""
     moving = {
-        loop.node for counter, loop in store.counters.items() if store.subscript and counter in store.subscript.leaves()
+        loop.loop for counter, loop in store.counters.items() if store.subscript and counter in store.subscript.leaves()
     }
     return not moving.isdisjoint(loop for _, loop in read.loops)
 
 
 def _is_always_made(store: BufferAccess, stores: Iterable[BufferAccess]) -> bool:
     """In each pass of its loop, by this store or by one in another branch."""
-    own = [loop for _, loop in store.loops if loop.function is store.node.function][:1]
+    own = [loop.origin for frame, loop in store.loops if frame is store.frame][:1]
     inner = {each for each in _conditions(store) for loop in own if loop[-1].contains(each)}
     return not inner or any(each is not store and each.subscript == store.subscript for each in stores)
 

@@ -21,6 +21,8 @@ class Place(NamedTuple):
     is_distinct: bool
     """It is one particular object, unlike what an unknown pointer points to."""
     is_constant: bool
+    is_private: bool = False
+    """Each thread has its own: a local, or an allocation that has not escaped."""
 
 
 def place_of(graph: PointsTo, activation: str, cell: Cell) -> Place:
@@ -31,9 +33,9 @@ def place_of(graph: PointsTo, activation: str, cell: Cell) -> Place:
         is_constant = variable.type.scalar.const and variable.type.scalar.has_independent_fields
         return Place(identity, cell.fields if identity else (ANY_FIELD,), True, True, is_constant)
     is_distinct = object_.region in (Region.LOCAL, Region.HEAP, Region.CLOSURE)
-    return Place(
-        (activation, object_), cell.fields, graph.is_exposed(object_) or object_.is_callers, is_distinct, False
-    )
+    is_exposed = graph.is_exposed(object_) or object_.is_callers
+    is_private = object_.region is Region.LOCAL or not is_exposed
+    return Place((activation, object_), cell.fields, is_exposed, is_distinct, False, is_private)
 
 
 def may_alias(first: Place, first_class: str, second: Place, second_class: str) -> bool:

@@ -1,47 +1,57 @@
 """Every read and write of a kernel's dynamic shared arrays, callees included, with its offset in bytes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuda_refactor.analysis.bounds.factoring import simpler_quotient
 from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
+from cuda_refactor.analysis.flow.accesses import Accesses, MemoryAccess, element_of, path_to
+from cuda_refactor.analysis.flow.guards import Guard, guards
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
 from cuda_refactor.analysis.memory.pointers.tracing import trace_result, trace_variable
+from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import is_part_of, type_of
 from cuda_refactor.model.types import Storage, Type, Variable
-from cuda_refactor.program.library_calls import MAXIMA, MINIMA, is_atomic, is_pure, library_name
-from cuda_refactor.program.memo import memoised
+from cuda_refactor.program.library_calls import is_pure
+from cuda_refactor.program.memo import memoised, table
 from cuda_refactor.program.program import Program
 
-from ..flow.contexts import call_chain, frames_below
+from ..flow.contexts import frames_below
 from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.symbolic import AtomKind, Poly
 from .offsets import offset_of
 from .shared_memory import is_dynamic_array, shared_variables
 
-_MAX_DEPTH = 12
-_OF_CONSTANTS = (Kind.LITERAL, Kind.NULL, Kind.CAST, Kind.INIT_LIST, Kind.CONSTRUCT, Kind.UNARY)
+_OF_CONSTANTS = (ir.Const, ir.Symbol, ir.Convert, ir.Unary, ir.Binary, ir.Field, ir.Index, ir.Load, ir.Store)
 
 
 @dataclass(frozen=True, eq=False)
-class SharedAccess:
-    frame: Frame
-    node: Node
-    writes: bool
-    offset: Poly | None
-    size: Poly
+class SharedAccess(MemoryAccess):
     is_indirect: bool = False
+    """It stands for whatever is done through a pointer that is put in a table."""
 
     @cached_property
-    def chain(self) -> list[tuple[Frame, Node]]:
-        """From the kernel's own node down to this one."""
-        return list(call_chain(self.frame, self.node))[::-1]
+    def offset(self) -> Poly | None:
+        return None if self.address is None else offset_of(self.address)
+
+    @cached_property
+    def index(self) -> tuple[Poly, Poly] | None:
+        """Equal for two accesses that a thread makes to the same bytes."""
+        return None if self.offset is None else (self.offset.folded(), self.size.folded())
+
+    @cached_property
+    def guards(self) -> list[tuple[Frame, Guard]]:
+        places = [*((frame, call.origin) for frame, call in self.path[:-1]), (self.frame, self.node)]
+        return [(frame, guard) for frame, node in places for guard in guards(frame.program, node)]
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(self.frame, self.node, sizes_are_positive=True)
+        """Accesses under the same conditions share their proofs."""
+        own = Ranges(self.frame, self.node, sizes_are_positive=True)
+        known: dict[object, Ranges] = table(self.frame.program, SharedAccess)
+        return known.setdefault((self.frame, *own.facts), own)
 
     @cached_property
     def ranges_from_zero(self) -> Ranges:
@@ -60,12 +70,18 @@ class SharedAccess:
         gaps = [size - end for end in (*self.ends, *filter(None, [self.end]))]
         return any(map(_is_sum_of_sizes, gaps)) or any(map(self.ranges_from_zero.proves, gaps))
 
+    def ends_no_sooner_than(self, other: "SharedAccess") -> bool:
+        """In every thread that makes both, which are under the same conditions."""
+        if self.ranges is not other.ranges or self.end is None or other.end is None:
+            return False
+        return _is_sum_of_sizes(self.end - other.end)
+
     @property
     def described(self) -> str:
         place = f"`{self.node.text}` on line {self.node.line}"
         return f"{place} of `{self.node.function.name}`" if self.frame.caller else place
 
-    @property
+    @cached_property
     def end(self) -> Poly | None:
         return None if self.offset is None else self.offset + self.size
 
@@ -85,23 +101,25 @@ class SharedAccess:
             tight.sort(key=lambda bound: bound not in in_the_block)
         return tight
 
-    @property
+    @cached_property
     def is_of_a_part(self) -> bool:
-        return _element(self.node) is not self.node or self.node.kind is Kind.MEMBER
+        return self.pointer is not None and element_of(self.pointer) is not self.pointer
 
-    @property
+    @cached_property
     def stores_a_constant(self) -> bool:
         """As a store that clears does: a literal, or a vector or a structure of them."""
-        store = self.node.parent
-        if not store.is_op(Kind.ASSIGN, "="):
+        if not isinstance(self.instruction, ir.Store):
             return False
-        parts = store[1].walk()
-        return all(part.kind in _OF_CONSTANTS or part.value is not None or is_pure(part) for part in parts)
+        value = self.instruction.value.origin
+        return value.value is not None or all(
+            isinstance(each, _OF_CONSTANTS)
+            or (isinstance(each, ir.Local) and not each.variable)
+            or is_pure(each.origin)
+            for each in self.frame.body.code_of(value)
+        )
 
     def has_index_of(self, other: "SharedAccess") -> bool:
-        if self.offset is None or other.offset is None:
-            return False
-        return (self.offset.folded(), self.size.folded()) == (other.offset.folded(), other.size.folded())
+        return self.index is not None and self.index == other.index
 
 
 def _is_sum_of_sizes(value: Poly) -> bool:
@@ -128,11 +146,11 @@ class SharedArray:
     casts: list[tuple[Frame, Node]] = field(default_factory=list)
     alignment: int = 1
 
-    @property
+    @cached_property
     def reads(self) -> list[SharedAccess]:
         return [access for access in self.accesses if not access.writes]
 
-    @property
+    @cached_property
     def writes(self) -> list[SharedAccess]:
         return [access for access in self.accesses if access.writes]
 
@@ -166,115 +184,35 @@ def shared_arrays(program: Program, kernel: Function) -> list[SharedArray]:
             for user, variable in array.users:
                 if user is frame.function:
                     array.unit = array.unit if array.accesses else frame.size_of(array.element)
-                    _collect(array, frame, trace_variable(program, user, variable), is_outermost=True)
+                    _collect(array, frame, trace_variable(program, user, variable))
     return list(arrays.values())
 
 
-def _collect(array: SharedArray, frame: Frame, flow: Flow, is_outermost: bool) -> None:
-    if is_outermost:
-        array.escapes += flow.escapes
-        if flow.exits == [(RESULT, POINTER)] and frame.caller and frame.call:
-            _collect(array, frame.caller, trace_result(frame.program, frame.call), is_outermost=True)
-        else:
-            array.escapes += [Obstacle("it is returned to a caller", node) for node, _ in flow.returns]
-        array.escapes += [Obstacle("it is handed to a caller", frame.function.name_span)] * bool(flow.stores)
-        array.alignment = max(array.alignment, flow.alignment)
-    array.casts += [
-        (frame, node) for node in sorted(flow.alias_expressions, key=lambda node: node.index) if node.kind is Kind.CAST
-    ]
-    for node in sorted(flow.alias_expressions, key=lambda node: node.index):
-        if _is_put_in_a_table(frame, node):  # from here on, anything after that address may be written and read
-            offset, size = offset_of(frame.value(node)), frame.opaque(node.parent)
-            array.accesses.append(SharedAccess(frame, node, True, offset, size, is_indirect=True))
-        elif node.parent.kind is Kind.CALL and frame.program.calls_unknown(node.parent):
-            array.accesses.append(SharedAccess(frame, node.parent, False, None, Poly(1)))
-    followed = set()
-    for nodes, writes in ((flow.reads, False), (flow.writes, True)):
-        for node in dict.fromkeys(nodes):
-            if node not in flow.lends:
-                array.accesses += [_element_access(frame, each, writes) for each in _choices(node, flow)]
-            elif library_name(node):
-                array.accesses += [
-                    _library_access(frame, node, part, writes)
-                    for part in node.children
-                    if part in flow.alias_expressions
-                ]
-            elif node in followed or _follow_call(array, frame, node, flow):
-                followed.add(node)
-            else:
-                array.accesses += _lent_elements(frame, node, writes, array)
+def _collect(array: SharedArray, frame: Frame, flow: Flow) -> None:
+    array.escapes += flow.escapes
+    if flow.exits == [(RESULT, POINTER)] and frame.caller and frame.call:
+        _collect(array, frame.caller, trace_result(frame.program, frame.call))
+    else:
+        array.escapes += [Obstacle("it is returned to a caller", node) for node, _ in flow.returns]
+    if flow.stores:
+        array.escapes.append(Obstacle("it is handed to a caller", frame.function.name_span))
+    array.alignment = max(array.alignment, flow.alignment)
+    found = Accesses(frame, flow.objects)
+    for home in found.objects:
+        casts = home.function.root.find(Kind.CAST)
+        values = ((cast, home.body.values.get(cast)) for cast in casts)
+        array.casts += [(home, cast) for cast, value in values if value and found.points_into(home, value)]
+        array.accesses += _accesses_out_of_sight(found, home)
+    array.accesses += [SharedAccess(a.path, a.node, a.writes, a.pointer, a.address, a.size) for a in found.all]
 
 
-def _is_put_in_a_table(frame: Frame, pointer: Node) -> bool:
-    store = pointer.parent
-    is_stored = store.is_op(Kind.ASSIGN, "=") and pointer.position == 1 and store[0].kind is Kind.INDEX
-    return is_stored and offset_of(frame.location(store[0])) is not None
-
-
-def _choices(node: Node, flow: Flow) -> list[Node]:
-    """The array's elements among those that `?:` or `std::min` chooses from."""
-    if node.kind is Kind.CONDITIONAL or library_name(node) in MINIMA + MAXIMA:
-        options = [each for each in node.children[-2:] if not flow.alias_expressions.isdisjoint(each.walk())]
-        return [choice for option in options for choice in _choices(option, flow)]
-    return [node]
-
-
-def _element(node: Node) -> Node:
-    """From `cells[i].x`, `cells[i]`."""
-    while node.child_indices and is_part_of(node[0]) and node[0].kind is not Kind.NAME:
-        node = node[0]
-    return node
-
-
-def _element_access(frame: Frame, node: Node, writes: bool) -> SharedAccess:
-    element = _element(node)
-    if element.is_op(Kind.MEMBER, "->"):
-        return SharedAccess(
-            frame, node, writes, offset_of(frame.value(element[0])), frame.size_of(type_of(element[0]).pointee)
-        )
-    return SharedAccess(frame, node, writes, offset_of(frame.location(element)), frame.size_of(type_of(element)))
-
-
-def _library_access(frame: Frame, call: Node, pointer: Node, writes: bool) -> SharedAccess:
-    offset, size = offset_of(frame.value(pointer)), frame.size_of(type_of(pointer).pointee)
-    if call.name.startswith(("mem", "__pipeline_memcpy")) and len(call.children) == 3:
-        count = frame.value(call[2]).folded().divided(size.folded())
-        size = size * count if count is not None and count.constant else frame.value(call[2])
-    elif not is_atomic(call):
-        offset = None
-    return SharedAccess(frame, call, writes, offset, size)
-
-
-def _lent_elements(frame: Frame, call: Node, writes: bool, array: SharedArray) -> list[SharedAccess]:
-    """A callee can only reach the very elements that it gets by reference, as a `swap` does."""
-    elements = [node for node in call.children if node.kind is Kind.INDEX and node[0].name == array.name]
-    reached = frame.program.nodes_run_by(call)
-    takes_address = any(
-        node.is_op(Kind.UNARY, "&") or (node.kind is Kind.CAST and not node[0].is_loaded) for node in reached
-    )
-    if (
-        takes_address
-        or not elements
-        or any(node.name == array.name and node.parent not in elements for node in call.find(Kind.NAME))
-    ):
-        return [SharedAccess(frame, call, writes, None, Poly(1))]
-    return [_element_access(frame, element, writes) for element in elements]
-
-
-def _follow_call(array: SharedArray, frame: Frame, call: Node, flow: Flow) -> bool:
-    program = frame.program
-    positions = [position for position, argument in enumerate(call.arguments) if argument in flow.alias_expressions]
-    targets = program.targets(call).functions
-    is_plain = all(type_of(call.arguments[position]).is_indexable for position in positions)
-    if (
-        not positions
-        or not is_plain
-        or len(targets) != 1
-        or frame.depth > _MAX_DEPTH
-        or program.reach(targets[0]).recursive
-    ):
-        return False
-    inner = frame.enter(call, targets[0])
-    for position in positions:
-        _collect(array, inner, trace_variable(program, targets[0], targets[0].parameters[position]), is_outermost=False)
-    return True
+def _accesses_out_of_sight(found: Accesses, frame: Frame) -> Iterator[SharedAccess]:
+    for at in frame.body.instructions:
+        match at:
+            case ir.Store(ir.Index() as slot, pointer) if found.points_into(frame, pointer):
+                if offset_of(frame.of(slot)) is not None:  # anything after that address may now be written and read
+                    path, size = (*path_to(frame), (frame, at)), frame.opaque(at.origin.parent)
+                    yield SharedAccess(path, pointer.origin, True, pointer, frame.of(pointer), size, is_indirect=True)
+            case ir.Call(_, arguments) if any(found.points_into(frame, each.value) for each in arguments):
+                if not at.implicit and frame.program.calls_unknown(at.origin):
+                    yield SharedAccess((*path_to(frame), (frame, at)), at.origin, False, None, None, Poly(1))

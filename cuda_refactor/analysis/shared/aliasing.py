@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import combinations, product
 
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
-from cuda_refactor.model.shapes import step_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import loops_around
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
@@ -15,7 +16,7 @@ from .accesses import SharedAccess, SharedArray, shared_arrays
 from .doubts import doubts_about
 from .extents import extents
 from .launch_bytes import surplus
-from .order import can_follow, comes_before
+from .order import Order
 from .overlap import are_apart, collide, share_a_pattern, start_of
 from .witnesses import launches_of, overlap
 
@@ -105,20 +106,19 @@ def _start_together(first: SharedAccess, second: SharedAccess) -> bool:
 def _is_told_apart(array: SharedArray, other: SharedArray) -> bool:
     """Two accesses would make no sense for one object: it is cleared twice, copied onto itself or replaced at once."""
     reads = array.reads + other.reads
+    unread = Order(avoiding=reads)
     for store, twin in product(array.fills, other.accesses):
-        assignment = store.node.parent
-        if not assignment.is_op(Kind.ASSIGN, "=") or twin.node is store.node or store.is_of_a_part or twin.is_of_a_part:
+        assignment = store.instruction
+        if not isinstance(assignment, ir.Store) or twin.node is store.node or store.is_of_a_part or twin.is_of_a_part:
             continue
         if store.stores_a_constant:
             is_alike = twin.stores_a_constant and bool(store.ends) and store.ends == twin.ends
-            is_pointless = is_alike and collide(store, twin) and can_follow(store, twin, avoiding=reads)
-        elif twin.node is assignment[1]:
+            is_pointless = is_alike and collide(store, twin) and unread.can_follow(store, twin)
+        elif assignment.value is twin.instruction:
             is_pointless = twin.has_index_of(store) and array.element.canonical == other.element.canonical
         else:
-            is_next = twin in other.fills and twin.node.parent in _beside(assignment)
-            is_pointless = (
-                is_next and twin.has_index_of(store) and not any(map(twin.node.parent.contains, _nodes(reads)))
-            )
+            is_next = twin.writes and twin.has_index_of(store) and twin.node.parent in _beside(store.node.parent)
+            is_pointless = is_next and not any(twin.node.parent.contains(read.node) for read in reads)
         if is_pointless:
             return True
     return False
@@ -127,19 +127,20 @@ def _is_told_apart(array: SharedArray, other: SharedArray) -> bool:
 def _beside(assignment: Node) -> list[Node]:
     """Its value, as in `a[i] = b[i] = x`, and the next statement."""
     block = assignment.parent
-    return [assignment[1], *(block.children[assignment.position + 1 :][:1] if block.kind is Kind.BLOCK else [])]
-
-
-def _nodes(accesses: list[SharedAccess]) -> list[Node]:
-    return [access.node for access in accesses]
+    return [assignment[-1], *(block.children[assignment.position + 1 :][:1] if block.kind is Kind.BLOCK else [])]
 
 
 def _views(array: SharedArray, other: SharedArray) -> bool:
     """Something is read through `array` that only `other` can have written."""
+    order, by_index = Order(), {store.index: store for store in reversed(array.writes) if store.index}
     for theirs, read in product(other.writes if other.escapes else other.fills, array.reads):
-        rivals = (store for store in array.writes if share_a_pattern(store, read) and not are_apart(theirs, store))
-        is_own = any(comes_before(store, read) for store in rivals)
-        if not is_own and not are_apart(theirs, read) and can_follow(theirs, read):
+        twin = by_index.get(theirs.index) if theirs.index else None
+        if twin and order.comes_before(twin, read) and not are_apart(theirs, twin):
+            continue  # the common case, which needs no proof for each pair
+        if not order.can_follow(theirs, read) or are_apart(theirs, read):
+            continue
+        own = (store for store in array.writes if order.comes_before(store, read) and share_a_pattern(store, read))
+        if all(are_apart(theirs, store) for store in own):
             return True
     return False
 
@@ -153,7 +154,8 @@ def _are_passed_together(first: SharedArray, second: SharedArray) -> bool:
 
 def _is_consumed(array: SharedArray) -> bool:
     """Something is taken out by its own name. An array that is only updated is a way to change another."""
-    updates = {node for node in _nodes(array.writes) if (node if node.kind is Kind.CALL else node.parent).is_statement}
+    written = (store.node for store in array.writes)
+    updates = {node for node in written if (node if node.kind is Kind.CALL else node.parent).is_statement}
     return bool(array.escapes) or any(
         read.node not in updates or read.node.name.startswith("mem") for read in array.reads
     )
@@ -161,13 +163,14 @@ def _is_consumed(array: SharedArray) -> bool:
 
 def _clash(array: SharedArray, other: SharedArray) -> Aliasing | None:
     """A read of `array` that can see a store through `other` in place of its own data."""
-    own, found = array.fills, None
-    for overwrite, read in product(other.writes, array.reads):
-        if can_follow(overwrite, read, avoiding=own) and not _converts_in_place(read, overwrite, own):
-            is_unread = any(
-                can_follow(store, overwrite, avoiding=array.reads) for store in own if not store.stores_a_constant
-            )
-            if is_unread and array.shares_a_user_with(other):
+    statements = {store.node.statement for store in other.writes}  # what goes into one of those is not yet used up
+    final_reads = (read for read in array.reads if not any(each.contains(read.node) for each in statements))
+    not_refilled, unread, found = Order(avoiding=array.fills), Order(avoiding=final_reads), None
+    data = [store for store in array.fills if not store.stores_a_constant]
+    for overwrite in other.writes:
+        later = (read for read in array.reads if not_refilled.can_follow(overwrite, read))
+        if read := next((read for read in later if not _converts_in_place(read, overwrite, array.fills)), None):
+            if array.shares_a_user_with(other) and any(unread.can_follow(store, overwrite) for store in data):
                 return Aliasing(Relation.CLASH, read, overwrite)
             doubt = f"`{array.name}` may be read for what was left in `{other.name}`"
             found = found or Aliasing(Relation.CLASH, read, overwrite, doubt)
@@ -176,24 +179,21 @@ def _clash(array: SharedArray, other: SharedArray) -> Aliasing | None:
 
 def _converts_in_place(read: SharedAccess, overwrite: SharedAccess, refills: list[SharedAccess]) -> bool:
     """Each pass of a loop reads another element, and then replaces it."""
-    loops = [above for above in read.node.ancestors() if above.kind in LOOPS and above.contains(overwrite.node)]
+    loops = [loop.origin for loop in loops_around(read.instruction.block) if loop.origin.contains(overwrite.node)]
     return (
         bool(loops)
         and read.offset is not None
         and read.has_index_of(overwrite)
-        and step_of(read.node).index <= step_of(overwrite.node).index
+        and read.instruction.index <= overwrite.instruction.index
         and not is_invariant(read.offset, loops[0])
-        and all(any(map(loop.contains, _nodes(refills))) for loop in loops[1:])
+        and all(any(loop.contains(store.node) for store in refills) for loop in loops[1:])
     )
 
 
 def _race(array: SharedArray, other: SharedArray) -> Aliasing | None:
     """Reuse in phases with no barrier between them: a fast thread overwrites what a slow one has yet to read."""
+    unsynchronised = Order(avoids_barriers=True)
     for read, overwrite in product(array.reads, other.writes):
-        if (
-            read.offset is not None
-            and not read.has_index_of(overwrite)
-            and can_follow(read, overwrite, without_barrier=True)
-        ):
+        if read.offset is not None and not read.has_index_of(overwrite) and unsynchronised.can_follow(read, overwrite):
             return Aliasing(Relation.CLASH, read, overwrite, "they may be meant as phases that lack a barrier")
     return None

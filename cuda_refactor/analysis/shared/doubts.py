@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.flow.uniformity import variation_of
-from cuda_refactor.model.code import LOOPS, Kind
-from cuda_refactor.model.shapes import is_dereference, step_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import inputs_of
 from cuda_refactor.model.types import TypeKind
 
-from ..flow.guards import Guard, guards
+from ..flow.guards import Guard
 from ..flow.uniformity import Varies
 from .accesses import SharedAccess, SharedArray
 from .extents import ends_beyond, extents, reaches_its_end
@@ -34,20 +34,18 @@ def _flags(store: SharedAccess) -> set[Guard]:
     """The conditions on which a block agrees, loops aside. Arrays that are filled under one are in use together."""
     return {
         guard
-        for frame, node in store.chain
-        for guard in guards(frame.program, node)
-        if not guard.is_assertion
-        and step_of(guard.condition).parent.kind not in LOOPS
-        and Varies.BY_THREAD not in variation_of(frame, guard.test)
+        for frame, guard in store.guards
+        if not (guard.is_assertion or guard.is_loop_test or Varies.BY_THREAD in variation_of(frame, guard.test))
     }
 
 
 def _depends_on_data(store: SharedAccess) -> bool:
-    parts = (part for guard in guards(store.frame.program, store.node) for part in guard.condition.walk())
-    return any(is_dereference(part) or part.type.kind is TypeKind.FLOAT for part in parts)
+    parts = inputs_of(*(guard.test for frame, guard in store.guards if frame is store.frame))
+    return any(isinstance(part, ir.Index) or part.type.kind is TypeKind.FLOAT for part in parts)
 
 
 def _clears(store: SharedAccess) -> bool:
-    if not store.stores_a_constant:
+    if not store.stores_a_constant or not isinstance(store.instruction, ir.Store):
         return False
-    return all(each.value == 0 or not each.text.strip("0.fF") for each in store.node.parent[1].find(Kind.LITERAL))
+    code = store.frame.body.code_of(store.instruction.value.origin)
+    return all(each.number == 0 or not each.origin.text.strip("0.fF") for each in code if isinstance(each, ir.Const))

@@ -1,11 +1,9 @@
 """Addresses in dynamic shared memory, as offsets from its start."""
 
-from cuda_refactor.model.code import Kind
-from cuda_refactor.model.shapes import strip_casts
+from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.types import Storage, Variable
 from cuda_refactor.program.library_calls import library_name
 
-from ..memory.access import changes
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
 
@@ -26,20 +24,32 @@ def _is_start(atom: Atom) -> bool:
         return False
     if atom.kind is AtomKind.ADDRESS:
         return atom.variable.storage is Storage.DYNAMIC_SHARED
-    return atom.variable.type.is_indexable and _holds_only_starts(atom.frame, atom.variable, frozenset())
+    return atom.variable.type.is_indexable and _holds_only_starts(atom.frame, atom.variable, set())
 
 
-def _holds_only_starts(frame: Frame, pointer: Variable, assumed: frozenset[Variable]) -> bool:
+def _holds_only_starts(frame: Frame, pointer: Variable, seen: set[Variable]) -> bool:
     """As the pointers of a double buffer do, which are swapped but never advanced."""
-    if pointer in assumed or pointer.storage is Storage.DYNAMIC_SHARED:
+    if pointer in seen:
         return True
-    declaration = frame.function.declaration(pointer)
-    if declaration is None or pointer.storage is not Storage.LOCAL:
+    seen.add(pointer)
+
+    def is_start(value: ir.Instruction) -> bool:
+        match ir.without_conversions(value):
+            case ir.Load(ir.Local(_, other)) | ir.Local(_, other) if other:
+                return _holds_only_starts(frame, other, seen)
+            case ir.Global(_, array):
+                return array.storage is Storage.DYNAMIC_SHARED
+            case ir.Param() as parameter if frame.caller:
+                return offset_of(frame.of(parameter)) == 0
         return False
-    sources = [declaration[-1]] if declaration.initialiser else []
-    for change in changes(frame.program, pointer, frame.function.root):
-        if not (change.parent.is_op(Kind.ASSIGN, "=") or library_name(change.parent) == "swap"):
-            return False
-        sources.append(change.parent[1 - change.position])
-    variables = [strip_casts(source).variable for source in sources]
-    return all(each is not None and _holds_only_starts(frame, each, assumed | {pointer}) for each in variables)
+
+    def keeps_a_start(mention: ir.Instruction, user: ir.Instruction) -> bool:
+        match user:
+            case ir.Store(address, value):
+                return address is mention and is_start(value)
+            case ir.Call(_, arguments) if library_name(user.origin) == "swap":
+                return all(is_start(argument.value) for argument in arguments)
+        return isinstance(user, ir.Load | ir.Declare)
+
+    mentions = frame.body.mentions.get(pointer, []) if pointer.is_automatic else []
+    return bool(mentions) and all(keeps_a_start(m, user) for m in mentions for user in frame.body.users.get(m, ()))

@@ -1,117 +1,120 @@
 """The order in which a block's threads can make two accesses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from cuda_refactor.analysis.flow.uniformity import variation_of
-from cuda_refactor.analysis.source.steps import steps_after
-from cuda_refactor.ir.instructions import Compare
-from cuda_refactor.ir.paths import loops_around
-from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import step_of
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.paths import loops_around, reachable_after
+from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
-from ..flow.guards import guards
+from ..flow.accesses import Step
 from ..flow.loops import is_invariant
-from ..flow.uniformity import Varies
-from ..values.frames import Frame
+from ..flow.running import code_run_by
+from ..flow.uniformity import Varies, variation_of
 from ..values.symbolic import Poly
 from .accesses import SharedAccess
+
+Calls = tuple[Step, ...]
+_CAN_ACCESS = (ir.Load, ir.Store, ir.Call)
+
+
+class Order:
+    """Along the paths that pass no avoided access. A loop or a branch with one in it counts as making it."""
+
+    def __init__(self, avoiding: Iterable[SharedAccess] = (), avoids_barriers: bool = False) -> None:
+        self._avoids_barriers = avoids_barriers
+        self._avoided: dict[Calls, set[ir.Instruction]] = {}
+        """For each chain of calls, the instructions at its end that make an avoided access."""
+        for access in avoiding:
+            for depth, (_, step) in enumerate(access.path):
+                self._avoided.setdefault(access.path[:depth], set()).add(step)
+        self._walls: dict[Calls, tuple[set[ir.Instruction], set[Node]]] = {}
+        self._later: dict[Calls, set[ir.Instruction]] = {}
+
+    def can_follow(self, first: SharedAccess, second: SharedAccess) -> bool:
+        """Whether `second` can run after `first`."""
+        depth = _fork(first, second)
+        start, goal = first.path[depth][1], second.path[depth][1]
+        is_updated = start is goal and not first.writes  # by one call, such as an atomic
+        if not (is_updated or goal in self._after(first.path[: depth + 1])) or _are_exclusive(first, second):
+            return False
+        return not any(  # the call that makes it makes an avoided access first
+            other.index < second.path[inner][1].index
+            for inner in range(depth + 1, len(second.path))
+            for other in self._avoided.get(second.path[:inner], ())
+        )
+
+    def comes_before(self, first: SharedAccess, second: SharedAccess) -> bool:
+        """Whether `second` can run after `first` in the same pass of every loop."""
+        depth = _fork(first, second)
+        return first.path[depth][1].index < second.path[depth][1].index and self.can_follow(first, second)
+
+    def _after(self, path: Calls) -> set[ir.Instruction]:
+        if path not in self._later:
+            (frame, start), (walls, statements) = path[-1], self._walls_beside(path)
+
+            def has_passed_one(instruction: ir.Instruction) -> bool:
+                if instruction.block is start.block and instruction.index > start.index:
+                    return False
+                joined = instruction.block.origin
+                is_walled = joined in statements and not joined.contains(start.origin)
+                return is_walled and instruction.index > frame.body.end_of(joined).index
+
+            later = reachable_after(start, lambda each: each in walls or has_passed_one(each))
+            self._later[path] = {each for each in later if isinstance(each, _CAN_ACCESS) and not has_passed_one(each)}
+        return self._later[path]
+
+    def _walls_beside(self, path: Calls) -> tuple[set[ir.Instruction], set[Node]]:
+        """The instructions to avoid in the last step's function, and the statements that they are in."""
+        frame, calls = path[-1][0], path[:-1]
+        if calls not in self._walls:
+            walls = set(self._avoided.get(calls, ()))
+            if self._avoids_barriers:
+                walls.update(each for each in frame.body.instructions if _waits(frame.program, each))
+            self._walls[calls] = walls, set(reachable((wall.origin for wall in walls), lambda node: [node.parent]))
+        return self._walls[calls]
 
 
 def _fork(first: SharedAccess, second: SharedAccess) -> int:
     """The depth of calls at which the two part."""
-    pairs = list(zip(first.chain, second.chain, strict=False))
-    return next((depth for depth, (left, right) in enumerate(pairs) if left[1] is not right[1]), len(pairs) - 1)
+    depth, last = 0, min(len(first.path), len(second.path)) - 1
+    while depth < last and first.path[depth] == second.path[depth]:
+        depth += 1
+    return depth
 
 
-def can_follow(
-    first: SharedAccess, second: SharedAccess, avoiding: Sequence[SharedAccess] = (), without_barrier: bool = False
-) -> bool:
-    """Whether `second` can run after `first`. A loop or branch with an avoided access in it counts as making it."""
-    depth = _fork(first, second)
-    (frame, start), (_, goal) = first.chain[depth], second.chain[depth]
-    if start.function is not goal.function or are_exclusive(first, second):
-        return False
-    prefix = [node for _, node in first.chain[:depth]]
-    walls = [
-        _widened(other.chain[depth][1], start, goal)
-        for other in avoiding
-        if len(other.chain) > depth and [node for _, node in other.chain[:depth]] == prefix
-    ]
-    if without_barrier:
-        walls += [
-            _widened(call, start, goal)
-            for call in start.function.root.find(Kind.CALL, Kind.ASM)
-            if _has_barrier(frame, call)
-        ]
-    if _is_walled_in_callee(second, depth, avoiding):
-        return False
-    if step_of(start) is step_of(goal) and (start is not first.node or not first.writes) and start is not goal:
-        return True
-    return step_of(goal) in steps_after(
-        start, lambda step: any(wall.contains(step) or step.contains(wall) for wall in walls)
-    )
-
-
-def comes_before(first: SharedAccess, second: SharedAccess) -> bool:
-    """Whether `second` can run after `first` in the same pass of every loop."""
-    return _comes_before(first.frame.program, (first, second))
-
-
-@memoised
-def _comes_before(_: Program, pair: tuple[SharedAccess, SharedAccess]) -> bool:
-    first, second = pair
-    depth = _fork(first, second)
-    start, goal = first.chain[depth][1], second.chain[depth][1]
-    is_earlier = step_of(start).index < step_of(goal).index or (start is not first.node and start.index < goal.index)
-    return is_earlier and can_follow(first, second)
-
-
-def _is_walled_in_callee(goal: SharedAccess, depth: int, avoided: Sequence[SharedAccess]) -> bool:
-    """The call that makes `goal` makes an avoided access first."""
-    for other in avoided:
-        fork = _fork(other, goal)
-        if fork > depth and other.chain[fork][1].end <= step_of(goal.chain[fork][1]).index:
-            return True
-    return False
-
-
-def _widened(node: Node, *ends: Node) -> Node:
-    while node.index and not any(node.parent.contains(end) for end in ends):
-        node = node.parent
-    return node
-
-
-def _has_barrier(frame: Frame, call: Node) -> bool:
+def _waits(program: Program, instruction: ir.Instruction) -> bool:
     """Code that waits for its warp alone is taken to know its block's size."""
-    reached = frame.program.nodes_run_by(call) if call.kind is Kind.CALL else []
+    if not isinstance(instruction, ir.Call | ir.Unknown):
+        return False
     return any(
-        is_barrier(node) or node.name == "__syncwarp" or (node.kind is Kind.ASM and "bar" in node.text)
-        for node in [call, *reached]
+        (isinstance(each, ir.Call) and (is_barrier(each.origin) or each.origin.name == "__syncwarp"))
+        or (isinstance(each, ir.Unknown) and "bar" in each.origin.text)
+        for each in code_run_by(program, instruction.origin)
     )
 
 
 @memoised
-def _block_wide_tests(program: Program, access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
+def _block_wide_tests(_: Program, access: SharedAccess) -> list[tuple[tuple[str, Poly, Poly], bool]]:
     """The guards on which all threads of a block agree for the whole launch, as (operator, left, right) and outcome."""
     tests = []
-    for frame, node in access.chain:
-        loops = loops_around(frame.body.start_of(node).block)
-        for test, holds, _ in guards(program, node):
-            if isinstance(test, Compare):
-                operator, left, right = test.operator, frame.of(test.left), frame.of(test.right)
-            else:
-                operator, left, right = "!=", frame.of(test), Poly(0)
-            is_steady = all(is_invariant(side, loop.origin) for side in (left, right) for loop in loops)
-            if is_steady and Varies.BY_THREAD not in variation_of(frame, test):
-                opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)
-                tests.append(((opposite or operator, left.folded(), right.folded()), holds != bool(opposite)))
+    for frame, (test, holds, _branch) in access.guards:
+        if isinstance(test, ir.Compare):
+            operator, left, right = test.operator, frame.of(test.left), frame.of(test.right)
+        else:
+            operator, left, right = "!=", frame.of(test), Poly(0)
+        loops = loops_around(test.block)
+        is_steady = all(is_invariant(side, loop.origin) for side in (left, right) for loop in loops)
+        if is_steady and Varies.BY_THREAD not in variation_of(frame, test):
+            opposite = {"!=": "==", ">=": "<", "<=": ">"}.get(operator)
+            tests.append(((opposite or operator, left.folded(), right.folded()), holds != bool(opposite)))
     return tests
 
 
-def are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:
+def _are_exclusive(first: SharedAccess, second: SharedAccess) -> bool:
     """Whether they are under conditions that cannot both hold in one block."""
     for test, holds in _block_wide_tests(first.frame.program, first):
         for other, other_holds in _block_wide_tests(second.frame.program, second):

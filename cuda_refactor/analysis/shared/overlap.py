@@ -4,7 +4,6 @@ from math import gcd
 
 from cuda_refactor.analysis.bounds.factoring import holds_a_count
 from cuda_refactor.analysis.bounds.ranges import is_launch_wide
-from cuda_refactor.model.code import LOOPS
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
@@ -86,6 +85,6 @@ def _start(_: Program, access: SharedAccess) -> Poly | None:
 
 def _is_block_wide(atom: Atom, access: SharedAccess) -> bool:
     origin = atom.node
-    if origin is None or (origin.kind in LOOPS and any(origin.contains(node) for _, node in access.chain)):
+    if origin is None or any(loop.origin is origin for _, loop in access.loops):
         return False
     return Varies.BY_THREAD not in variation(atom.frame, origin)

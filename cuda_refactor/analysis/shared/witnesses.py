@@ -130,6 +130,12 @@ def doubt_about_length(array: SharedArray, size: Poly, launches: Sequence[Frame]
     return None
 
 
+def doubt_about_reads(array: SharedArray, size: Poly) -> str | None:
+    """What `doubt_about_length` takes for granted. It is said where the fix has to be reviewed anyway."""
+    unproved = next((read for read in array.reads if not read.ends_by(size)), None)
+    return f"assumes that {unproved.described} stays within the part that is filled" if unproved else None
+
+
 def _always_exceeds(launch: Frame, access: SharedAccess, size: Poly) -> bool:
     samples = sample_launches(launch)
     return bool(samples) and all(

@@ -6,13 +6,15 @@ from functools import cached_property
 from cuda_refactor.analysis.memory.pointers.cells import Object, Region
 from cuda_refactor.analysis.memory.pointers.solver import summary_of
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.ir.instructions import Node
+from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.lowering.symbols import constant_variable
 from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import BYTE, UNKNOWN_TYPE, UNSIGNED, Type, TypeKind, Variable
 from cuda_refactor.program.calls import lambda_called
 from cuda_refactor.program.launches import BLOCK, GRID
 from cuda_refactor.program.library_calls import MAXIMA, MINIMA, aligns_pointer, library_name
+from cuda_refactor.program.memo import memoised
+from cuda_refactor.program.program import Program
 from cuda_refactor.program.templates import concrete_types, types_of
 from cuda_refactor.project.recursion import deep_recursion
 
@@ -395,3 +397,9 @@ def _may_be_any_word(atom: Atom) -> bool:
 def _is_unsigned_parameter(atom: Atom) -> bool:
     is_word = atom.type.is_integer and not atom.type.signed and atom.type.size == 4
     return atom.kind is AtomKind.VARIABLE and atom.node is None and is_word
+
+
+@memoised
+def frame_of(program: Program, function: Function) -> Frame:
+    """The one with no caller. Analyses that share it work out each value once."""
+    return Frame(program, function)

@@ -210,6 +210,13 @@ class Locations(Activation, ABC):
         is_kept = definitions is not None and not definitions.writers
         return is_kept and (slot.variable is None or slot.frame.changes(slot.variable) == [])
 
+    def stores_at(self, local: ir.Local) -> list[ir.Store] | None:
+        """All that can write a variable or a temporary. None if anything but a store can."""
+        definitions = self.definitions(self.locate(local, (), UNKNOWN_TYPE))
+        if definitions is None or not all(isinstance(each, ir.Store | ir.Declare) for each in definitions.writers):
+            return None
+        return [each for each in definitions.writers if isinstance(each, ir.Store)]
+
     def stores_to(self, variable: Variable) -> list[ir.Store] | None:
         """Of a local that nothing but its own name can change."""
         is_plain = variable.is_automatic and variable.type.kind is not TypeKind.REFERENCE and not variable.type.volatile

@@ -11,6 +11,8 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.ir.instructions import Node
 from cuda_refactor.model.types import Variable
 
+from .cells import Object
+
 Path = tuple[str, ...]
 POINTER: Path = ("*",)
 RESULT = -2
@@ -22,6 +24,8 @@ Exit = tuple[int, Path]
 class Flow:
     """What happens to the memory. Nodes are of the function traced; what a callee does is put down to the call."""
 
+    objects: frozenset[Object] = frozenset()
+    """The memory, in the function's points-to graph."""
     alias_variables: dict[Variable, set[Path]] = field(default_factory=dict)
     alias_expressions: set[Node] = field(default_factory=set)
     """Expressions whose value leads to the memory."""

@@ -73,7 +73,7 @@ class _Tracer:
                 del held[each]
 
     def flow(self, origins: Collection[Node] = ()) -> Flow:
-        graph, flow = self.graph, Flow()
+        graph, flow = self.graph, Flow(frozenset(self.objects))
         self._add_aliases(flow)
         self._add_exits(flow)
         for at in sorted(graph.effects, key=lambda instruction: instruction.index):
