@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.frontend import lowering, skipping
 from cuda_refactor.program.templates import instances
@@ -169,3 +170,15 @@ def test_a_launch_whose_size_is_too_complex_to_compare_fails_no_file(project):
         f"void run(int *out, int v0, int v1) {{ {' '.join(steps)} k<<<1, 64, 256 * v0>>>(out, v5); }}\n",
     )
     assert project.analyse().files[0].state == "ok"
+
+
+@pytest.mark.parametrize(("rows", "is_joined"), [(8, True), (100, False)])
+def test_the_values_of_a_long_table_of_returns_are_not_joined(project, monkeypatch, rows, is_joined):
+    joins, join = [], Frame.join
+    monkeypatch.setattr(Frame, "join", lambda *arguments: joins.append(1) or join(*arguments))
+    table = "".join(f"    if (n == {row}) return {row + 1};\n" for row in range(rows))
+    project.write("a.cu", f"static int size(int n) {{\n{table}    return 0;\n}}\nint f() {{ return size(3); }}\n")
+    analyser = analyser_of(project)
+    caller = function_named(analyser, project, "a.cu", "f")
+    Frame(analyser.program, caller).value(caller.calls[0])
+    assert bool(joins) == is_joined

@@ -23,6 +23,8 @@ from .locations import field_address
 from .memory import Memory
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 
+_MAX_RETURNS = 64
+"""Joining their values takes cubic time, and a generated table can have hundreds."""
 _MAX_NESTING = 2000
 _OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|")
 
@@ -342,7 +344,7 @@ class Frame(Memory):
     def _result(self, call: ir.Call, fields: Fields, type_: Type) -> Poly | None:
         frame = self.callee(call)
         results = {end: end.result for end in frame.body.returns if end.result} if frame else {}
-        if frame is None or len(results) < len(frame.body.returns):
+        if frame is None or len(results) < len(frame.body.returns) or len(results) > _MAX_RETURNS:
             return None
         if not call.returns_address and any(result.is_address for result in results.values()):
             return None
