@@ -126,3 +126,21 @@ def test_a_database_that_cmake_wrote(project):
     assert command.flags.macros == ("-DHALF=2", '-DNAME="a b"')
     assert "-rdc=true" in command.arguments
     assert b"+    int v[SIZE]" in project.analyse("a.cu", build_dir="build").diff()
+
+
+def test_an_installed_packages_headers_are_a_librarys(project, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv") / "site-packages/torch/include"
+    folder.mkdir(parents=True)
+    waits = "inline int abs(volatile int *flag) { while (!*flag) {} return 0; }"
+    (folder / "ATen.h").write_text(f"#define LENGTH 8\nnamespace at {{ {waits} }}\n")
+    kernel = """#include <ATen.h>
+template <typename T> static __global__ void pick(T *data, int *at) {
+    T seen[LENGTH];
+    for (int i = 0; i < LENGTH; i++) seen[i] = abs(data[i]);
+    data[threadIdx.x] = seen[*at];
+}
+void run(float *data, int *at) { pick<<<1, 64>>>(data, at); }
+"""
+    project.write("a.cu", kernel)
+    assert project.outcomes(select=("local-to-shared",), nvcc_flags=(f"-I{folder}",)) == [("local-to-shared", "review")]
+    assert parse_flags([f"-I{folder}"], folder).for_nvcc() == [f"-I{folder}"]

@@ -49,6 +49,7 @@ def search_arguments(flags: ParseFlags, guessed: Iterable[str] = ()) -> list[str
         f"-I{STUBS / 'rocm'}",  # ahead of an installed HIP, whose headers do not parse as CUDA
         *(f"-I{folder}" for folder in flags.include_dirs),
         *(word for folder in (*flags.include_dirs, *guessed) for word in ("-iquote", folder)),
+        *(word for folder in flags.package_dirs for word in ("-isystem", folder)),
         *(word for folder in (*guessed, *flags.toolkit_dirs, str(STUBS)) for word in ("-idirafter", folder)),
     ]
 

@@ -24,7 +24,7 @@ def note_foreign_headers(parsed: Translation, sources: Mapping[str, SourceFile],
 
 def possible_headers(sources: Iterable[SourceFile], flags: ParseFlags, tree: Tree) -> Iterator[str]:
     """Where their include lines may lead, other than to the file that the tree has for each."""
-    named = (*flags.include_dirs, *environment_folders())
+    named = (*flags.include_dirs, *flags.package_dirs, *environment_folders())
     for source in sources:
         folder, targets = os.path.dirname(source.path), tree.includes(source.path)  # noqa: PTH120
         for name in (header_name(line.rest) for line in source.skim.includes):

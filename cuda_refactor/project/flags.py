@@ -53,6 +53,7 @@ _FOR_OTHER_TOOLS = re.compile(
 """Their value is the next word, and can look like a flag of ours."""
 _NAMES_PATHS = ("-I", "-isystem", "-include", "-optf", "-L")
 _DRAFT_YEARS = {"98": "03", "0x": "11", "1y": "14", "1z": "17", "2a": "20", "2b": "23"}
+_IN_A_PACKAGE = re.compile(r"/(?:(?:site|dist)-packages/.+|(?:lib)?torch)/include(?:/|$)")
 _MAX_NESTING = 16
 
 
@@ -68,6 +69,8 @@ class ParseFlags:
     architectures: tuple[Architecture, ...] = ()
     mode_macros: tuple[str, ...] = ()
     """What nvcc defines for options such as `-rdc` and `--extended-lambda`."""
+    package_dirs: tuple[str, ...] = ()
+    """Include folders of installed packages, such as PyTorch. Their code is a library's, and not the user's."""
 
     def __add__(self, later: "ParseFlags") -> "ParseFlags":
         return ParseFlags(
@@ -78,6 +81,7 @@ class ParseFlags:
             self.toolkit_dirs + later.toolkit_dirs,
             later.architectures or self.architectures,
             tuple(sorted({*self.mode_macros, *later.mode_macros})),
+            self.package_dirs + later.package_dirs,
         )
 
     @property
@@ -93,7 +97,7 @@ class ParseFlags:
         return {re.split("[=(]", flag[2:])[0]: flag.partition("=")[2] for flag in self.macros}
 
     def for_nvcc(self) -> list[str]:
-        listed = [*(f"-I{folder}" for folder in self.include_dirs), *self.macros]
+        listed = [*(f"-I{folder}" for folder in (*self.include_dirs, *self.package_dirs)), *self.macros]
         forced = [word for path in self.forced_includes for word in ("-include", path)]
         standard = [f"-std={self.standard}"] if self.standard else []
         return [*map(as_one_item, listed), *forced, *standard]
@@ -115,11 +119,13 @@ def parse_flags(
 
     folders = dict.fromkeys(os.path.normpath(folder / name) for name in given("-I", "-isystem"))
     toolkit = tuple(name for name in folders if _is_toolkit(name))
+    packages = tuple(name for name in folders if name not in toolkit and _IN_A_PACKAGE.search(name))
     standards = [standard for standard in map(_standard, given("-std")) if standard]
     targets = [*given("-arch")[-1:], *given("-gencode")]
     modes = {(option, value) for option, _ in _MODE_MACROS for value in given(option)[-1:]}
     return ParseFlags(
-        include_dirs=tuple(name for name in folders if name not in toolkit),
+        include_dirs=tuple(name for name in folders if name not in toolkit + packages),
+        package_dirs=packages,
         macros=tuple(option + value for option, value in found if option in ("-D", "-U") and value[0] != "="),
         forced_includes=tuple(_forced_include(name, folder) for name in given("-include")),
         standard=standards[-1] if standards else None,

@@ -166,7 +166,7 @@ WRONG = {
     "an atomic that overwrites": (COUNTER.mistaken(("atomicAdd", "atomicExch")), "`count[0]`"),
     "no main, a limit above 48 KB": (LIBRARY.mistaken(("48 * 1024", "96 * 1024")), "it fails"),
     "no main, slices that ignore y": (LIBRARY.mistaken(("pool + me", "pool + threadIdx.x")), "the inputs were"),
-    "behind links": (pitfalls.FOLLOWS_LINKS.mistaken(("v[t % 4]", "v[t % 3]")), "links that end in -1"),
+    "behind links": (pitfalls.FOLLOWS_LINKS.mistaken(("v[t % 4]", "v[t % 3]")), "kernel `total`"),
     "no main, NaN lost": (LIBRARY.mistaken(("v[i] > best", "v[i] > best || best != best")), "edge values"),
 }
 

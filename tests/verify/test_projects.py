@@ -80,7 +80,7 @@ WITHOUT_MAIN = {
     "a launch": (SIZED + LAUNCHER, [], "verified"),
     "a workspace": (SIZED + LAUNCHER, ["--select", "workspace"], "verified"),
     "a struct": (LIBRARY.before, [], "verified"),
-    "a template": (TEMPLATE, [], "verified"),
+    "a template": (TEMPLATE, ["--unsafe"], "verified"),
     "a repair": (SHORT_LAUNCH, [], "repaired"),
 }
 
