@@ -18,6 +18,8 @@ from .translation import Translation
 _MAX_HELD_BYTES = 280 << 20
 _MAX_HELD_UNITS = 10
 """Each also takes some megabytes that Clang leaves out of its count."""
+_BYTES_FOR_A_BODY = 2 << 20
+"""With more for each of the user's functions, as under PyTorch's headers, lowering them all costs less than a parse."""
 _held: "WeakKeyDictionary[UnitLowering, int]" = WeakKeyDictionary()
 """Clang's memory for each open unit of this process. The one used last comes last."""
 
@@ -48,7 +50,10 @@ class UnitLowering:
         return self._unit
 
     def nodes(self, function: Function) -> list[Node]:
+        earlier = self._parsed
         self._open(any(map(function.span.overlaps, self._parsed.skipped.get(function.source.path, ()))))
+        if self._parsed is not earlier and self._parsed.translation.size > _BYTES_FOR_A_BODY * len(self._cursors):
+            _ = [each.nodes for each in self._cursors if each is not function]
         self._lowered.add(function)
         # A copy, so that the cursors of the body are freed when it has been lowered.
         return lower_body(function, Cursor.from_buffer_copy(self._cursors[function]), self._parsed.entities)

@@ -1,11 +1,18 @@
 """The kinds of change that runs can prove in a diff of the user's."""
 
+import re
+import signal
+import subprocess
+from types import SimpleNamespace
+
 import pytest
 
 from cuda_refactor.patch.diff import FileChange
 from cuda_refactor.patch.read import read_diff
 from cuda_refactor.project.source import SourceFile
-from cuda_refactor.verify.changes.listed.program import unlisted_changes
+from cuda_refactor.runtime.runner.process import Outcome
+from cuda_refactor.runtime.runner.sanitizer import sanitize
+from cuda_refactor.verify.changes.listed.program import needs_clean_sanitizer, unlisted_changes
 from cuda_refactor.verify.changes.outline import Outline
 from cuda_refactor.verify.own_patch import with_rules_proof
 from cuda_refactor.verify.subject import Subject
@@ -56,23 +63,24 @@ _WORKSPACE = ("int n) {", "int n, int *room) {"), ("flag, n);", "flag, n, room);
 _ALLOCATED = "    size_t bytes", "    int *room;\n    cudaMalloc(&room, n * 16);\n    size_t bytes"
 LISTED = {
     "off the heap": [("*v = new int[4]", "v[4]"), ("    if (!v) return;\n", ""), ("    delete[] v;\n", "")],
-    "a workspace": [*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t * 4")],
-    "other arithmetic": [("return x * x;", "return abs(x) * abs(x);")],
-    "other reads of an input": [("in[t + i]", "in[i + t]")],
+    "a workspace": [*_WORKSPACE, _ALLOCATED, ("#ifdef", "    cudaFree(room);\n#ifdef"), ("new int[4]", "room + t * 4")],
+    "other arithmetic for a thread's own element": [("out[t] = in[t]", "out[t] = square(in[t])")],
     "a named index": [("    data[t * 2 + 1]", "    const int pair = t * 2;\n    data[pair + 1]")],
     "more bytes": [("bytes = 0", "bytes = n * sizeof(int)")],
     "another shape for threads that share nothing": [("blocks = 2", "blocks = 1"), ("blocks, 32", "blocks, 64")],
 }
 UNLISTED = {
     "an index through a helper": ([("t ^ 1", "t ^ 32")], "writes `data`"),
+    "a value that other threads read": ([("return x * x;", "return abs(x) * abs(x);")], "writes `tile`"),
+    "another read of an input": ([("in[t + i]", "in[t + i + 1]")], "reads `in`"),
     "a read in a helper": ([("data[at]", "data[at ^ 32]")], "`peek` reads `data`"),
-    "the guard of an index": ([("t < 8", "t < 9")], "passes on `data`"),
+    "the guard of an index": ([("t < 8", "t < 9")], "uses `peek`"),
     "an index that is set later": (
         [("    if (t < 8) next++;\n", ""), ("    delete", "    if (t < 8) next++;\n    delete")],
-        "`data`",
+        "uses `peek`",
     ),
     "lost parentheses": ([("    data[t * 2 + 1]", "    const int pair = 2 + 1;\n    data[t * pair]")], "writes `data`"),
-    "a bound of an old array": ([("i < WIDTH", "i <= WIDTH")], "writes `fixed`"),
+    "a bound of an old array": ([("i < WIDTH", "i <= WIDTH")], "`exchange`"),
     "a lost guard": ([("    if (t >= n) return;\n", "")], "`exchange`"),
     "a store past an atomic": (
         [("    atomicExch(flag, 1);\n", ""), ("    data[t *", "    atomicExch(flag, 1);\n    data[t *")],
@@ -108,14 +116,18 @@ UNLISTED = {
 CAUGHT_BY_RUNS_OR_OTHER_CHECKS = {
     *("atomic-ref-block-scope", "junk-times-zero", "launch-1500-time-word", "overrun-in-helper", "syncwarp-half-mask"),
     *("overrun-second-dimension", "payload-taken-for-padding", "race-barrier-moved", "small-buffer-out-of-scope"),
+    *("overrun-after-memcheck-stopped", "race-behind-old-report", "racecheck-spent-on-first-kernel"),
+    *("shared-helper-overruns-on-host",),
 }
 
 
-def unlisted(before, after):
+def unlisted(before, after, are_buffers_distinct=True):
     header = SourceFile("case.h", (FIXTURES / "case.h").read_text())
     return [
         each.text
-        for each in unlisted_changes(*(Outline([header, SourceFile("a.cu", text)]) for text in (before, after)))
+        for each in unlisted_changes(
+            *(Outline([header, SourceFile("a.cu", text)]) for text in (before, after)), are_buffers_distinct
+        )
     ]
 
 
@@ -155,3 +167,40 @@ def test_only_the_rules_own_text_has_their_proof(project):
 def test_a_job_carries_what_is_unlisted(project):
     project.write("a.cu", SMALL + "int main() { run(); }\n")
     assert "host function `main`" in planned(project, "a.cu", ("run();", "run(), run();")).jobs[0].job.gaps[0].text
+
+
+@pytest.mark.parametrize(
+    ("name", "needs"),
+    [("wrong-race-behind-old-report", True), ("wrong-overrun-after-memcheck-stopped", True), ("right-padding", False)],
+)
+def test_new_shared_memory_or_a_workspace_needs_a_clean_sanitizer(name, needs):
+    folder = FIXTURES / "verdicts" / name
+    [change] = read_diff((folder / "p.diff").read_bytes(), folder)
+    outlines = (Outline([SourceFile.from_bytes("a.cu", data)]) for data in (change.before, change.after))
+    assert needs_clean_sanitizer(*outlines) == needs
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(("count", "status"), [(4, 0), (5, -signal.SIGABRT)])
+def test_the_instrumented_build_checks_a_new_array_on_the_host_too(project, count, status):
+    helper = "__host__ __device__ int last(int n) { int *v = new int[n]; v[n - 1] = 0; return v[n - 1]; }\n"
+    project.write("a.cu", helper + f"int main() {{ return last({count}); }}\n")
+    [job] = planned(project, "a.cu", ("*v = new int[n]", "v[4]")).jobs
+    project.write("counted.cu", job.versions["counted"][str(project.folder / "a.cu")])
+    project.compile("counted.cu", "-o", "counted")
+    assert subprocess.run([project.folder / "counted"]).returncode == status
+
+
+def test_a_limited_racecheck_gives_each_kernel_a_run(tmp_path):
+    commands = []
+    runner = SimpleNamespace(
+        execute=lambda _, prefix, __: (commands.append(" ".join(prefix)) or Outcome(0, b"", b""), {})
+    )
+    job = SimpleNamespace(kernels=[SimpleNamespace(name="first"), SimpleNamespace(name="second")])
+    sanitize(
+        runner, SimpleNamespace(job=job, root=tmp_path / "tree", machine=SimpleNamespace(sanitizer="")), "racecheck", 64
+    )
+    assert [re.findall(r"kns=(\w+) --launch-count (\d+)", each) for each in commands] == [
+        [("first", "64")],
+        [("second", "64")],
+    ]

@@ -166,7 +166,7 @@ def test_a_bundle_runs_by_itself(project, tmp_path_factory):
 def test_apply_writes_only_what_was_proven(project):
     shutil.copy(FIXTURES / "case.h", project.folder)
     project.write("a.cu", LOCAL.before + SMALL)
-    done = project.cli("apply", "--verify", "a.cu")
+    done = project.cli("apply", "--verify", "a.cu", "--run", "{program}")  # so no driver runs `pick`
     print(done.stderr.decode())
     assert done.returncode == 3
     assert "new int[BINS]" not in project.read("a.cu")

@@ -45,6 +45,8 @@ def judged(bench, monkeypatch, tmp_path):
                 (runner.store.folder / chunk.name).write_bytes(chunk.read_bytes())
             trace = made.trace
             trace.shared_bytes["k"], trace.fault = 256, "an illegal address" * facts.get("fault", 0)
+            for launch in trace.launches.values() if facts.get("is_aliased") else ():
+                launch.argument_bytes.append(launch.argument_bytes[0])
             trace.times["k"] = [Time(time, [grid, 1, 1], [64, 1, 1]) for grid, time in facts.get("times", [])]
             trace.calls["program #1"], trace.blind_spots = facts.get("calls", []), facts.get("blind", [])
             if name.startswith("counted"):
@@ -160,6 +162,20 @@ def test_an_old_race_is_no_fault_of_the_patch_but_cannot_vouch_for_a_barrier(jud
 
     job = JOB._replace(kernels=[KERNEL._replace(moves_barrier=moves)])
     assert judged(lambda run: {}, job, reports).startswith(f"a.cu: {outcome}")
+
+
+def test_other_reads_of_an_input_need_distinct_buffers(judged):
+    job = JOB._replace(needs_distinct_buffers=True)
+    assert judged(lambda run: {}, job).startswith("a.cu: verified")
+    assert "inconclusive: the patch changes what `k` reads" in judged(lambda run: {"is_aliased": True}, job)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_an_old_report_cannot_vouch_for_a_new_buffer(judged, tool):
+    job = JOB._replace(needs_clean_sanitizer=True)
+    assert judged(lambda run: {}, job).startswith("a.cu: verified")
+    text = judged(lambda run: {}, job, lambda _, used: {("read", "k"): "a report"} if used == tool else {})
+    assert text.startswith(f"a.cu: inconclusive: only {tool} watches")
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,8 @@ template <typename T, size_t count, typename Index>
 static __host__ __device__ __forceinline__ Index cuda_refactor_checked(T (&)[count], Index index, int line, int) {
 #ifdef __CUDA_ARCH__
     if ((unsigned long long)index >= count && cuda_refactor_watched) cuda_refactor_watched->overrun_line = line;
+#else
+    if ((unsigned long long)index >= count) abort();
 #endif
     return index;
 }
@@ -96,7 +98,7 @@ template <typename Array, int alignment, bool is_trivial = __is_trivial(Array)> 
     enum { zone = alignment > 64 ? alignment : 64 };
     alignas(alignment > 16 ? alignment : 16) unsigned char bytes[zone + sizeof(Array) + zone];
     int line, junk;
-    __host__ __device__ cuda_refactor_guarded(Array &declared, int at) : line(at), junk(0) {
+    __host__ __device__ cuda_refactor_guarded(Array &declared, int at) : line(at), junk(0xc3) {
 #ifdef __CUDA_ARCH__
         junk = cuda_refactor_junk();
         asm volatile("" : : "l"(bytes) : "memory");
@@ -113,6 +115,10 @@ template <typename Array, int alignment, bool is_trivial = __is_trivial(Array)> 
             const bool is_intact = seen[i] == junk && seen[zone + sizeof(Array) + i] == junk;
             if (!is_intact && cuda_refactor_watched) cuda_refactor_watched->overrun_line = line;
         }
+#else
+        const volatile unsigned char *seen = bytes;
+        for (int i = 0; i < zone; i++)
+            if (seen[i] != junk || seen[zone + sizeof(Array) + i] != junk) abort();
 #endif
     }
 };

@@ -22,9 +22,14 @@ def gaps(trial: Trial) -> Iterator[Problem]:
     for name in (kernel.name for kernel in trial.job.kernels if trial.timing(kernel).never_left_the_heap):
         yield Problem(INCONCLUSIVE, f"`{name}` never left the heap, so its new storage did not run", (name,))
     yield from _moved_barriers(trial)
+    for tool in trial.sanitizing.unclean if trial.job.needs_clean_sanitizer else ():
+        yield Problem(
+            INCONCLUSIVE, f"only {tool} watches the patch's new buffers, and it had no clean run of the whole"
+        )
     if not trial.job.driven:
         yield from host_problems([run.trace for run in trial.runs(trial.baseline)[:2]], trial.trace(trial.after))
     yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
+    yield from _aliased_inputs(trial)
 
 
 def _blind_spots(trial: Trial) -> Iterator[Problem]:
@@ -57,16 +62,25 @@ def _is_host_memory(launch: Launch, address: int) -> bool:
     return is_mapped and not any(holds(each, address) or holds(each, address - 1) for each in launch.buffers or [])
 
 
+def _gets_a_buffer_twice(launch: Launch) -> bool:
+    return any(sum(holds(buffer, value) for value in launch.arguments) > 1 for buffer in launch.buffers or [])
+
+
+def _aliased_inputs(trial: Trial) -> Iterator[Problem]:
+    trace = trial.trace(trial.after)
+    for name in (kernel.name for kernel in trial.job.kernels if trial.job.needs_distinct_buffers):
+        launches = [launch for key, launch in trace.launches.items() if key.kernel == name]
+        if not trace.is_attached or any(map(_gets_a_buffer_twice, launches)):
+            text = f"the patch changes what `{name}` reads, and its inputs may be its outputs too"
+            yield Problem(INCONCLUSIVE, text, (name,))
+
+
 def _moved_barriers(trial: Trial) -> Iterator[Problem]:
     """racecheck can vouch for shared memory, and nothing for global memory."""
     trace = trial.trace(trial.after)
     for kernel in (kernel for kernel in trial.job.kernels if kernel.moves_barrier or kernel.loses_barrier):
         launches = [launch for key, launch in trace.launches.items() if key.kernel == kernel.name]
-        is_aliased = any(
-            sum(holds(buffer, value) for value in each.arguments) > 1
-            for each in launches
-            for buffer in each.buffers or []
-        )
+        is_aliased = any(map(_gets_a_buffer_twice, launches))
         static = [each["shared_bytes"] for each in trace.kernels.get(kernel.name, [])]
         has_shared = trace.shared_bytes.get(kernel.name) or any(static)
         is_race_free = not has_shared or ("racecheck" in trial.sanitizing.tools and not trial.sanitizing.has_races)

@@ -117,6 +117,10 @@ class Job(NamedTuple):
     """Its files hold only the changed kernels and what they need."""
     stdin: str = ""
     """The file that a program without `run` reads."""
+    needs_clean_sanitizer: bool = False
+    """Only the sanitizer watches its new buffers, so a report that the original has too could hide a fault."""
+    needs_distinct_buffers: bool = False
+    """It reads inputs in another way, which may be a race if a launch gets a buffer twice."""
 
 
 class Problem(NamedTuple):

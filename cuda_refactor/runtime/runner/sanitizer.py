@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple, Tuple
 from .runs import Runner
 from .versions import Version
 
-MARK = "========= "
+MARK, OUT_OF_TIME = "========= ", "it ran out of time"
 COMMON_FLAGS = ["--report-api-errors", "no", "--target-processes", "all"]
 _REPORT = re.compile(
     r"(?:Error: |Warning: )?"
@@ -41,13 +41,20 @@ def read_reports(log: str, kernels: List[str]) -> Dict[Tuple[str, str], str]:
 
 
 def sanitize(runner: Runner, version: Version, tool: str, launches: int = 0) -> Sanitized:
-    """`launches` limits racecheck, for each changed kernel."""
+    """`launches` limits racecheck, for each changed kernel. Its own limit is a total, so each then gets a run."""
     kernels = [kernel.name for kernel in version.job.kernels]
+    groups = [[name] for name in kernels] if launches and tool == "racecheck" and kernels else [kernels]
+    runs = [_sanitize(runner, version, tool, group, launches) for group in groups]
+    reports = {key: text for run in runs for key, text in run.reports.items()}
+    return Sanitized(reports, next((run.shortfall for run in runs if run.shortfall), ""))
+
+
+def _sanitize(runner: Runner, version: Version, tool: str, kernels: List[str], launches: int) -> Sanitized:
     flags = ["--tool", tool, *COMMON_FLAGS, "--show-backtrace", "device", "--print-limit", "2000"]
     flags += ["--force-blocking-launches"]  # else a launch that the program never waits for goes unreported
     if tool == "racecheck":  # which is many times slower
         flags += [word for name in kernels for word in ("--kernel-name", f"kns={name}")]
-        flags += ["--launch-count", str(launches * max(1, len(kernels)))] if launches else []
+        flags += ["--launch-count", str(launches)] if launches else []
     with tempfile.TemporaryDirectory(dir=str(version.root.parent)) as folder:
         log = Path(folder, "log")
         outcome, _ = runner.execute(version, [str(version.machine.sanitizer), *flags, "--log-file", str(log)], {})
@@ -55,7 +62,7 @@ def sanitize(runner: Runner, version: Version, tool: str, launches: int = 0) -> 
     refusal = re.search(rf"^{MARK}Error: (?!Race|Potential|process didn't)(.*)", text, re.MULTILINE)
     shortfall = ""
     if outcome.status is None:
-        shortfall = "it ran out of time"
+        shortfall = OUT_OF_TIME
     elif refusal or "SUMMARY" not in text:
         shortfall = refusal.group(1) if refusal else "it did not start"
     return Sanitized(read_reports(text, kernels), shortfall)

@@ -4,7 +4,7 @@ from typing import Iterator, List
 
 from .comparison import Comparison
 from .job import DIFFERENT, INCONCLUSIVE, Problem
-from .sanitizer import sanitize
+from .sanitizer import OUT_OF_TIME, sanitize
 from .trace import Trace
 from .versions import Version
 
@@ -18,6 +18,8 @@ class Sanitizing:
         self.tools: List[str] = []
         """Those that checked a whole run."""
         self.has_races = False
+        self.unclean: List[str] = []
+        """Those that had a report, or ran out of time."""
         self.notes: List[str] = []
 
     def problems(self, comparison: Comparison, original: Version) -> Iterator[List[Problem]]:
@@ -36,7 +38,7 @@ class Sanitizing:
         total, limit = sum(trace.ran(each.name) for each in job.kernels), RACECHECK_LAUNCHES * len(job.kernels)
         busy = sum(time.nanoseconds for each in job.kernels for time in trace.times.get(each.name, []))
         is_quick = 0 < total <= _QUICK_LAUNCHES and busy < _QUICK_NANOSECONDS
-        if is_quick or job.driven or any(kernel.moves_barrier for kernel in job.kernels):
+        if is_quick or job.driven or job.needs_clean_sanitizer or any(kernel.moves_barrier for kernel in job.kernels):
             return 0
         self.notes += [f"racecheck saw only the first {limit} of {total} launches"] if total > limit else []
         return RACECHECK_LAUNCHES
@@ -47,6 +49,8 @@ class Sanitizing:
             self.notes.append(f"{tool} did not check the whole run: {patched.shortfall}")
         else:
             self.tools.append(tool)
+        if patched.reports or patched.shortfall == OUT_OF_TIME:
+            self.unclean.append(tool)
         self.has_races |= tool == "racecheck" and bool(patched.reports)
         if not patched.reports:
             return []

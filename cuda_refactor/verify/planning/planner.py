@@ -183,6 +183,8 @@ class _Planner:
                 uses_atomics=rig.uses_atomics,
                 may_fuse=rig.may_fuse,
                 is_sliced=rig.is_sliced,
+                needs_clean_sanitizer=rig.needs_clean_sanitizer,
+                needs_distinct_buffers=rig.needs_distinct_buffers,
                 stdin=self._relative(stdin) if stdin and not rig.drivers else "",
             )
             planned.append(Planned(job, rig.versions, tuple(sources)))

@@ -23,7 +23,7 @@ from cuda_refactor.runtime.runner.job import Kernel, Problem
 from ..changes.counters import Site
 from ..changes.effects import changes_host, describe_kernel, keeps_atomic_sums, may_fuse
 from ..changes.element_types import device_variables, layouts, plain_name, records_of, records_reached, reinterpreted
-from ..changes.listed.program import unlisted_changes
+from ..changes.listed.program import needs_clean_sanitizer, unlisted_changes
 from ..changes.outline import Outline
 from ..changes.own_memory import keeps_to_own_memory
 from ..changes.sites import find_sites
@@ -65,6 +65,8 @@ class Rig:
     obstacle: str = ""
     doubts: list[str] = field(default_factory=list)
     is_sliced: bool = False
+    needs_clean_sanitizer: bool = False
+    needs_distinct_buffers: bool = False
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,9 @@ class _Builder:
             "skipping": after | skipping_files(subject.patched, new, self.names),
         }
         gaps = list(unprovable_changes(old, new, self.names))
-        gaps += [] if subject.is_from_rules or subject.repairs else unlisted_changes(old, new)
+        is_unproven = not subject.is_from_rules and not subject.repairs
+        is_unlisted = is_unproven and any(unlisted_changes(old, new))
+        gaps += unlisted_changes(old, new, are_buffers_distinct=True) if is_unlisted else []
         changes_only_code = set(self.program.changed) <= set(self.program.sources)  # else it may change the flags
         rig = Rig(
             self.sites,
@@ -182,6 +186,8 @@ class _Builder:
             keeps_atomic_sums(old, new),
             may_fuse(old, new) and changes_only_code,
         )
+        rig.needs_distinct_buffers = is_unlisted
+        rig.needs_clean_sanitizer = is_unproven and needs_clean_sanitizer(old, new)
         rig.kernels = [describe_kernel(old, new, name, []) for name in self.names]
         return rig
 

@@ -1,7 +1,7 @@
 """What one version's device functions do with their pointers, and which of them have other effects."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from ..definitions import Code, Definition, Sort
@@ -22,6 +22,7 @@ class Device:
         others = [each for each in outline.own if each.sort is Sort.OTHER]
         self.variables = {name for each in others if not each.is_value for name in each.names}
         self.values = {name for each in outline.values for name in each.names} - self.functions
+        self.macros = {each.names[0] for each in outline.own if each.sort is Sort.MACRO}
         with_defaults = {each.names[0] for each in others if len(each.names) == 1 and each.names[0] not in each.words}
         self.function_values = self.functions - {name for each in others for name in each.names}
         """Without the names of constructors."""
@@ -31,8 +32,16 @@ class Device:
     @cached_property
     def with_effects(self) -> set[str]:
         """The functions and macros that wait, use a variable or call a library, at any depth."""
+        return self._with_callers(self._has_own_effect)
+
+    @cached_property
+    def with_memory(self) -> set[str]:
+        """Those too whose arguments may decide which memory they reach."""
+        return self.with_effects | self._with_callers(lambda each: bool(indirect_names(each)))
+
+    def _with_callers(self, is_wanted: Callable[[Definition], bool]) -> set[str]:
         own = [each for each in self.outline.own if each.sort is not Sort.OTHER]
-        found = {each.names[0] for each in own if self._has_own_effect(each)}
+        found = {each.names[0] for each in own if is_wanted(each)}
         while fresh := {each.names[0] for each in own if each.words & found} - found:
             found |= fresh
         return found
@@ -47,6 +56,10 @@ class Device:
 
     def is_library(self, name: str) -> bool:
         return name not in (*self.functions, *self.values) and not _WATCHED_CALLS.fullmatch(name)
+
+    def is_number_member(self, name: str) -> bool:
+        found = [each for each in self.outline.own if each.sort is Sort.OTHER and not each.body and name in each.words]
+        return bool(found) and all(KEYWORD.fullmatch(each.texts[0]) and each.words.isdisjoint("*[&") for each in found)
 
     def only_reads(self, function: Definition, pointer: str, depth: int = 0) -> bool:
         code = Code(function.body)

@@ -23,6 +23,8 @@ _SUPPORT_METHOD = re.compile(r".* (?:\.|->) (?:take|array|arena)|\w*scratch\w* (
 _LOOSE = {"(", ")", "[", "]", "+", ",", ";", "<", "<=", ">", ">=", "==", "!="}
 _LOOSER = {"?", "&&", "||", "&", "|", "^", "<<", ">>", "<", "<=", ">", ">=", "==", "!="}
 """A value without these needs no parentheses between two of those."""
+_ROUNDS = re.compile(r"_r[nzud]$")
+"""Such an intrinsic keeps the compiler from fusing."""
 _MAX_WORDS = 200
 
 
@@ -53,7 +55,7 @@ class Expressions:
             self._read(statement)
         self._fixed: dict[str, Words] = {}
         for name, (first, *others) in self._stores.items():
-            varying = {each for each in first.words if each in self._stores and each not in self._fixed}
+            varying = {each for each in _variables(first.words) if each in self._stores and each not in self._fixed}
             if not others and name not in self.changed and varying <= self._buffers:
                 self._fixed[name] = tuple(self._inlined(first.words))
 
@@ -68,21 +70,31 @@ class Expressions:
                 end = end + 2 if code.texts[end] == "." else code.end_of(end) + 1
             rest = tuple(code.texts[end : expression_end(code, end)])
             is_changed = CHANGE.fullmatch(code.text(end)) or code.text(at - 1) in ("++", "--")
-            if name in self._buffers and (token in self.declared or end == at + 1):
+            if name in self._buffers and (token in self.declared or end == at + 1 or rest == ("=", "0")):
                 continue
             if token in self.declared and rest:
                 self._stores[name].append(_Store(token.start, rest[1:] if rest[0] == "=" else rest))
-            elif token not in self.declared and (is_changed or is_address_taken(code, at)):
+            elif token not in self.declared and (is_changed or is_address_taken(code, at) or self._is_bound(code, at)):
                 heads = (word for head in statement.conditions for word in head)
-                self._stores[name].append(_Store(token.start, (*heads, *code.texts[max(0, at - 1) : end], *rest)))
+                self._stores[name].append(
+                    _Store(token.start, (*heads, *code.texts[max(0, at - 1) if is_changed else 0 : end], *rest))
+                )
                 self.changed.add(name)
+
+    def _is_bound(self, code: Code, at: int) -> bool:
+        """To a reference, through which other code can change it."""
+        if code.text(at - 1) == "=" and code.text(at - 3) == "&" and code.text(at + 1) in (";", ","):
+            return True
+        is_argument = code.text(at - 1) in ("(", ",") and code.text(at + 1) in (",", ")")
+        names = (code.texts[name] for name, opener in calls(code, self.declared) if opener < at < code.end_of(opener))
+        return is_argument and any(each.is_marked("&") for name in names for each in self._outline.named(name))
 
     def meaning(self, words: Sequence[str], offset: int = 0) -> Meaning:
         """`offset` is where they stand."""
         inlined = tuple(self._inlined(words))
         stores, outside = [_Store(offset, ())], []
         seen: set[str] = set()
-        pending = list(inlined)
+        pending = _variables(inlined)
         while pending:
             if (name := pending.pop()) not in seen:
                 seen.add(name)
@@ -90,7 +102,7 @@ class Expressions:
                 defined = [] if own else list(map(_without_storage, self._outline.named(name)))
                 stores += own
                 outside += defined
-                pending += [word for each in own for word in each.words]
+                pending += [word for each in own for word in _variables(each.words)]
                 pending += [word for each in defined for word in each if self._outline.named(word)]
         return Meaning(inlined, (*(each.words for each in sorted(stores)), *sorted(outside)))
 
@@ -105,13 +117,23 @@ class Expressions:
                 yield from ("(", *value, ")")
 
 
+def _variables(words: Words) -> list[str]:
+    """Without the `x` of `threadIdx.x`."""
+    return [word for before, word in pairwise(("", *words)) if before != "." or word not in "xyz"]
+
+
 def _without_storage(definition: Definition) -> Words:
     """What a function computes does not depend on where its buffers lie."""
     if definition.sort is not Sort.FUNCTION:
         return definition.texts
     found = [each for each in statements(definition.body) if not each.is_incidental and not allocates(each.tokens)]
-    found = [each for each in found if not any(own.is_array and not own.is_set for own in declared_variables(each))]
+    found = [each for each in found if not _declares_empty_array(each)]
     return tuple(word for each in found for word in each.texts)
+
+
+def _declares_empty_array(statement: Statement) -> bool:
+    is_zeroed = statement.texts[-3:-1] == ("{", "}") or statement.texts[-4:-1] == ("{", "0", "}")
+    return any(each.is_array and (is_zeroed or not each.is_set) for each in declared_variables(statement))
 
 
 def loop_counters(head: Words) -> set[str]:
@@ -160,6 +182,10 @@ def calls(code: Code, declared: set[Token]) -> Iterator[tuple[int, int]]:
             depth += code.texts[at].count(">") - code.texts[at].count("<") if set(code.texts[at]) <= {"<", ">"} else 0
             at -= 1
         name, is_member = code.texts[at], code.text(at - 1) in (".", "->")
-        is_harmless = KEYWORD.fullmatch(name) or _is_support(code, at) or (is_pure_name(name) and not is_member)
+        is_harmless = (
+            KEYWORD.fullmatch(name)
+            or _is_support(code, at)
+            or (is_pure_name(name) and not is_member and not _ROUNDS.search(name))
+        )
         if name.isidentifier() and not depth and not is_harmless and code.tokens[at] not in declared:
             yield at, opener

@@ -1,7 +1,7 @@
 """Compares two versions of a host function.
 
 Nothing watches the host's memory, threads or handles. So a patch may only size its launches, pass them more, and
-allocate and free device buffers of its own.
+give them one device buffer of its own.
 """
 
 import re
@@ -15,9 +15,11 @@ from ..definitions import Code, Definition
 from ..statements import Statement, declared_variables
 from .device import Device, parameters
 from .expressions import CHANGE, Expressions, Words, arguments, calls
+from .footprint import Footprint
 
 _SETTING = re.compile(r"cudaFuncSetAttribute|cudaFuncSetCacheConfig")
-_ON_A_BUFFER = re.compile(r"cuda(?:Malloc|Free)(?:Async)?|cudaMemset")
+_ON_A_BUFFER = re.compile(r"cudaMalloc|cudaMemset|cudaFree")
+_OVERLAPS_LAUNCHES = re.compile(r"cu\w*(?:Capture|Graph)\w*|j?thread|async|pthread_create|omp\w*")
 _NUMBER_TYPE = re.compile(r"const|constexpr|dim3|unsigned|int|long|size_t|std|::|bool|u?int\d+_t")
 
 
@@ -33,7 +35,8 @@ def changes_more_than_launches(devices: tuple[Device, Device], functions: tuple[
     known = functions[0].words | {name for each in devices[0].outline.own for name in each.names}
     old, new = (_Host(device, function, known) for device, function in zip(devices, functions, strict=True))
     sizes = (old.sizes | new.sizes) - (old.function.words - old.sizes) - (new.function.words - new.sizes)
-    return list(old.fixed_parts(devices, sizes)) != list(new.fixed_parts(devices, sizes))
+    is_same = list(old.fixed_parts(devices, sizes)) == list(new.fixed_parts(devices, sizes))
+    return not is_same or not new.owns_at_most_one_buffer()
 
 
 class _Host:
@@ -45,7 +48,7 @@ class _Host:
 
     def fixed_parts(self, versions: tuple[Device, Device], sizes: set[str]) -> Iterator[object]:
         """All that must stay as it is. The depth of a statement decides how long its objects live."""
-        yield [token.text for token in self.function.head]
+        yield self._spelled(tuple(token.text for token in self.function.head))
         body = self.function.body
         depths = dict(zip(body, accumulate((each.text == "{") - (each.text == "}") for each in body), strict=True))
         for statement in (each for each in self.expressions.statements if each.tokens):
@@ -55,13 +58,45 @@ class _Host:
             elif not (self._is_for_launches(statement, sizes) or self._declares_new_names(statement)):
                 yield place, self._spelled(statement.texts)
 
+    def owns_at_most_one_buffer(self) -> bool:
+        """It is allocated and freed once, with no way out between. memcheck would miss an overrun into a second."""
+        found = self.expressions.statements
+        steps = [at for at, each in enumerate(found) if self._is_on_new_buffer(each)]
+        if not steps:
+            return True
+        first, last = found[steps[0]], found[steps[-1]]
+        callees = [self._callees(found[at])[-1] for at in steps]
+        is_paired = callees in (["cudaMalloc", "cudaFree"], ["cudaMalloc", "cudaMemset", "cudaFree"])
+        tokens, buffer = self.function.source.tokens, self._buffer_of(first)
+        is_in_one_block = tokens.enclosing(first.tokens[0]) == tokens.enclosing(last.tokens[0])
+        is_left = any(
+            {"return", "break", "continue", "goto", "throw"} & set(each.texts) for each in found[steps[0] : steps[-1]]
+        )
+        is_used_outside = any(
+            buffer in each.texts and self._launch(each) for each in (*found[: steps[0]], *found[steps[-1] :])
+        )
+        overlaps = any(_OVERLAPS_LAUNCHES.fullmatch(word) for each in self.device.outline.own for word in each.words)
+        is_plain = (
+            is_paired and is_in_one_block and first.conditions == last.conditions and buffer == self._buffer_of(last)
+        )
+        return is_plain and not (is_left or is_used_outside or overlaps)
+
     def _fixed_in_launch(self, statement: Statement, launch: _Launch, versions: tuple[Device, Device]) -> object:
         """Any grid and block that give the same results will do for a kernel whose threads share nothing."""
         name = next((word for word in launch.around if all(word in each.outline.kernels for each in versions)), "")
         count = len(parameters(versions[0].outline.kernels[name])) if name else None
-        shares = not name or any(name in each.with_effects or each.shares_global_memory(name) for each in versions)
+        shares = not name or not all(
+            Footprint(each, each.outline.kernels[name], set()).shares_nothing() for each in versions
+        )
         shape = [self.expressions.meaning(each, statement.tokens[0].start) for each in launch.shape if shares]
         effects = [*self._callees(statement), *filter(CHANGE.fullmatch, statement.texts)]
+        added = (
+            zip(list(parameters(versions[1].outline.kernels[name]).values()), launch.arguments, strict=False)
+            if name
+            else []
+        )
+        buffers = [given for words, given in list(added)[count:] if "*" in words]
+        effects += [given[0] for given in buffers if len(given) > 1 or given[0] in self.known]  # not a new buffer
         return shape, effects, list(map(self._spelled, (launch.around, launch.stream, *launch.arguments[:count])))
 
     def _spelled(self, words: Words) -> object:
@@ -105,12 +140,15 @@ class _Host:
     def _is_for_launches(self, statement: Statement, sizes: set[str]) -> bool:
         own = self._numbers_set_by(statement)
         is_plan = statement.texts[:4] == ("const", "cuda_refactor", "::", "Plan") and self._is_plain(statement, 0)
-        if (own and own <= sizes) or is_plan or self._only_calls(statement, _SETTING):
-            return True
-        if not self._only_calls(statement, _ON_A_BUFFER):
-            return False
-        following = statement.texts[statement.texts.index(self._callees(statement)[-1]) + 1 :]
-        return next((word for word in following if word.isidentifier() and word != "void"), "") not in self.known
+        is_setting = self._only_calls(statement, _SETTING) or self._is_on_new_buffer(statement)
+        return bool(own and own <= sizes) or is_plan or is_setting
+
+    def _is_on_new_buffer(self, statement: Statement) -> bool:
+        return self._only_calls(statement, _ON_A_BUFFER) and self._buffer_of(statement) not in self.known
+
+    def _buffer_of(self, call: Statement) -> str:
+        following = call.texts[call.texts.index(self._callees(call)[-1]) + 1 :]
+        return next((word for word in following if word.isidentifier() and word != "void"), "")
 
     def _declares_new_names(self, statement: Statement) -> bool:
         """Numbers, or pointers that point nowhere yet."""

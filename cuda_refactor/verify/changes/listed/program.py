@@ -15,6 +15,7 @@ from cuda_refactor.runtime.runner.job import INCONCLUSIVE, Problem
 from ..definitions import Definition, Sort
 from ..effects import only_in
 from ..outline import SUPPORT_HEADERS, Outline
+from ..statements import statements
 from .device import Device
 from .expressions import CHANGE, KEYWORD
 from .host import changes_more_than_launches
@@ -22,10 +23,23 @@ from .kernels import device_changes
 
 _SPECIAL = re.compile(r"__\w+|static|extern|volatile|asm|const_cast|union|alignas|mutable|virtual|operator|noexcept")
 _MAY_COME = re.compile(r"__(?:device|host|shared|launch_bounds|align)__|__sync(?:threads|warp)|alignas")
+_MAY_OVERLAP = re.compile(
+    r"\w*(?:Stream|Graph|[Mm]anaged|Host(?:Alloc|Register)|(?:Malloc|Alloc)Host|Launch|Peer)\w*|j?thread"
+)
 _MAY_GO = re.compile(r"__(?:shared|launch_bounds|restrict)__|__restrict|__sync(?:threads|warp)|__builtin_assume")
 
 
-def unlisted_changes(before: Outline, after: Outline) -> Iterator[Problem]:
+def needs_clean_sanitizer(before: Outline, after: Outline) -> bool:
+    """Only the sanitizer watches accesses to the shared memory and the workspace that a patch brings in."""
+    old = {statement.texts for each in before.functions for statement in statements(each.body)}
+    new = (statement.texts for each in only_in(after, before) for statement in statements(each.body))
+    return any(texts not in old and not {"__shared__", "cudaMalloc"}.isdisjoint(texts) for texts in new)
+
+
+def unlisted_changes(before: Outline, after: Outline, are_buffers_distinct: bool = False) -> Iterator[Problem]:
+    """If no launch gets a buffer twice, a program in which nothing overlaps a kernel can read its inputs in any way."""
+    overlaps = any(_MAY_OVERLAP.fullmatch(word) for each in after.own for word in each.words)
+    is_steady = are_buffers_distinct and not overlaps
     changed = [*only_in(before, after), *only_in(after, before)]
     yield from map(_problem, _outside_functions(before, after, changed))
     devices, affected = (Device(before), Device(after)), _affected(after, changed)
@@ -36,7 +50,7 @@ def unlisted_changes(before: Outline, after: Outline) -> Iterator[Problem]:
         for twin, function in zip_longest(old, new) if new and name in affected else ():
             kernels = after.kernels_running(function) if function else []
             if function and after.is_on_device(function) and (kernels or "__host__" not in function.words):
-                texts = (*_special_words(twin, function), *device_changes(*devices, twin, function))
+                texts = (*_special_words(twin, function), *device_changes(*devices, twin, function, is_steady))
                 yield from (_problem(text, kernels) for text in texts[:1])
             elif twin and function and changes_more_than_launches(devices, (twin, function)):
                 yield _problem(f"the patch changes more of the host function `{name}` than what its launches get")
@@ -72,6 +86,10 @@ def _outside_functions(before: Outline, after: Outline, changed: list[Definition
     for each in changed:
         if each.sort is not Sort.FUNCTION and not _is_constant(after if each in after.own else before, each):
             yield f"the patch changes `{' '.join(each.texts[:6])}` outside any function"
+    constants = after.standing_for(name for each in changed if each.sort is not Sort.FUNCTION for name in each.names)
+    for each in (each for each in after.own if each.sort is not Sort.FUNCTION and constants & each.words):
+        if not _is_constant(after, each):
+            yield f"the patch changes a constant in `{' '.join(each.texts[:6])}`, outside any function"
     functions = {each.names[0] for each in changed if each.sort is Sort.FUNCTION}
     for path in (path for path in after.sources if path.endswith(SUPPORT_HEADER) or not path.endswith(SUPPORT_HEADERS)):
         old, new = (_between_definitions(side, path, functions) for side in (before, after))
@@ -100,17 +118,21 @@ def _between_definitions(outline: Outline, path: str, changed: set[str]) -> list
     rest = [each for each in source.tokens.all if each not in taken and not is_pasted(source, each.start)]
     text = " ".join(token.text for token in rest if token.directive < 0 or path.endswith(SUPPORT_HEADER))
     pieces = (piece.strip() for piece in re.split(r"(?<=[;{}])", text))
+    tests = (line for each in outline.sources.values() for line in each.tokens.directives() if len(line) > 2)
+    tested = {token.text for line in tests if line[1].text.startswith(("if", "elif")) for token in line[2:]}
     kept = [each for each in pieces if not (each.endswith(") ;") and changed.intersection(each.split()))]
-    return [*(each for each in kept if each.strip(";")), *_directives(source)]
+    return [*(each for each in kept if each.strip(";")), *_directives(source, tested)]
 
 
-def _directives(source: SourceFile) -> Iterator[str]:
+def _directives(source: SourceFile, tested: set[str]) -> Iterator[str]:
     """One that chooses code comes with the words after it, so that it cannot move."""
     tokens = source.tokens
-    for line in (line for line in tokens.directives() if len(line) > 1 and not is_pasted(source, line[0].start)):
+    lines = [line for line in tokens.directives() if len(line) > 1 and not is_pasted(source, line[0].start)]
+    for line in lines:
         texts = tuple(token.text for token in line)
         is_include = texts[1:3] == ("include", "<") or texts[-1].rstrip('"').endswith(SUPPORT_HEADERS)
-        if texts[1] != "define" and texts[1:3] != ("pragma", "unroll") and not is_include:
+        is_tested = texts[1] != "define" or texts[2] in tested
+        if is_tested and texts[1:3] != ("pragma", "unroll") and not is_include:
             is_inside = tokens.enclosing(line[0]).text and texts[1] != "pragma"
             around = (tokens.after(line[-1], step).text for step in range(1, 4) if is_inside)
             yield " ".join((*texts, *around))
