@@ -6,7 +6,7 @@ from pathlib import Path
 from cuda_refactor.engine.analyse import analyse
 from cuda_refactor.project.folders import CODE_SUFFIXES
 
-from .changes.listed.program import unlisted_changes
+from .changes.listed.program import needs_clean_sanitizer, unlisted_changes
 from .changes.outline import SUPPORT_HEADERS, Outline
 from .subject import Subject
 
@@ -18,7 +18,8 @@ def with_rules_proof(subject: Subject) -> Subject:
     if not edited or not all(path.lower().endswith(CODE_SUFFIXES) for path in paths):
         return subject
     trees = subject.tree, subject.patched
-    if any(unlisted_changes(*(Outline(tree.source(path) for path in paths if tree.text(path)) for tree in trees))):
+    before, after = (Outline(tree.source(path) for path in paths if tree.text(path)) for tree in trees)
+    if any(unlisted_changes(before, after)) or needs_clean_sanitizer(before, after):
         for unsafe in (False, True):
             own = analyse(list(map(Path, edited)), replace(subject.settings, unsafe=unsafe), subject.working_dir)
             if {(each.path, each.after) for each in own.changes} == {
