@@ -1,6 +1,5 @@
 """Each array's size: from a comment, from its stores' indices, from what the launches pay for, or from its reads."""
 
-from collections.abc import Iterable
 from itertools import islice, product
 
 from cuda_refactor.analysis.bounds.factoring import factored, holds_a_count, rounded_up
@@ -15,7 +14,7 @@ from cuda_refactor.analysis.shared.extents import (
     is_mentioned,
     sizes_holding,
 )
-from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, pay_for, surplus
+from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, pay_exactly_for, pay_for
 from cuda_refactor.analysis.shared.witnesses import doubt_about_fit, doubt_about_length
 from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
@@ -46,14 +45,14 @@ class Lengths:
         self._are_in_sight = bool(launches) and not uses.unfollowed and all(e.is_fully_seen for e in uses.launches)
         self.host = HostLengths(self.frame, launches)
         direct = [extents(array, direct_only=True)[:1] for array in arrays]
-        is_confirmed = all(direct) and self._pay_exactly(sizes[0] for sizes in direct)
+        is_confirmed = all(direct) and pay_exactly_for(self._frames, total(sizes[0] for sizes in direct))
         options = {array: self._options(array, is_confirmed or not self._all_pass_bytes) for array in arrays}
         choices = islice(product(*options.values()), _MAX_CHOICES)
         paid = next((choice for choice in choices if pay_for(self._frames, total(choice))), None)
         unpaid = [chosen_length(sizes, self._frames) if sizes else None for sizes in options.values()]
         known = dict(zip(arrays, paid or unpaid, strict=True))
         if not paid and self._all_pass_bytes and self._are_in_sight:  # then the launch's figure reads better
-            known |= {array: None for array, size in known.items() if size is not None and _is_unwieldy(size)}
+            known |= {array: None for array, size in known.items() if size and _divisions(size) > _MAX_DIVISIONS}
         self.sizes = {
             array: self._unbounded(array, known) if size is None else self._simplified(size)
             for array, size in known.items()
@@ -65,7 +64,7 @@ class Lengths:
     def _check(self, indexed: dict[SharedArray, Poly | None]) -> None:
         """Each length must hold every access. Launches that pay for exactly their sum vouch for those with no bound."""
         is_paid = pay_for(self._frames, total(self.sizes.values()))
-        is_confirmed = None not in indexed.values() and self._pay_exactly(self.sizes.values())
+        is_confirmed = None not in indexed.values() and pay_exactly_for(self._frames, total(self.sizes.values()))
         for array, length in indexed.items():
             if stated_length(self.frame, array) is not None:
                 continue
@@ -75,10 +74,6 @@ class Lengths:
                 self.from_indices[array] = length
                 self.doubts.append(doubt_about_length(array, length, self._frames, is_confirmed))
                 self.doubts.append(None if is_paid else doubt_about_fit(array, length))
-
-    def _pay_exactly(self, sizes: Iterable[Poly]) -> bool:
-        size = total(sizes)
-        return bool(self._frames) and all(surplus(frame, size).in_this_build() == 0 for frame in self._frames)
 
     def _options(self, array: SharedArray, direct_only: bool) -> list[Poly]:
         """A store under `i < n` is bounded both by `n` and by the block. First comes what the launches have in mind."""
@@ -136,11 +131,8 @@ def _complexity(size: Poly) -> int:
     return len(size.terms) + sum(len(atom.operands) for atom in size.atoms)
 
 
-def _is_unwieldy(size: Poly) -> bool:
-    atoms = list(size.atoms)
-    for atom in atoms:
-        atoms += [inner for operand in atom.operands for inner in operand.atoms]
-    return sum(atom.name == "/" for atom in atoms) > _MAX_DIVISIONS
+def _divisions(size: Poly) -> int:
+    return sum((atom.name == "/") + sum(map(_divisions, atom.operands)) for atom in size.atoms)
 
 
 def _generous(array: SharedArray, stored: list[Poly]) -> list[Poly]:

@@ -5,10 +5,9 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray, shared_arrays
 from cuda_refactor.analysis.shared.aliasing import ON_PURPOSE, Aliasing, Pair, Relation, relations
 from cuda_refactor.analysis.shared.extents import runs_in_every_launch
-from cuda_refactor.analysis.shared.launch_bytes import surplus
+from cuda_refactor.analysis.shared.launch_bytes import launches_of, pay_exactly_for
 from cuda_refactor.analysis.shared.shared_memory import require_size_unobserved
-from cuda_refactor.analysis.shared.witnesses import doubt_about_reads, launches_of, overlap
-from cuda_refactor.analysis.values.symbolic import Poly
+from cuda_refactor.analysis.shared.witnesses import doubt_about_reads, overlap
 from cuda_refactor.findings.declarations import remove_declarators
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest, Change
@@ -72,23 +71,25 @@ def _carve(
     lengths = Lengths(program, kernel, [array for region in regions for array in region])
     buffer = buffer_name(program, kernel)
     layout = carve(regions, lengths, buffer)
-    moved = [array for region in regions[is_pinned(kernel, regions[0]) :] for array in region]
+    moved = [array for region in (regions[1:] if is_pinned(kernel, regions[0]) else regions) for array in region]
     edits = declare_pointers(program, kernel, moved, buffer, layout.lines, layout.used)
     requests = [request for array in moved for request in pass_to_callees(program, kernel, array)]
     for callee in dict.fromkeys(user for array in moved for user, _ in array.users if user is not kernel):
         edits += remove_declarators(declarations_in(callee, moved))
+
     launch_bytes, doubts = _launch_bytes(program, kernel, lengths, layout)
     doubts.append(program.doubt_about_callers(*(request.function for request in requests)))
-    (_, best) = min(clashes, key=lambda clash: clash[1].doubt is not None)
-    if best.doubt and not _pay_for_the_sum(program, kernel, layout.size):
+    launches = launches_of(program, kernel)
+    best = min((clash for _, clash in clashes), key=lambda clash: clash.doubt is not None)
+    if best.doubt and not pay_exactly_for(launches, layout.size):
         doubts.append(f"assumes that the aliasing is not meant, though {best.doubt}")
     for region in (region for region in regions if len(region) > 1):
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in region)} {ON_PURPOSE}")
     for array in filter(has_hidden_uses, (array for region in regions[1:] for array in region)):
         doubts.append(f"assumes that what gets the address of `{array.name}` needs it aligned to 16 bytes at most")
+
     assert best.read and best.overwrite
     evidence = f"{best.read.described} can see what {best.overwrite.described} stored"
-    launches = launches_of(program, kernel)
     witnesses = (overlap(launches, first.writes, second.writes) for (first, second), _ in clashes)
     if witness := next(filter(None, witnesses), None):
         evidence += f": {witness.text}"
@@ -124,12 +125,6 @@ def _launch_bytes(
 
 def _are_single_blocks(program: Program, kernel: Function) -> bool:
     return all(frame.builtin("gridDim.x").folded() == 1 for frame in under_launches(program, kernel) or ())
-
-
-def _pay_for_the_sum(program: Program, kernel: Function, size: Poly) -> bool:
-    """That shows the arrays to be meant as separate. A round number that happens to be enough does not."""
-    frames = launches_of(program, kernel)
-    return bool(frames) and all(surplus(frame, size).in_this_build() == 0 for frame in frames)
 
 
 def _merge(program: Program, kernel: Function, site: Node, arrays: list[SharedArray]) -> Finding:

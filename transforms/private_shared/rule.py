@@ -117,10 +117,11 @@ def _fix(program: Program, declaration: Node, array: Variable, elements: list[No
 def _unused_indices(program: Program, elements: list[Node]) -> list[Node]:
     """Declarations that only the subscripts needed, of which the compiler would warn."""
     kernel, unused = elements[0].function, []
-    for variable in dict.fromkeys(node.variable for element in elements for node in element.find(Kind.NAME)):
+    names = dict.fromkeys(node for element in elements for node in element.find(Kind.NAME))
+    for variable in dict.fromkeys(name.variable for name in names):
         declaration = kernel.declaration(variable) if variable and variable.storage is Storage.LOCAL else None
         if variable and declaration and declaration.parent.exact and declaration.parent.parent.kind is Kind.BLOCK:
-            is_needed = any(not any(each.contains(use) for each in elements) for use in kernel.mentions(variable))
+            is_needed = any(use not in names for use in kernel.mentions(variable))
             if (
                 not is_needed
                 and not program.mentions(kernel).hidden(variable)

@@ -12,6 +12,9 @@ from cuda_refactor.analysis.shared.accesses import SharedAccess
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import at_launch
 from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import inputs_of
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.program.library_calls import library_name
@@ -89,13 +92,9 @@ def _can_misalign(launch: Frame, offset: Poly, accesses: list[SharedAccess]) -> 
     assert launch.caller and launch.call
     sizes = set(at_launch(launch, offset).leaves())
     for host, place in call_chain(launch.caller, launch.call):
-        tests = (
-            part
-            for guard in guards(host.program, place)
-            for part in guard.condition.walk()
-            if part.is_op(Kind.BINARY, "==", "!=")
-        )
-        if any(test[1].value and not sizes.isdisjoint(host.value(test[0]).leaves()) for test in tests):
+        parts = inputs_of(*(guard.test for guard in guards(host.program, place)))
+        tests = (part for part in parts if isinstance(part, ir.Compare) and part.operator in ("==", "!="))
+        if any(test.right.origin.value and not sizes.isdisjoint(host.of(test.left).leaves()) for test in tests):
             return False
     samples = sample_launches(launch)
     runs = (
@@ -111,10 +110,11 @@ def _is_worked_out(atom: Atom) -> bool:
 
 def _is_checked(frame: Frame, node: Node) -> bool:
     """A test of a remainder on the way, also in a function that is called first, suggests that the author saw to it."""
-    tests = []
+    tests: list[ir.Instruction] = []
     for _, place in call_chain(frame, node):
         earlier = (call for call in place.function.calls if call.end <= place.index and call.is_statement)
         helpers = [] if place.function.on_device else frame.program.run_by(*earlier)
-        tests += [guard.condition for guard in guards(frame.program, place)]
-        tests += [branch[-3] for helper in helpers for branch in helper.root.find(Kind.IF, Kind.CONDITIONAL)]
-    return any(part.is_op(Kind.BINARY, "%", "&") for test in tests for part in test.walk())
+        code = (each for helper in helpers for each in body_of(frame.program, helper).instructions)
+        tests += [guard.test for guard in guards(frame.program, place)]
+        tests += [each for each in code if isinstance(each, ir.Branch)]
+    return any(isinstance(part, ir.Binary) and part.operator in ("%", "&") for part in inputs_of(*tests))

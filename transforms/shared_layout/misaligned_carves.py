@@ -5,15 +5,17 @@ from itertools import product
 from cuda_refactor.analysis.flow.contexts import under_launches
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray
+from cuda_refactor.analysis.shared.launch_bytes import launches_of
 from cuda_refactor.analysis.shared.offsets import offset_of
 from cuda_refactor.analysis.shared.shared_memory import require_size_unobserved, room_without_opt_in
-from cuda_refactor.analysis.shared.witnesses import launches_of, overrun
+from cuda_refactor.analysis.shared.witnesses import overrun
 from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import given_bytes
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest, Change
 from cuda_refactor.model.code import Function, Node
+from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.settings import DEFAULT_SHARED_BYTES
 
@@ -85,11 +87,8 @@ def _doubt_about_payment(program: Program, kernel: Function, array: SharedArray)
 
 
 def _doubt_about_room(program: Program, kernel: Function, sizes: list[int | None]) -> str | None:
-    if program.uses(kernel).sets_attributes and None in sizes:
+    hosts = reachable(under_launches(program, kernel) or [], lambda frame: filter(None, [frame.caller]))
+    asks_the_device = any(limit in program.outline(host.function).code for host in hosts for limit in _DEVICE_LIMITS)
+    if asks_the_device or (program.uses(kernel).sets_attributes and None in sizes):
         return "assumes that no launch already passes all that the device has"
-    hosts = under_launches(program, kernel) or []
-    for host in hosts:
-        if any(limit in program.outline(host.function).code for limit in _DEVICE_LIMITS):
-            return "assumes that no launch already passes all that the device has"
-        hosts += [host.caller] if host.caller else []
     return None

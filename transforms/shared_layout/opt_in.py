@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cuda_refactor.analysis.flow.contexts import call_chain
-from cuda_refactor.analysis.flow.guards import guards
+from cuda_refactor.analysis.flow.guards import guards, other_deciders
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.launch_bytes import launch_frames
 from cuda_refactor.analysis.shared.shared_memory import DEFAULT_LIMIT, is_fully_seen, shared_variables
@@ -12,7 +12,9 @@ from cuda_refactor.analysis.values.sizes import given_bytes
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.finding import Finding, Fix, declined, fixable
 from cuda_refactor.findings.requests import BytesRequest, Change
-from cuda_refactor.model.code import LOOPS, Function, Kind, Node
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import inputs_of, reachable_after
+from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.launches import BYTES, instance_of
 from cuda_refactor.program.program import Program, with_callees
@@ -45,7 +47,7 @@ def _unless_opted_in(rule: str, program: Program, kernel: Function, node: Node, 
     static, frames = _least_static_bytes(program, kernel), launch_frames(program, kernel, launch)
     if not all(_is_meant_to_run(frame, node) for frame in frames):
         return
-    evidence = f"it passes {given} bytes" + f" beside {static} static ones" * bool(static)
+    evidence = f"it passes {given} bytes beside {static} static ones" if static else f"it passes {given} bytes"
     evidence += f", and a kernel that does not opt in gets {DEFAULT_LIMIT}"
     message = f"this launch of `{kernel.name}` fails, as it asks for too much shared memory"
     doubts = [f"assumes that no caller opts in, though it is {uses.export.description}" if uses.export else None]
@@ -74,15 +76,10 @@ def _is_meant_to_run(frame: Frame, launch: Node) -> bool:
     assert frame.caller
     count = {name.variable for name in launch[BYTES].find(Kind.NAME)} - {None}
     given = given_bytes(frame).in_this_build()
-    tests = (
-        (host, guard.condition)
-        for host, place in call_chain(frame.caller, launch)
-        for guard in guards(host.program, place)
-    )
     return not any(
-        part.variable in count or (part.type.is_integer and host.value(part).in_this_build() == given)
-        for host, test in tests
-        for part in test.walk()
+        part.origin.variable in count or (part.type.is_integer and host.of(part).in_this_build() == given)
+        for host, place in call_chain(frame.caller, launch)
+        for part in inputs_of(*(guard.test for guard in guards(host.program, place)))
     )
 
 
@@ -90,14 +87,17 @@ def _doubt_about_fallback(frame: Frame, launch: Node) -> str | None:
     """A test before it, or another way that is taken once it has failed, can make the failure harmless."""
     assert frame.caller
     for host, place in call_chain(frame.caller, launch):
-        if any(not guard.is_assertion for guard in guards(host.program, place)) or place.enclosing(
-            Kind.SWITCH, Kind.LAMBDA
-        ):
+        if _is_conditional(host, place):
             return "assumes that the launch is meant to run on this device"
-        later = (
-            each for each in place.function.nodes[place.end :] if each.is_statement and each.kind is not Kind.BLOCK
-        )
-        optional = (each for each in later if guards(host.program, each) or each.enclosing(Kind.SWITCH, *LOOPS))
-        if any(node.kind is Kind.LAUNCH for each in optional for node in with_callees(host.program, each)):
+        later = reachable_after(host.body.end_of(place))
+        calls = (each.origin for each in later if isinstance(each, ir.Call | ir.Launch) and each.origin is not place)
+        runs = (with_callees(host.program, call) for call in calls if _is_conditional(host, call))
+        if any(node.kind is Kind.LAUNCH for nodes in runs for node in nodes):
             return "assumes that no later launch takes over when this one fails"
     return None
+
+
+def _is_conditional(host: Frame, node: Node) -> bool:
+    tests = [guard.branch for guard in guards(host.program, node) if not guard.is_assertion]
+    tests += [end for end in other_deciders(host.program, node) if isinstance(end, ir.Branch)]
+    return bool(tests or host.body.start_of(node).block.closure)

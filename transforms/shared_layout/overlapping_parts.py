@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
 from cuda_refactor.analysis.shared.extents import sizes_holding
-from cuda_refactor.analysis.shared.launch_bytes import pay_for
-from cuda_refactor.analysis.shared.witnesses import launches_of, overlap
+from cuda_refactor.analysis.shared.launch_bytes import launches_of, pay_for
+from cuda_refactor.analysis.shared.witnesses import overlap
 from cuda_refactor.analysis.source.render import parenthesised
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.edit import replace

@@ -38,7 +38,7 @@ def _dynamic_faults(program: Program, function: Function) -> Iterator[Finding]:
     """A kernel is also checked from its launches, because it may lie outside the paths given."""
     launched = [kernel for launch in function.root.find(Kind.LAUNCH) for kernel in program.targets(launch).functions]
     twins = table(program, NAME)  # a header's kernel is a function in each file that includes it
-    for kernel in dict.fromkeys([function] * function.is_kernel + launched):
+    for kernel in dict.fromkeys([function, *launched] if function.is_kernel else launched):
         findings = _check_kernel(program, twins.setdefault(kernel.name_span, kernel))
         yield from (finding for finding in findings if kernel is function or function.span.covers(finding.span))
 

@@ -1,5 +1,6 @@
 """Lists the loads, stores and library accesses of a piece of memory, down through callees and lambdas."""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +20,10 @@ from ..values.frames import Frame
 from ..values.symbolic import Poly
 
 Step = tuple[Frame, ir.Instruction]
-_MAX_DEPTH = 12
+_MAX_DEPTH = 30
 _MAX_FRAMES = 500
+_MAX_LAMBDA_RUNS = 32
+"""Further calls of one lambda repeat the same accesses."""
 _IS_WRITE = {Action.READ: False, Action.WRITE: True, Action.CLEAR: True}
 
 
@@ -68,6 +71,7 @@ class Accesses:
     def __init__(self, frame: Frame, objects: Collection[Object]) -> None:
         self.objects: dict[Frame, Collection[Object]] = {frame: objects}
         """What each frame that can touch the memory knows it as."""
+        self._lambda_runs = Counter[tuple[Frame, Node]]()
         self.all = list(self._in_function(frame, path_to(frame)))
 
     def points_into(self, frame: Frame, pointer: ir.Instruction) -> bool:
@@ -91,6 +95,9 @@ class Accesses:
                 yield from self._in_call(path, at, ways)
         running = {step.block.closure for _, step in path}
         for closure in sorted(frame.graph.lambdas_run.get(at, set()) - running, key=lambda node: node.index):
+            self._lambda_runs[frame, closure] += 1
+            if self._lambda_runs[frame, closure] > _MAX_LAMBDA_RUNS:
+                continue
             for instruction in frame.body.code_of(closure):
                 if instruction.block.closure is closure:
                     yield from self._at((*path, (frame, instruction)))
@@ -160,7 +167,9 @@ class Accesses:
             return
         for position, (pointer, is_address, is_const) in given:
             if is_address:
-                yield from self._to_lvalue(path, pointer, pointer.origin, [False] if is_const else ways)
+                is_assigned = call.origin.name == "operator=" and position == len(call.arguments)
+                own = [False] if is_const else [True] if is_assigned else ways
+                yield from self._to_lvalue(path, pointer, pointer.origin, own)
                 continue
             use = known.use_of(position)
             size = _bytes_touched(frame, call, pointer, use)

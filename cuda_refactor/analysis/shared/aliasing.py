@@ -15,10 +15,10 @@ from ..values.symbolic import total
 from .accesses import SharedAccess, SharedArray, shared_arrays
 from .doubts import doubts_about
 from .extents import extents
-from .launch_bytes import surplus
+from .launch_bytes import launches_of, pay_exactly_for
 from .order import Order
 from .overlap import are_apart, collide, share_a_pattern, start_of
-from .witnesses import launches_of, overlap
+from .witnesses import overlap
 
 ON_PURPOSE = "alias on purpose"
 """In the reason of a repair that leaves some arrays on top of each other."""
@@ -61,9 +61,7 @@ def relations(program: Program, kernel: Function) -> dict[Pair, Aliasing]:
 def _are_paid_for_apart(program: Program, kernel: Function, arrays: list[SharedArray]) -> bool:
     """Every launch passes exactly the sum of their lengths, which nobody would for views of one buffer."""
     lengths = [extents(array, direct_only=True)[:1] for array in arrays]
-    launches = launches_of(program, kernel) if all(lengths) else []
-    size = total(length for each in lengths for length in each)
-    return bool(launches) and all(surplus(launch, size).in_this_build() == 0 for launch in launches)
+    return all(lengths) and pay_exactly_for(launches_of(program, kernel), total(each[0] for each in lengths))
 
 
 def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
@@ -72,35 +70,36 @@ def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
         return Aliasing(Relation.ONE_OBJECT)
     if not first.accesses or not second.accesses:
         return Aliasing(Relation.APART)
+
+    # What the author meant: two arrays, one seen through two names, or parts at offsets of their own.
     is_meant_as_two = any(_is_told_apart(*pair) for pair in both_ways)
     view = next((array for array, other in both_ways if _views(array, other)), None)
     stores = list(product(first.fills or first.writes, second.fills or second.writes))
     collides = any(collide(*pair) for pair in stores)
     is_laid_out = not collides and all(start_of(each) is not None for pair in stores for each in pair)
-    is_excused = is_laid_out or (view and not _are_passed_together(first, second))
-    if is_excused and not is_meant_as_two:
+    if not is_meant_as_two and (is_laid_out or (view and not _are_passed_together(first, second))):
         return Aliasing(Relation.ONE_OBJECT)
+
+    # Whether one loses data to the other.
     clashes = [clash for pair in both_ways if (clash := _clash(*pair))]
-    best = min(clashes, key=lambda clash: clash.doubt is not None, default=None)
-    if best and not is_meant_as_two and not (_is_consumed(first) and _is_consumed(second)):
+    if clashes and not is_meant_as_two and not (_is_consumed(first) and _is_consumed(second)):
         return Aliasing(Relation.ONE_OBJECT)
+    best = min(clashes, key=lambda clash: clash.doubt is not None, default=None)
     best = best or _race(first, second) or _race(second, first)
     if best is None:
         return Aliasing(Relation.ONE_OBJECT if view or is_laid_out else Relation.APART)
+
+    # Why that may be meant after all.
     if view:
         return replace(best, doubt=f"`{view.name}` is read before its first store")
     if is_meant_as_two:
         return replace(best, doubt=None)
     doubts = [doubt for pair in both_ways for doubt in doubts_about(*pair)]
-    doubts += ["they may be indexed from different starts"] * (not collides)
-    if not any(_start_together(*pair) for pair in stores):
+    if not collides:
+        doubts.append("they may be indexed from different starts")
+    if not any(start_of(own) == 0 and start_of(theirs) == 0 for own, theirs in stores):
         doubts.append("one may be meant to replace a part of the other")
     return replace(best, doubt=doubts[0] if doubts else best.doubt)
-
-
-def _start_together(first: SharedAccess, second: SharedAccess) -> bool:
-    """As two arrays do that are each filled from their own start."""
-    return all(start_of(store) == 0 for store in (first, second))
 
 
 def _is_told_apart(array: SharedArray, other: SharedArray) -> bool:

@@ -21,6 +21,10 @@ def launch_frames(program: Program, kernel: Function, launch: Launch) -> list[Fr
     ]
 
 
+def launches_of(program: Program, kernel: Function) -> list[Frame]:
+    return [frame for launch in program.uses(kernel).launches for frame in launch_frames(program, kernel, launch)]
+
+
 def surplus(frame: Frame, size: Poly) -> Poly:
     return given_bytes(frame) - at_launch(frame, size)
 
@@ -40,3 +44,8 @@ def is_never_negative(frame: Frame, value: Poly) -> bool:
 
 def pay_for(frames: Sequence[Frame], size: Poly) -> bool:
     return bool(frames) and all(is_never_negative(frame, surplus(frame, size)) for frame in frames)
+
+
+def pay_exactly_for(frames: Sequence[Frame], size: Poly) -> bool:
+    """That shows what the author meant. A round number that happens to be enough does not."""
+    return bool(frames) and all(surplus(frame, size).in_this_build() == 0 for frame in frames)

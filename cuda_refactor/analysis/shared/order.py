@@ -1,10 +1,12 @@
 """The order in which a block's threads can make two accesses."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Iterable
 
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.ir.instructions import Node
-from cuda_refactor.ir.paths import loops_around, reachable_after
+from cuda_refactor.ir.body import Body
+from cuda_refactor.ir.paths import loops_around
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.program.library_calls import is_barrier
 from cuda_refactor.program.memo import memoised
@@ -18,7 +20,6 @@ from ..values.symbolic import Poly
 from .accesses import SharedAccess
 
 Calls = tuple[Step, ...]
-_CAN_ACCESS = (ir.Load, ir.Store, ir.Call)
 
 
 class Order:
@@ -31,15 +32,16 @@ class Order:
         for access in avoiding:
             for depth, (_, step) in enumerate(access.path):
                 self._avoided.setdefault(access.path[:depth], set()).add(step)
-        self._walls: dict[Calls, tuple[set[ir.Instruction], set[Node]]] = {}
-        self._later: dict[Calls, set[ir.Instruction]] = {}
+        self._walls: dict[Calls, _Walls] = {}
 
     def can_follow(self, first: SharedAccess, second: SharedAccess) -> bool:
         """Whether `second` can run after `first`."""
         depth = _fork(first, second)
         start, goal = first.path[depth][1], second.path[depth][1]
         is_updated = start is goal and not first.writes  # by one call, such as an atomic
-        if not (is_updated or goal in self._after(first.path[: depth + 1])) or _are_exclusive(first, second):
+        if not (is_updated or self._walls_at(first.path[: depth + 1]).lets_pass(start, goal)) or _are_exclusive(
+            first, second
+        ):
             return False
         return not any(  # the call that makes it makes an avoided access first
             other.index < second.path[inner][1].index
@@ -52,30 +54,50 @@ class Order:
         depth = _fork(first, second)
         return first.path[depth][1].index < second.path[depth][1].index and self.can_follow(first, second)
 
-    def _after(self, path: Calls) -> set[ir.Instruction]:
-        if path not in self._later:
-            (frame, start), (walls, statements) = path[-1], self._walls_beside(path)
-
-            def has_passed_one(instruction: ir.Instruction) -> bool:
-                if instruction.block is start.block and instruction.index > start.index:
-                    return False
-                joined = instruction.block.origin
-                is_walled = joined in statements and not joined.contains(start.origin)
-                return is_walled and instruction.index > frame.body.end_of(joined).index
-
-            later = reachable_after(start, lambda each: each in walls or has_passed_one(each))
-            self._later[path] = {each for each in later if isinstance(each, _CAN_ACCESS) and not has_passed_one(each)}
-        return self._later[path]
-
-    def _walls_beside(self, path: Calls) -> tuple[set[ir.Instruction], set[Node]]:
-        """The instructions to avoid in the last step's function, and the statements that they are in."""
+    def _walls_at(self, path: Calls) -> "_Walls":
         frame, calls = path[-1][0], path[:-1]
         if calls not in self._walls:
-            walls = set(self._avoided.get(calls, ()))
-            if self._avoids_barriers:
-                walls.update(each for each in frame.body.instructions if _waits(frame.program, each))
-            self._walls[calls] = walls, set(reachable((wall.origin for wall in walls), lambda node: [node.parent]))
+            code = frame.body.instructions if self._avoids_barriers else ()
+            barriers = (each for each in code if _waits(frame.program, each))
+            self._walls[calls] = _Walls(frame.body, [*self._avoided.get(calls, ()), *barriers])
         return self._walls[calls]
+
+
+class _Walls:
+    """The instructions of one function that a path must not pass."""
+
+    def __init__(self, body: Body, walls: list[ir.Instruction]) -> None:
+        self._in_block: dict[ir.Block, list[int]] = {}
+        for wall in sorted(walls, key=lambda each: each.index):
+            self._in_block.setdefault(wall.block, []).append(wall.index)
+        around = set(reachable((wall.origin for wall in walls), lambda node: [node.parent]))
+        joins = (block for block in body.blocks if block.origin in around and block.instructions)
+        self._beyond = {block for block in joins if block.instructions[-1].index > body.end_of(block.origin).index}
+        """Where control comes out of a loop or a branch that has a wall in it."""
+        self._entered: dict[ir.Instruction, set[ir.Block]] = {}
+
+    def lets_pass(self, start: ir.Instruction, goal: ir.Instruction) -> bool:
+        if goal.block is start.block and goal.index > start.index:
+            return self._is_clear(start.block, start.index, goal.index)
+        if not self._is_clear(start.block, start.index, math.inf) or not self._is_clear(goal.block, -1, goal.index):
+            return False
+        if start not in self._entered:
+
+            def successors(block: ir.Block) -> list[ir.Block]:
+                return [
+                    each for each in block.successors if each not in self._beyond or each.origin.contains(start.origin)
+                ]
+
+            entered = reachable(
+                successors(start.block), lambda each: [] if each in self._in_block else successors(each)
+            )
+            self._entered[start] = set(entered)
+        return goal.block in self._entered[start]
+
+    def _is_clear(self, block: ir.Block, after: int, before: float) -> bool:
+        walls = self._in_block.get(block, [])
+        following = bisect_right(walls, after)
+        return following == len(walls) or walls[following] >= before
 
 
 def _fork(first: SharedAccess, second: SharedAccess) -> int:

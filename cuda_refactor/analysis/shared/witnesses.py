@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from cuda_refactor.analysis.bounds.executions import Execution, SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.uniformity import variation_of
-from cuda_refactor.model.code import Function
-from cuda_refactor.program.program import Program
 
 from ..flow.uniformity import Varies
 from ..values.frames import Frame
@@ -14,7 +12,6 @@ from ..values.sizes import given_bytes
 from ..values.symbolic import Poly
 from .accesses import SharedAccess, SharedArray
 from .extents import has_dense_index
-from .launch_bytes import launch_frames
 
 _WIDEST = 16
 
@@ -49,10 +46,6 @@ def _touches(sample: SampleLaunch, access: SharedAccess) -> Iterator[_Touch]:
 def _setting(sample: SampleLaunch) -> str:
     x, y, z = sample.block
     return f"in a block of {x if (y, z) == (1, 1) else f'{x} x {y} x {z}'}"
-
-
-def launches_of(program: Program, kernel: Function) -> list[Frame]:
-    return [frame for launch in program.uses(kernel).launches for frame in launch_frames(program, kernel, launch)]
 
 
 def overlap(
