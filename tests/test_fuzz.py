@@ -103,7 +103,7 @@ def test_the_look_before_parsing_covers_all_code(folder, text):
     assert [0, *(item.end for item in items)] == [*(item.start for item in items), len(text)]
     outline = FileOutline([(source, item) for item in items], source.path, tree, {})
     assert not file_prefilters.may_allocate(outline) or "include" in text or "##" in text
-    assert all(word in text for word in outline.variables if word != "auto")
+    assert all(word in source.lexable for word in outline.variables if word != "auto")
     assert not file_prefilters.may_lay_out_shared(outline) or text.strip()
     assert all(header in text for header in leading_headers(source.path, ParseFlags(), tree))
 
