@@ -32,13 +32,16 @@ def read_times(path: Path) -> dict[str, dict[str, dict[int, float]]]:
 
 def main(path: Path) -> None:
     plt.rcParams |= {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"}
-    figure, panels = plt.subplots(3, 3, figsize=(9, 8), sharex=True, sharey=True, layout="constrained")
-    legend = {}
-    for panel, (kernel, programs) in zip(panels.flat, read_times(path).items(), strict=True):
-        for program, style in SERIES.items():
+    figure, panels = plt.subplots(5, 4, figsize=(10, 11), sharex=True, sharey=True, layout="constrained")
+    legend, times = {}, read_times(path)
+    for panel in panels.flat[len(times) :]:
+        panel.remove()
+    for panel, (kernel, programs) in zip(panels.flat, times.items(), strict=False):
+        for program, style in ((name, style) for name, style in SERIES.items() if name in programs):
             points = zip(*sorted(programs[program].items()), strict=True)
             [legend[program]] = panel.loglog(*points, markersize=4.5, linewidth=1.3, **style)
         panel.set_xticks([8, 128, 1024, 16384], ["8", "128", "1 KB", "16 KB"])
+        panel.tick_params(labelbottom=True)
         panel.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_minor_locator(NullLocator())

@@ -64,8 +64,8 @@ def ratios(times: list[Time], program: str, is_large: bool = True) -> dict[Time,
 
 
 def print_heap_tables(times: list[Time]) -> None:
-    print("| kernels | size | launches | over the expert's time | at worst | faster than the original by |")
-    print("|---|---|--:|--:|---|--:|")
+    print("| kernels | size | launches | over the expert's time | launches over 1.6 | at worst | gain |")
+    print("|---|---|--:|--:|--:|---|--:|")
     for is_held_out, (label, program, is_large) in product((False, True), ROWS):
         found = ratios([each for each in times if (each.kernel in HELD_OUT) == is_held_out], program, is_large)
         worst = max(found, key=found.__getitem__)
@@ -73,7 +73,8 @@ def print_heap_tables(times: list[Time]) -> None:
         where = f"{found[worst]:.2f} ({worst.kernel}, {worst.size} bytes, blocks of {worst.block})"
         gain = f"{min(gains):,.1f} to {max(gains):,.0f} times"
         group, mean = "held out" if is_held_out else "tuned on", geometric_mean(found.values())
-        print(f"| {group} | {label} | {len(found)} | {mean:.2f} | {where} | {gain} |")
+        behind = sum(ratio > 1.6 for ratio in found.values())
+        print(f"| {group} | {label} | {len(found)} | {mean:.2f} | {behind} | {where} | {gain} |")
     print("\n| kernel | constant | at worst | run-time | at worst |\n|---|--:|--:|--:|--:|")
     for kernel in sorted({each.kernel for each in times}):
         found = [

@@ -122,6 +122,20 @@ def test_a_library_keeps_its_signatures(project):
     assert "pick(const int *in, int *out, int n) {" in patched
 
 
+@needs_cpu
+def test_neighbouring_buffers_keep_their_results(project):
+    project.write("case.h", (FIXTURES / "case.h").read_text())
+    main = "int main() {\n    int *in = device_input<int>(300), *out = device_output<int>(1);\n"
+    main += "    k<<<1, 64>>>(in, out, 300);\n    print_digest(out, 1);\n}\n"
+    body = "int *a = new int[n];\nshort *b = new short[n];\nfor (int i = 0; i < n; i++) a[i] = in[i], b[i] = i;\n"
+    body += "for (int i = 0; i < n; i++) atomicAdd(out, a[b[in[i]]] * 3 + b[i]);"
+    source = project.write("a.cu", '#include "case.h"\n' + kernel(body) + main)
+    before = run(build([source], project.folder / "before"))
+    project.apply()
+    assert "after(a, n, b)" in project.read("a.cu")
+    assert run(build([source], project.folder / "after"), heap="used-up").output == before.output
+
+
 COUNTED = """\
 #include "case.h"
 #include "kernel.cuh"

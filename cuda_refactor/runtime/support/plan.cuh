@@ -58,7 +58,6 @@ struct Plan {  // Chooses the memory for one launch: shared where that pays, els
                            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)room)));
         const bool starves = room / bytes * owners < 128 && blocks > (double)(room / bytes * processors);
         if (fits && !(starves && options & PreferStack)) return Shared;
-        if (!fits && given.size > 1024) given.size = ((given.size + 127) / 128 | 1) * 128;  // Threads miss together.
         const Guard guard;
         const size_t stack = function.localSizeBytes + (given.size + 2047) / 1024 * 1024;  // With 1 KB for calls.
         const bool may_stack = !(options & NoStack) && function.ptxVersion >= 52 && stack < 500000;

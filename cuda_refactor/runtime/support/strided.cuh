@@ -26,8 +26,9 @@ template <typename Item> struct Strided {
 template <typename Item> __device__ __forceinline__ bool is_in(Memory memory, Strided<Item> buffer) {
     return is_in(memory, buffer.data) && buffer.stride == (memory == Shared ? 32 : 1);
 }
-template <typename Item> __device__ __forceinline__ void pin(Memory memory, Strided<Item> &buffer) {
-    pin(memory, buffer.data), buffer.stride = memory == Shared ? 32 : 1;
+template <typename Item> __device__ __forceinline__ Strided<Item> known_in(Memory memory, Strided<Item> buffer) {
+    buffer.data = known_in(memory, buffer.data), buffer.stride = memory == Shared ? 32 : 1;
+    return buffer;
 }
 #endif
 }  // namespace cuda_refactor
