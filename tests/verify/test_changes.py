@@ -65,7 +65,7 @@ def test_every_kind_of_site_can_be_counted(project):
 
 
 def test_shielding_the_support_header_from_macros_changes_no_kernel(project):
-    project.write("sizes.h", "#define threads 64\n")
+    project.write("sizes.h", "#define Item int\n")
     project.write("a.cu", '#include "sizes.h"\n' + SIZED + LAUNCHER + "__global__ void other() {}\nint main() {}\n")
     [job] = own_jobs(project)
     assert b"push_macro" in job.versions["after"][str(project.folder / "a.cu")]

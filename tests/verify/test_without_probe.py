@@ -39,7 +39,8 @@ def judged(project, monkeypatch):
         project.write("lock", "")
         options = VerifySettings(build=f"gcc a.c -o built && mv built {program}", run=program, sanitize=False)
         result = project.analyse(verify=options)
-        [judgement] = verify(Subject(result.tree, (change(project, "a.c", edit),), result.settings, project.folder))
+        changes = (change(project, "a.c", edit),)
+        [judgement] = verify(Subject(result.tree, changes, result.settings, project.folder, is_from_rules=True))
         assert sorted(path.name for path in project.folder.iterdir()) == ["a.c", "lock"]
         return f"{judgement.verdict}: {judgement.cause}"
 
