@@ -9,6 +9,7 @@ from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.tree import Tree
 
 HEAD = """
+#include <initializer_list>
 template <class... T> __device__ void ask(T...) {}
 __device__ void unseen(int *);
 __device__ void twice(int &n) { n *= 2; }
@@ -25,6 +26,11 @@ __device__ int extended() {
 #endif
         ;
 }
+struct Commit { int *to; __device__ int value() { return 1; } __device__ ~Commit() { *to = 9; } };
+struct Ordered { int count, length; __device__ Ordered(int n) : length(count * 4), count(n) {} };
+__device__ int third(int, int, int c = 2) { return c; }
+template <class... T> __device__ int spread(T... a) { return third(0, a...); }
+template <int N> struct Tile { static constexpr int width = N; };
 __device__ int *kept;
 struct Box { int size, top; __device__ Box(int n) : size(n), top(0) {} __device__ void push() { top++; } };
 union Pun { int whole; char part; };
@@ -56,6 +62,17 @@ def kernel(project, code):
         ("int m = 1; switch (int mode = n) { case 0: m = 2; case 1: ask(m); }", None),
         ("ask(marked());", 2),
         ("ask(extended());", None),
+        ("int a = 2; for (int *p : {&a, &n}) *p = n; ask(a);", None),
+        ("int rows[2][2] = {{2}}; for (auto row : rows) row[0] = n; ask(rows[0][0]);", None),
+        ("int m = 2; in[0] = ({ m = 5; 1; }); ask(m);", None),
+        ("int m = 2; in[0] = Commit{&m}.value(); ask(m);", None),
+        ("int m = 2; switch (Commit{&m}.value()) { case 1: ask(m); }", None),
+        ("int m = 2; { Commit commit{&m}; goto done; } done: ask(m);", None),
+        ("int h = -3; h %= 16u; ask(h);", None),
+        ("ask(Ordered(3).length);", 12),
+        ("ask(spread(1, 9));", None),
+        ("ask(Tile<5>::width - Tile<1>::width);", 4),
+        ("ask(make_int2(3, 4).y);", 4),
         ("Pun pun; pun.whole = 3; pun.part = 1; ask(pun.whole);", None),
         ("__shared__ int m; m = 3; __syncthreads(); ask(m);", None),
         ("int m = 3;\n#ifdef WIDE\nm = 9;\n#endif\nask(m);", None),
@@ -72,6 +89,8 @@ def test_constant(project, code, value):
     [
         ("if (n > 8) return; ask(n + 1);", 9),
         ("bool fits = n < 8; if (fits) ask(n);", 7),
+        ("int m = 2; for (int i = 0; i < n; i++) m = (unsigned char)(m - 1); ask(m);", 255),
+        ("int m = 2; for (int i = 0; i < n; i++) { int used = in[i]; if (used >= 0) ask(m); m -= used; }", None),
         ("switch (n) { case 4: ask(n); }", 4),
         ("if (in[0] < 5) { in[n] = 9; ask(in[0]); }", None),
     ],
@@ -104,6 +123,7 @@ def test_uniformity(project, code, is_uniform):
     ("code", "reason"),
     [
         ("int *p = v; p[1] = 2;", None),
+        ("auto keep = [](auto... p) { ((kept = p), ...); }; keep(in, v);", "it is passed in a pack"),
         ("int *rows[] = {v}; kept = rows[0];", "it is kept in `kept`"),
         ("auto keep = [](int *p) { unseen(p); }; keep(v);", "it is passed to `unseen`"),
     ],

@@ -134,7 +134,9 @@ class _Lowering:
         """Clang lists each member just before its initialiser."""
         before = next((left for left, right in pairwise(constructor.children) if right is value), None)
         member = before.referenced if before is not None and before.kind == CursorKind.MEMBER_REF else None
-        return Field(member.spelling, 0, self.entities.types.lower(member.type)) if member is not None else None
+        if member is None:
+            return None
+        return Field(member.spelling, self.entities.place(member.location)[1], self.entities.types.lower(member.type))
 
     def _lower(self, wrapped: Cursor, parent: Draft) -> tuple[Draft, Parts]:
         cursor, types = self.reader.unwrap(wrapped), self.entities.types

@@ -243,6 +243,8 @@ class Call(Instruction):
     implicit: ImplicitCall | None = None
     is_positional: bool = True
     """False if any parameter can get any of the arguments."""
+    is_caught: bool = False
+    """An exception can end it early, and the function goes on."""
 
 
 @dataclass(eq=False, repr=False)

@@ -50,6 +50,8 @@ class Builder(ABC):
         self.clean_ups: list[Callable[[], object]] = []
         self.exits: dict[Kind, Exit] = {Kind.RETURN: Exit(None, 0)}
         self.labels: dict[Node, Block] = {}
+        self.handler: Block | None = None
+        """Where an exception goes, inside a `try`."""
         self.gotos: list[Block] = []
         self._slots = count()
         self._declared = {node.variable for node in function.nodes if node.kind is Kind.VARIABLE}
@@ -88,8 +90,9 @@ class Builder(ABC):
 
     def address(self, node: Node) -> Instruction:
         """What a reference to the expression is bound to."""
-        operand = self.operand(node, as_value=node.is_loaded)
-        if operand.is_address and not node.is_loaded:
+        is_copied = node.is_loaded and node.type.kind is not TypeKind.ARRAY
+        operand = self.operand(node, as_value=is_copied)
+        if operand.is_address and not is_copied:
             return operand.value
         return self.spilled(self.value_from(operand, node), node)
 
@@ -143,12 +146,16 @@ class Builder(ABC):
     def jump(self, target: Block, origin: Node, then: Block | None = None) -> Jump:
         return self.end(Jump(), origin, target, then=then)
 
+    def may_throw(self, origin: Node) -> None:
+        if self.handler and self.handler.closure is self.closure:
+            self.end(Fork(), origin, self.new_block(origin), self.handler)
+
     @contextmanager
-    def optional(self, origin: Node) -> Iterator[None]:
-        """Code that may or may not run."""
+    def optional(self, origin: Node) -> Iterator[Block]:
+        """Code that may or may not run. Gives the block after it."""
         inside, after = self.new_block(origin), self.new_block(origin)
         self.end(Fork(), origin, inside, after)
-        yield
+        yield after
         self.jump(after, origin)
 
     @contextmanager

@@ -64,7 +64,13 @@ def emit_call(b: Builder, node: Node, receiver: Operand | None) -> Call:
     else:
         returns_address = callee.returns_reference if callee and parameters is not None else not takes_copies
     type_ = ADDRESS if returns_address else node.type
-    return b.emit(Call(callee, tuple(arguments), receiver, returns_address, type=type_), node)
+    has_pack = any(each.kind is Kind.OPAQUE and each.text.endswith("...") for each in node.arguments)
+    made = Call(
+        callee, tuple(arguments), receiver, returns_address, None, not has_pack, b.handler is not None, type=type_
+    )
+    b.emit(made, node)
+    b.may_throw(node)
+    return made
 
 
 def _is_by_value(node: Node) -> bool:

@@ -38,6 +38,8 @@ _WORDS_OF_A_VALUE_CAST = TYPE_WORDS | {"(", ")", "<", ">", "*", "static_cast", "
 def expression(b: Builder, node: Node, as_value: bool) -> Operand:
     start = len(b.body.instructions)
     named = named_constant(b.program.names(b.function.unit), node)
+    if named and node.child_indices:
+        _meaning(b, node, as_value)  # Clang gives `(count++, 4)` a value too
     result = Operand(b.emit(named, node)) if named else _meaning(b, node, as_value)
     (b.body.addresses if result.is_address else b.body.values)[node] = result.value
     result = with_overloads(b, node, result)
@@ -86,12 +88,18 @@ def _meaning(b: Builder, node: Node, as_value: bool) -> Operand:
             return Operand(objects.delete(b, node))
         case Kind.LAMBDA:
             return Operand(closure(b, node))
-        case Kind.OPAQUE if node.value is not None or (node.type.kind is TypeKind.ARRAY and node.type.const):
+        case Kind.OPAQUE if _is_constant(node):
             return Operand(b.emit(unnamed_constant(b.program.names(b.function.unit), node), node))
         case Kind.OPAQUE if is_parenthesised_list(node):
             return objects.temporary_object(b, node)
         case _:
             return unknown.construct(b, node)
+
+
+def _is_constant(node: Node) -> bool:
+    """Such as a type trait, or `__func__`."""
+    is_text = node.type.kind is TypeKind.ARRAY and node.type.const
+    return (node.value is not None or is_text) and all(each.kind in (Kind.OPAQUE, Kind.LITERAL) for each in node.walk())
 
 
 def _name(b: Builder, node: Node) -> Operand:
@@ -178,10 +186,9 @@ def _update(
     """Returns the old value and the new."""
     target, type_ = node[0], type_of(node[0])
     b.body.values[target] = old = b.emit(Load(address, type=type_), target)
-    is_promoted = (
-        type_.is_integer and amount.type.is_arithmetic and (amount.type.kind is TypeKind.FLOAT or (type_.size or 0) < 4)
-    )
-    wide = (amount.type if amount.type.kind is TypeKind.FLOAT else INT) if is_promoted else type_
+    wide = INT if type_.is_integer and (type_.size or 0) < 4 else type_
+    if type_.is_integer and (amount.type.kind is TypeKind.FLOAT or operator in ("/", "%")):
+        wide = amount.type  # Clang has converted it to the common type
     new = _arithmetic(b, node, operator, (b.converted(old, wide, node), wide), (amount, amount.type), wide)
     new = b.converted(new, type_, node)
     b.emit(Store(address, new, type=type_), target)

@@ -47,7 +47,7 @@ def _initialise_members(b: Builder, values: list[Node]) -> None:
     root = b.function.root
     this: Instruction = b.emit(Param(THIS, type=ADDRESS), root)
     implicit.construct(b, root, this, UNKNOWN_TYPE)
-    for value in values:
+    for value in sorted(values, key=lambda each: each.initialises.offset if each.initialises else -1):
         member = value.initialises  # none for a base, or another constructor of the class
         address = member_of(b, this, member.name, [root.type], value) if member else this
         with b.scope():

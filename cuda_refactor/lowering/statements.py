@@ -16,6 +16,7 @@ from cuda_refactor.ir.instructions import (
     Local,
     Loop,
     Operand,
+    Phi,
     Return,
     Store,
     Unknown,
@@ -63,6 +64,7 @@ def statement(b: Builder, node: Node) -> None:
             b.jump(label, node)
             b.statement(node[-1])
         case Kind.GOTO:
+            b.clean_up_to(0)  # those of the scopes that it stays in only may run, as any implicit call
             b.gotos.append(b.block)
             b.end(Fork(), node)
         case Kind.RETURN | Kind.BREAK | Kind.CONTINUE if node.kind in b.exits:
@@ -213,14 +215,22 @@ def _bind_element(b: Builder, declaration: Node, element: Instruction) -> None:
         return
     b.emit(Declare(address), declaration)
     is_reference = declaration.type.kind is TypeKind.REFERENCE
-    value = element if is_reference else b.emit(Load(element, type=declaration.type), declaration)
+    item = type_of(declaration.parent[1]).pointee
+    value = (
+        element
+        if is_reference or item.kind is TypeKind.ARRAY
+        else b.emit(Load(element, type=declaration.type), declaration)
+    )
+    if not (is_reference or item.size or declaration.type.is_arithmetic):  # it may be a row, which decays
+        value = b.emit(Phi(None, value, element, type=value.type), declaration)
     b.emit(Store(address, value, type=value.type), declaration)
     implicit.destroy_at_end_of_scope(b, declaration, address, declaration.type)
 
 
 def _switch(b: Builder, node: Node) -> None:
     """As a chain of comparisons, so that each case has its guards."""
-    value, after = b.value(node[0]), b.new_block(node)
+    with b.scope():
+        value, after = b.value(node[0]), b.new_block(node)
     cases = [case for case in node[1].find(Kind.CASE) if case.enclosing(Kind.SWITCH) is node]
     b.labels.update((case, b.new_block(case)) for case in cases)
     for case in (case for case in cases if len(case.children) > 1):

@@ -33,6 +33,17 @@ def constant_variable(names: Names, variable: Variable, mention: Node) -> Instru
         return Const(variable.constant, type=variable.type)
     if _is_picked_by_build(names, mention, variable):
         return Const(None, type=variable.type)
+    if (
+        mention.variable is variable
+        and "::" in mention.text
+        and not variable.qualified_name.endswith(mention.text.removeprefix("::"))
+    ):
+        # `Tile<5>::width` and `Tile<1>::width` have one qualified name.
+        return (
+            Symbol(mention.text, variable.constant, type=variable.type)
+            if mention.exact
+            else Const(None, type=variable.type)
+        )
     scope = "::" * names.is_ambiguous(variable.name)
     return Symbol(scope + variable.qualified_name, variable.constant, type=variable.type)
 

@@ -2,7 +2,7 @@
 
 from cuda_refactor.ir.instructions import THIS, Call, Instruction, Load, Operand, Param, Phi, Store, Unknown, Unseen
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import has_no_ifdef, root_variable, type_of
+from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
 from cuda_refactor.program.unseen_calls import unseen_callees
@@ -29,8 +29,10 @@ def construct(b: Builder, node: Node) -> Operand:
     values = []
     for child in node.children:
         if is_statement(child):
-            with b.optional(node):
+            with b.optional(node) as after:
+                outer, b.handler = b.handler, after if b.function.on_host else None  # it may be a `try`
                 b.statement(child)
+                b.handler = outer
                 if child.kind is Kind.BLOCK and node.type.canonical not in ("", "void") and child.children:
                     last = b.body.values.get(child[-1]) or b.body.addresses.get(child[-1])  # its value
                     b.emit(Unknown(described(node), (last,) if last else ()), node)
@@ -38,8 +40,8 @@ def construct(b: Builder, node: Node) -> Operand:
             operand = b.operand(child)
             is_read = child.is_loaded or not operand.is_address or _only_reads(child)
             values.append(b.value_from(operand, child) if is_read else operand.value)
-    _hide_assignments(b, node)
     result = b.emit(Unknown(described(node), tuple(values), type=ADDRESS), node)
+    b.may_throw(node)
     return Operand(result, True)
 
 
@@ -47,16 +49,6 @@ def _only_reads(child: Node) -> bool:
     """Judging by the tokens around a variable, in an expression that has an error."""
     is_simple = child.exact and child.kind is Kind.NAME and child.parent.parent.kind is not Kind.DECLARATION
     return is_simple and not child.parent.name and not may_change(child.source.tokens, child.tokens[0])
-
-
-def _hide_assignments(b: Builder, node: Node) -> None:
-    """An exception can leave a `try` after any of them."""
-    statements = [child for child in node.children if child.kind is Kind.BLOCK and len(node.children) > 1]
-    for target in (part[0] for child in statements for part in child.find(Kind.ASSIGN, Kind.UNARY)):
-        variable = root_variable(target) if not target.is_loaded else None
-        declaration = b.function.declaration(variable) if variable else None
-        if variable and declaration and not node.contains(declaration):
-            b.emit(Unseen(b.variable(variable, node), node.span), node)
 
 
 def assembly(b: Builder, node: Node) -> None:

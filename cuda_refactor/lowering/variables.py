@@ -32,7 +32,11 @@ def declare(b: Builder, node: Node) -> None:
                 initialise(b, address, type_, value, node)
         return
     b.emit(Declare(address), node)
+    depth = len(b.clean_ups)
     given = initialise(b, address, type_, value, node) if value else []
+    b.clean_up_to(depth)
+    if type_.kind is not TypeKind.REFERENCE and type_.has_independent_fields:  # else a temporary may live on
+        del b.clean_ups[depth:]
     implicit.construct(b, node, address, type_, given)
     implicit.bind_references(b, node, type_, given)
     if value and unknown.is_extended(node):

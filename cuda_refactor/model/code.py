@@ -95,7 +95,7 @@ class Node:
     implicit: tuple[ImplicitCall, ...]
     """Those that are the same in every instantiation. `Program.implicit_calls` has all."""
     initialises: Field | None
-    """For the value in a constructor's `member(value)`, that member."""
+    """For the value in a constructor's `member(value)`, that member. Its `offset` is where it is declared."""
 
     def __repr__(self) -> str:
         return f"<{self.kind.name} {self.text[:40]!r}>"

@@ -141,7 +141,8 @@ class UseFinder:
     def _nodes_at(self, unit: Unit, source: SourceFile, token: Token) -> list[Node]:
         place = source.path, token.start
         users = self.names(unit).outlines.spelling(token.text) if token.directive >= 0 else []
-        users = users or [function for function in unit.functions if function.span.covers(source.span(token))]
+        span = source.span(token)
+        users = users or [function for function in unit.functions if function.span.covers(span)]
         for function in users:
             if function not in self._spelled:
                 self._spelled[function] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from cuda_refactor.analysis.flow.guards import split
-from cuda_refactor.analysis.flow.loops import updates_in
+from cuda_refactor.analysis.flow.loops import is_invariant, updates_in
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
 from cuda_refactor.model.types import TypeKind, Variable
@@ -213,14 +213,23 @@ class Ranges:
         start, test = frame.variable_at(variable, (), loop.entry), loop.test.condition if loop.test else None
         stays_above_zero = variable.type.signed or (isinstance(test, ir.Compare) and test.operator == ">")
         for _, operator, amount in updates:
+            proves = self.proves if is_invariant(amount, loop.origin) else self._proves_unguarded
             if operator in ("+", "-"):
-                fits = (sign < 0 if operator == "+" else sign > 0 and stays_above_zero) and self.proves(amount)
+                fits = (sign < 0 if operator == "+" else sign > 0 and stays_above_zero) and proves(amount)
             else:
-                is_scaled = operator in ("/", ">>", "*", "<<") and self.proves(amount - 1) and self.proves(start)
+                is_scaled = operator in ("/", ">>", "*", "<<") and proves(amount - 1) and self.proves(start)
                 fits = is_scaled and (sign > 0) == (operator in ("/", ">>"))
             if not fits:
                 return
         yield start
+
+    def _proves_unguarded(self, poly: Poly) -> bool:
+        """The guards speak of this pass of a loop, and not of the earlier ones."""
+        facts, self.facts = self.facts, []
+        try:
+            return self.proves(poly)
+        finally:
+            self.facts = facts
 
     def _operation_limits(self, atom: Atom, sign: int, keep: Keep) -> Iterator[tuple[int, Poly]]:
         name, (left, right) = atom.name, atom.operands

@@ -9,7 +9,7 @@ from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly, operati
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
 from cuda_refactor.ir.paths import loops_around
-from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.model.types import Type, TypeKind, Variable
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "!=": "!="}
 
@@ -60,7 +60,7 @@ def updates_in(frame: Frame, variable: Variable, loop: ir.Loop) -> list[Update] 
         return None
     found = []
     for store in (store for store in stores if loop.contains(store.block)):
-        match ir.without_conversions(store.value):
+        match _without_widening(store.value, store.type):
             case ir.Binary(operator, left, right) if (
                 _loaded(left) is variable and right.type.kind is not TypeKind.FLOAT
             ):
@@ -70,8 +70,19 @@ def updates_in(frame: Frame, variable: Variable, loop: ir.Loop) -> list[Update] 
     return found
 
 
+def _without_widening(value: ir.Instruction, type_: Type) -> ir.Instruction:
+    """Without the conversions that keep every bit of the type."""
+    while (
+        isinstance(value, ir.Convert)
+        and value.type.kind is not TypeKind.FLOAT
+        and (value.type.size or 8) >= (type_.size or 0)
+    ):
+        value = value.value
+    return value
+
+
 def _loaded(value: ir.Instruction) -> Variable | None:
-    load = ir.without_conversions(value)
+    load = _without_widening(value, ir.without_conversions(value).type)
     return load.address.variable if isinstance(load, ir.Load) and isinstance(load.address, ir.Local) else None
 
 

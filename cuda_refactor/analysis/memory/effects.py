@@ -66,4 +66,5 @@ def _is_own(graph: PointsTo, call: ir.Call, cell: Cell) -> bool:
     declaration = graph.body.function.declaration(variable) if variable else None
     if declaration is None or declaration.contains(call.origin):
         return True
-    return graph.body.start_of(declaration).block.closure not in (None, call.block.closure)
+    home = graph.body.start_of(declaration).block.closure
+    return home is not None and not home.contains(call.origin)

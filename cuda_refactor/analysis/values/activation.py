@@ -13,7 +13,7 @@ from cuda_refactor.ir.instructions import Function, Node
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.launches import LaunchInstance
-from cuda_refactor.program.names import substitute, without_local_aliases, words
+from cuda_refactor.program.names import TYPE_WORDS, declares_type, substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
 from cuda_refactor.program.templates import Binding, bind, explicit_arguments
 
@@ -112,6 +112,13 @@ class Activation:
         return self.constant(f"sizeof({type_.spelling})", type_.size, type_)
 
     def constant(self, text: str, value: int | None, type_: Type) -> Poly:
+        if self.caller and not self.launch and self._is_bound_to_its_scope(text):
+            is_fixed = value is not None and not self.program.names(self.function.unit).is_configurable(text)
+            return (
+                Poly(value)
+                if value is not None and is_fixed
+                else Atom(AtomKind.OPAQUE, f"{text}@{self.key}", text).poly
+            )
         outermost = self.outermost_text(text)
         if outermost is None:
             return Atom(AtomKind.OPAQUE, f"{text}@{self.key}", text).poly
@@ -126,3 +133,16 @@ class Activation:
         is_fixed = value is not None and not self.program.names(self.function.unit).is_configurable(outermost)
         key = "".join(outermost.split())
         return Atom(AtomKind.CONSTANT, key, outermost, type_, value=value, is_fixed=is_fixed).poly
+
+    def _is_bound_to_its_scope(self, text: str) -> bool:
+        """Whether a caller could mean something else by it, or nothing."""
+        names, text = self.program.names(self.function.unit), without_local_aliases(self.function, text)
+        own = [
+            word for word in names.expanded_words(text) if word not in (*TYPE_WORDS, *self.function.template_parameters)
+        ]
+        return not text.startswith("::") and any(
+            names.is_ambiguous(word)
+            or declares_type(self.function, word)
+            or ("::" in names.qualified.get(word, "") and "::" not in text)
+            for word in own
+        )

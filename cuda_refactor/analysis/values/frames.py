@@ -19,13 +19,14 @@ from cuda_refactor.program.templates import concrete_types, types_of
 from cuda_refactor.project.recursion import deep_recursion
 
 from ..memory.pointers.cells import Fields
-from .locations import field_address
+from .locations import ELEMENTS, field_address
 from .memory import Memory
 from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
 
 _MAX_RETURNS = 64
 """Joining their values takes cubic time, and a generated table can have hundreds."""
 _MAX_NESTING = 2000
+_AXES = [("x",), ("y",), ("z",), ("w",)]
 _OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|")
 
 
@@ -148,6 +149,10 @@ class Frame(Memory):
             case ir.Phi(condition, when_true, when_false, "?:"):
                 arms = (self.of(arm, fields, type_) for arm in (when_true, when_false))
                 return self.choice(condition, value, *arms)
+            case ir.Call(_, arguments) if (
+                library_name(value.origin).startswith("make_") and fields in _AXES[: len(arguments)]
+            ):
+                return self.operand(arguments[_AXES.index(fields)], value)
             case ir.Call():
                 return self._result(value, fields, type_) if not self._returns_copy(value) else None
             case ir.Convert(inner) if inner.type.canonical == value.type.canonical:
@@ -166,6 +171,8 @@ class Frame(Memory):
                 return self.address_of(value)
             case ir.Field(base, name, True):
                 return field_address(self.of(base), name)
+            case ir.Convert(ir.Field() as member) if type_of(member.origin).kind is TypeKind.ARRAY:
+                return field_address(self.of(member), ELEMENTS)
             case ir.Index(base, offset, element):
                 return self.of(base) + self.of(offset) * self.size_of(element)
             case ir.Load() | ir.Param() | ir.Phi():
@@ -311,6 +318,8 @@ class Frame(Memory):
         caller, call = self.caller, self.call
         if caller is None or call is None or not has_no_ifdef(call) or not (self.launch or self.site):
             return None
+        if (self.site and not self.site.is_positional) or any(each.text.endswith("...") for each in self.arguments):
+            return None
         if position >= len(self.site.arguments if self.site else self.arguments):
             default = None if fields else self.default_argument(position)
             return None if default is None else Poly(default)
@@ -321,8 +330,6 @@ class Frame(Memory):
             node, point = self.arguments[position], caller.body.end_of(call)
             value = caller.body.values.get(node)
             given = ir.Operand(value or caller.body.addresses.get(node, point), value is None)
-        if self.site and not self.site.is_positional:
-            return None
         if wanted.kind is TypeKind.REFERENCE:
             return caller.of(given.value)
         found = caller.operand(given, point, fields, type_)

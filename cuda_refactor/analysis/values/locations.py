@@ -19,6 +19,9 @@ from ..memory.pointers.cells import Fields, overlap
 from .activation import Activation
 from .symbolic import Atom, AtomKind, Poly
 
+ELEMENTS = "[]"
+"""Tells the first element of a member from the member itself."""
+
 
 @dataclass(frozen=True, eq=False)
 class Location:
@@ -56,7 +59,7 @@ def _lone_address(value: Poly) -> Atom | None:
 def _split(address: Poly) -> tuple[Poly, Fields]:
     """Undoes `field_address`."""
     fields: Fields = ()
-    while (atom := _lone_address(address)) and atom.operands:
+    while (atom := _lone_address(address)) and atom.operands and atom.name != ELEMENTS:
         address, fields = atom.operands[0], (atom.name, *fields)
     return address, fields
 

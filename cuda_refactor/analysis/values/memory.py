@@ -68,7 +68,9 @@ class Memory(Locations):
         return self._version(location, f"after {definition.index}", definition.origin)
 
     def _left_by_callee(self, call: ir.Call, location: Location) -> Poly | None:
-        frame = None if any(place.is_exposed for place in location.places) else self.callee(call)
+        """An implicit call is only one that may be made."""
+        is_followed = not (call.implicit or call.is_caught or any(place.is_exposed for place in location.places))
+        frame = self.callee(call) if is_followed else None
         if frame is None:
             return None
         return self._remembered(

@@ -192,6 +192,9 @@ def _run_lambda(graph: PointsTo, call: _Call, closure: Object, keeps_result: boo
     graph.lambdas_run.setdefault(call.at, set()).add(node)
     for parameter in (each for each in code if isinstance(each, ir.Param) and each.position != THIS):
         given = call.arguments[parameter.position : parameter.position + 1] or (Passed(frozenset([UNKNOWN])),)
+        if "..." in parameter.origin.type.spelling or not call.at.is_positional:
+            graph.leak(call.at, [cell for each in call.arguments for cell in each.cells], "it is passed in a pack")
+            given = (Passed(frozenset([UNKNOWN])),)
         cells = _bound(graph, call, given[0], parameter.origin.type.kind is TypeKind.REFERENCE)
         graph.grow(graph.lambda_arguments.setdefault((node, parameter.position), set()), cells)
     result = graph.lambda_results.get(node, set())
@@ -220,7 +223,8 @@ def _apply_summary(graph: PointsTo, call: _Call, function: Function) -> None:
         add_unknown_call(graph, at, call.node, call.operands)
         return
     count = sum("..." not in parameter.type.spelling for parameter in function.parameters)
-    for argument in call.arguments[count:] if at.is_positional else ():
+    has_pack = count < len(function.parameters)
+    for argument in call.arguments[count:] if at.is_positional else call.arguments if has_pack else ():
         graph.leak(at, argument.cells, f"it is passed to `{function.name}` as a variadic argument")
     summary, translation = graph.summary_of(function), Translation(graph, at, _arguments(graph, call, function))
     for target, value in summary.stores:

@@ -53,7 +53,7 @@ def _reader_of_cleared(
 ) -> Node | None:
     cleared = {cell for cell, effect in graph.effects[release] if effect.action is Action.CLEAR}
     for cell in sorted((cell for cell in cleared if cell.object not in objects), key=repr):
-        if cell.object.region is not Region.LOCAL or graph.is_exposed(cell.object):
+        if cell.object.region is not Region.LOCAL or graph.is_exposed(cell.object) or release.block.closure:
             return release.origin
         for later in reachable_after(release, lambda each: _replaces(graph, each, cell)):  # noqa: B023
             reads = (each for each, effect in graph.effects_of(later) if effect.action is Action.READ)

@@ -96,6 +96,8 @@ def _load(graph: PointsTo, load: ir.Load) -> None:
         _pun(graph, load, cells, "it is read back under another type")
     if not load.type.is_arithmetic:
         graph.define(load, _value_in(graph, cells, load.type))
+        if isinstance(load.address, ir.Field) and load.address.name == ir.ANY_FIELD and load.type.pointee.size:
+            _require_alignment(graph, load, graph.held_in(cells), load.type.pointee)  # a union can retype it
         if any(cell.object in graph.pinned for cell in cells):
             graph.pinned.add(load)
 
