@@ -92,7 +92,8 @@ def alternating(program: Program, origin: Node, flow: Flow, survivor: Variable) 
             return ()
     accesses = body.registers[body.slots[survivor]]
     stores = {each for each in accesses if isinstance(each, ir.Store) and (not fields or _sets(each, fields))}
-    if not isinstance(accesses[0], ir.Declare) or start in reachable_after(accesses[0], stores.__contains__):
+    declared = next((each for each in accesses if isinstance(each, ir.Declare)), None)
+    if declared is None or start in reachable_after(declared, stores.__contains__):
         return ()
     return (Row(loops_around(start.block)[-1].origin, function.mentions(survivor)[0], True, "".join(fields)),)
 
