@@ -117,7 +117,7 @@ CAUGHT_BY_RUNS_OR_OTHER_CHECKS = {
     *("atomic-ref-block-scope", "junk-times-zero", "launch-1500-time-word", "overrun-in-helper", "syncwarp-half-mask"),
     *("overrun-second-dimension", "payload-taken-for-padding", "race-barrier-moved", "small-buffer-out-of-scope"),
     *("overrun-after-memcheck-stopped", "race-behind-old-report", "racecheck-spent-on-first-kernel"),
-    *("shared-helper-overruns-on-host",),
+    *("shared-helper-overruns-on-host", "minimum-starts-unset", "overflow-bin-dropped", "workspace-leaks-by-macro"),
 }
 
 

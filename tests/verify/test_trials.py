@@ -11,6 +11,7 @@ from cuda_refactor.report.verdicts import verdict_lines
 from cuda_refactor.runtime.runner import sanitizing, trial
 from cuda_refactor.runtime.runner.attempts import settle
 from cuda_refactor.runtime.runner.cases import Cases
+from cuda_refactor.runtime.runner.host import host_problems
 from cuda_refactor.runtime.runner.job import Job, Kernel, Site
 from cuda_refactor.runtime.runner.machine import Gpu
 from cuda_refactor.runtime.runner.process import Outcome
@@ -32,7 +33,7 @@ END = LaunchKey("program #1", "", 1)
 def judged(bench, monkeypatch, tmp_path):
     """`behave` is told of each run, and gives what differs from a plain one."""
 
-    def judge(behave, job=JOB, reports=lambda name, tool: {}):
+    def judge(behave, job=JOB, reports=lambda name, tool: {}, shortfall=""):
         def run(runner, version, conditions=None):
             name = version.root.parent.name
             setting = SimpleNamespace(**(conditions or Conditions())._asdict(), name=name, runner=runner)
@@ -67,7 +68,7 @@ def judged(bench, monkeypatch, tmp_path):
         monkeypatch.setattr(Runner, "run", run)
 
         def sanitize(runner, version, tool, launches):
-            return Sanitized(reports(version.root.parent.name, tool), "")
+            return Sanitized(reports(version.root.parent.name, tool), shortfall)
 
         monkeypatch.setattr(sanitizing, "sanitize", sanitize)
         monkeypatch.setattr(Cases, "screen", screen)
@@ -176,6 +177,24 @@ def test_an_old_report_cannot_vouch_for_a_new_buffer(judged, tool):
     assert judged(lambda run: {}, job).startswith("a.cu: verified")
     text = judged(lambda run: {}, job, lambda _, used: {("read", "k"): "a report"} if used == tool else {})
     assert text.startswith(f"a.cu: inconclusive: only {tool} watches")
+
+
+@pytest.mark.parametrize(("needs", "verdict"), [(False, "verified"), (True, "inconclusive: only memcheck watches")])
+def test_a_sanitizer_that_refuses_the_device_cannot_vouch_for_a_new_buffer(judged, needs, verdict):
+    job = JOB._replace(needs_clean_sanitizer=needs)
+    assert judged(lambda run: {}, job, shortfall="Device not supported").startswith(f"a.cu: {verdict}")
+
+
+@pytest.mark.parametrize("must_free", [False, True])
+def test_only_the_rules_may_leave_a_workspace_to_a_program_that_frees_nothing(bench, must_free):
+    original, patched = bench.run(b"data").trace, bench.run(b"a workspace", b"data").trace
+    texts = [each.text for each in host_problems([original], patched, must_free)]
+    assert texts == ["the patched program never frees a buffer of 11 bytes"] * must_free
+
+
+def test_a_missing_sanitizer_cannot_vouch_for_a_new_buffer(judged, monkeypatch):
+    monkeypatch.setattr(trial.Trial, "_sanitize", lambda _: None)
+    assert "inconclusive: only compute-sanitizer" in judged(lambda run: {}, JOB._replace(needs_clean_sanitizer=True))
 
 
 @pytest.mark.parametrize(

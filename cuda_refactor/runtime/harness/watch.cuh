@@ -21,6 +21,7 @@ static __device__ cuda_refactor_watch *volatile cuda_refactor_watched; /* set by
 static __device__ __forceinline__ int cuda_refactor_junk() {
     const cuda_refactor_watch *watch = cuda_refactor_watched;
     const int junk = watch ? (int)watch->launch.junk : 0xc3;
+    if (junk == 0x7c && threadIdx.x % 4 == 1) return 0; /* which an unsigned minimum or a mask does not absorb */
     return junk == 0xc3 && threadIdx.x % 4 == 3 ? 0xff : junk; /* NaN, which even a factor of zero does not absorb */
 }
 

@@ -22,12 +22,14 @@ def gaps(trial: Trial) -> Iterator[Problem]:
     for name in (kernel.name for kernel in trial.job.kernels if trial.timing(kernel).never_left_the_heap):
         yield Problem(INCONCLUSIVE, f"`{name}` never left the heap, so its new storage did not run", (name,))
     yield from _moved_barriers(trial)
-    for tool in trial.sanitizing.unclean if trial.job.needs_clean_sanitizer else ():
+    unclean = trial.sanitizing.unclean or ([] if trial.sanitizing.tools else ["compute-sanitizer"])
+    for tool in unclean if trial.job.needs_clean_sanitizer else ():
         yield Problem(
             INCONCLUSIVE, f"only {tool} watches the patch's new buffers, and it had no clean run of the whole"
         )
     if not trial.job.driven:
-        yield from host_problems([run.trace for run in trial.runs(trial.baseline)[:2]], trial.trace(trial.after))
+        originals = [run.trace for run in trial.runs(trial.baseline)[:2]]
+        yield from host_problems(originals, trial.trace(trial.after), must_free=trial.job.needs_clean_sanitizer)
     yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
     yield from _aliased_inputs(trial)
 

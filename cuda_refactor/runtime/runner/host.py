@@ -14,13 +14,14 @@ from .trace import Call, Trace
 _DEFAULT_STREAM = "the default stream"
 
 
-def host_problems(originals: List[Trace], patched: Trace) -> Iterator[Problem]:
+def host_problems(originals: List[Trace], patched: Trace, must_free: bool) -> Iterator[Problem]:
+    """Unless the patch `must_free` it, one new buffer may stay in a program that does not free its own."""
     texts = []
     for process, calls in originals[0].calls.items():
         new = patched.calls.get(process, [])
         texts += [*_lost(calls, originals[-1].calls.get(process, []), new), *_unordered(calls, new)]
     for process in patched.last:
-        texts += _buffer_faults(originals[0], patched, process)
+        texts += _buffer_faults(originals[0], patched, process, must_free)
     texts += _other_buffers(originals[0], patched)
     return (Problem(INCONCLUSIVE, text) for text in texts[:1])
 
@@ -68,8 +69,7 @@ def _other_buffers(old: Trace, new: Trace) -> Iterator[str]:
                 yield f"a launch of `{before.key.kernel}` gets other memory, which another stream may be using"
 
 
-def _buffer_faults(old: Trace, new: Trace, process: str) -> Iterator[str]:
-    """One new buffer may stay unfreed, in a program that does not free its own."""
+def _buffer_faults(old: Trace, new: Trace, process: str, must_free: bool) -> Iterator[str]:
     pairs = final_pairs(old, new, process)
     paired = {theirs.id for _, theirs in pairs}
     added = {number: each for number, each in new.last[process].items() if number not in paired}
@@ -86,7 +86,7 @@ def _buffer_faults(old: Trace, new: Trace, process: str) -> Iterator[str]:
         if holds(each, value)
     }
     is_replaced = len({use[1:] for use in uses}) < len(uses)
-    if leaked or (kept and (is_tidy or is_replaced or len({each.size for each in kept}) < len(kept))):
+    if leaked or (kept and (must_free or is_tidy or is_replaced or len({each.size for each in kept}) < len(kept))):
         yield f"the patched program never frees a buffer of {(leaked or kept)[0].size} bytes"
     writers: Dict[int, Set[str]] = {}
     for launch in launches:

@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple, Tuple
 from .runs import Runner
 from .versions import Version
 
-MARK, OUT_OF_TIME = "========= ", "it ran out of time"
+MARK = "========= "
 COMMON_FLAGS = ["--report-api-errors", "no", "--target-processes", "all"]
 _REPORT = re.compile(
     r"(?:Error: |Warning: )?"
@@ -62,7 +62,7 @@ def _sanitize(runner: Runner, version: Version, tool: str, kernels: List[str], l
     refusal = re.search(rf"^{MARK}Error: (?!Race|Potential|process didn't)(.*)", text, re.MULTILINE)
     shortfall = ""
     if outcome.status is None:
-        shortfall = OUT_OF_TIME
+        shortfall = "it ran out of time"
     elif refusal or "SUMMARY" not in text:
         shortfall = refusal.group(1) if refusal else "it did not start"
     return Sanitized(read_reports(text, kernels), shortfall)

@@ -4,7 +4,7 @@ from typing import Iterator, List
 
 from .comparison import Comparison
 from .job import DIFFERENT, INCONCLUSIVE, Problem
-from .sanitizer import OUT_OF_TIME, sanitize
+from .sanitizer import sanitize
 from .trace import Trace
 from .versions import Version
 
@@ -19,7 +19,7 @@ class Sanitizing:
         """Those that checked a whole run."""
         self.has_races = False
         self.unclean: List[str] = []
-        """Those that had a report, or ran out of time."""
+        """Those that had a report, or did not check the whole run."""
         self.notes: List[str] = []
 
     def problems(self, comparison: Comparison, original: Version) -> Iterator[List[Problem]]:
@@ -49,7 +49,7 @@ class Sanitizing:
             self.notes.append(f"{tool} did not check the whole run: {patched.shortfall}")
         else:
             self.tools.append(tool)
-        if patched.reports or patched.shortfall == OUT_OF_TIME:
+        if patched.reports or patched.shortfall:
             self.unclean.append(tool)
         self.has_races |= tool == "racecheck" and bool(patched.reports)
         if not patched.reports:

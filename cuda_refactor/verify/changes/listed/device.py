@@ -11,6 +11,9 @@ from .expressions import CHANGE, KEYWORD, Expressions, Words, arguments, calls, 
 READ, WRITE, PASS = "reads", "writes", "passes on"
 JUMPS = ("return", "break", "continue", "goto", "case", "default")
 _WATCHED_CALLS = re.compile(r"malloc|free|mem(?:set|cpy|move)|assert")
+_MAY_OVERLAP = re.compile(
+    r"\w*(?:Stream|Graph|[Mm]anaged|Host(?:Alloc|Register)|(?:Malloc|Alloc)Host|Launch|Peer)\w*|j?thread"
+)
 
 
 class Device:
@@ -28,6 +31,33 @@ class Device:
         """Without the names of constructors."""
         self.classes = {name for name in with_defaults if name in self.functions or _has_default(others, name)}
         """Those whose objects get no junk, as they set some members themselves."""
+
+    @cached_property
+    def may_overlap(self) -> bool:
+        """The host, or other work, may use a kernel's memory while it runs."""
+        return any(_MAY_OVERLAP.fullmatch(word) for each in self.outline.own for word in each.words)
+
+    @cached_property
+    def jumping_macros(self) -> set[str]:
+        macros = (each for each in self.outline.own if each.sort is Sort.MACRO)
+        return self.outline.standing_for(each.names[0] for each in macros if not each.words.isdisjoint(JUMPS[:4]))
+
+    @cached_property
+    def _host_marks(self) -> set[str]:
+        return self.outline.standing_for(["__host__"])
+
+    def is_for_host(self, function: Definition) -> bool:
+        return not self.outline.is_on_device(function) or any(map(function.is_marked, self._host_marks))
+
+    def runs_on_host(self, function: Definition) -> bool:
+        """Host code names it, perhaps through other functions that both sides can run."""
+        candidates = [each for each in self.outline.own if self.is_for_host(each)]
+        found = {each for each in candidates if each.sort is Sort.FUNCTION and not self.outline.is_on_device(each)}
+        while True:
+            words = {word for each in found for word in each.words}
+            if not (fresh := {each for each in candidates if not words.isdisjoint(each.names)} - found):
+                return function in found
+            found |= fresh
 
     @cached_property
     def with_effects(self) -> set[str]:

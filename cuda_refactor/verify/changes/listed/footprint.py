@@ -1,15 +1,20 @@
 """Lists what a device function does that other threads, or other objects, could notice."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ..definitions import Code, Definition
-from ..statements import Statement, declared_variables
+from ..statements import Statement, allocated_names, declared_variables
+from .addresses import Use, subscripts, uses_of
 from .device import JUMPS, PASS, READ, WRITE, Device, indirect_names, parameters, use_of
-from .expressions import Expressions, Meaning, Words, arguments, calls, expression_end, loop_counters
+from .expressions import KEYWORD, Expressions, Meaning, Words, arguments, calls, expression_end, loop_counters
 
 CALL, JUMP, WAIT = "uses", "jumps by", "waits for"
+BARRIER = re.compile(r"__syncthreads|__syncwarp")
+"""These have a check of their own, which lets some go."""
 _IN_BLOCK = "threadIdx . x"
 _IN_GRID = [
     text
@@ -28,8 +33,11 @@ class Event:
 
 
 class Footprint:
-    def __init__(self, device: Device, function: Definition, buffers: set[str]) -> None:
-        """Accesses to the `buffers` are no events, as the instrumented build and the sanitizer watch them."""
+    def __init__(self, device: Device, function: Definition, buffers: dict[str, int]) -> None:
+        """Accesses to the `buffers` are no events, as the instrumented build and the sanitizer watch them.
+
+        Each comes with the number of subscripts that lead to an element.
+        """
         self.device, self.function = device, function
         self.expressions = Expressions(device.outline, function, buffers)
         found = self.expressions.statements
@@ -37,34 +45,87 @@ class Footprint:
         counters = {name for each in found for name in loop_counters(each.texts)}
         members = self.expressions.changed - declared_in(found) - counters - parameters(function).keys()
         memory = indirect_names(function) | device.variables | shared | members
-        self.memory = memory - buffers - (device.values - members)
+        tables = {word for word, following in pairwise(function.texts) if following in ("[", "->", ".")}
+        constants = device.values - members - tables - declared_in(found) - parameters(function).keys()
+        self.memory, self._buffers = memory - buffers.keys() - constants, buffers
+        self._private = allocated_names(found) & declared_in(found) - shared
         self._copies = {name for name, words in parameters(function).items() if {"*", "&"}.isdisjoint(words)}
-        self.objects = declared_in([each for each in found if not device.classes.isdisjoint(each.texts)]) - buffers
+        self.objects = declared_in([each for each in found if self._declares_object(each)]) - buffers.keys()
+
+    def _declares_object(self, statement: Statement) -> bool:
+        """Its operators and its destructor may do anything, as those of `cuda::atomic_ref` or a lock's guard do."""
+        first = next(declared_variables(statement), None)
+        if not first or not self.device.classes.isdisjoint(statement.texts):
+            return bool(first)
+        type_ = statement.texts[: statement.tokens.index(first.name)]
+        if "*" in type_ or "cuda_refactor" in statement.texts:
+            return False
+        if "auto" in type_:
+            return "::" in statement.texts
+        is_own = bool(self.device.outline.named(next((word for word in type_ if word != "const"), "")))
+        return not is_own and not KEYWORD.fullmatch(type_[-1]) and not {"::", "<"}.isdisjoint(type_)
 
     def events(self) -> list[Event]:
         """In source order. A jump is a condition of all that follows it."""
         found: list[Event] = []
         jumps: list[Meaning] = []
         statements, meaning = self.expressions.statements, self.expressions.meaning
-        ends = [each.texts for each in statements if each.texts[:2] == ("}", "while")]
+        ends = [each.texts for each in statements if each.texts[:2] == ("}", "while")] + self._unread()
         for statement in statements:
             heads, offset = _with_else(statement.conditions), statement.tokens[0].start
             heads += ends if ("do",) in statement.conditions else []
             conditions = frozenset([*(meaning(head, offset) for head in heads), *jumps])
-            own = [Event(*each, conditions) for each in self._in_statement(statement)]
-            found += sorted(own, key=lambda event: event.verb == WRITE)
-            if statement.texts[0] in JUMPS:
+            own = [Event(*each, conditions) for each in (*self._in_statement(statement), *self._ends(statement, found))]
+            found += sorted((self._after(found, each) for each in own), key=lambda event: event.verb == WRITE)
+            if statement.texts[0] in JUMPS or statement.texts[0] in self.device.jumping_macros:
                 jump = statement.texts[: 1 if statement.texts[0] == "return" else None]
                 found += [Event(JUMP, jump[0], (), conditions)] if heads else []
                 jumps.append(meaning((*(word for head in heads for word in head), *jump), offset))
         return found
 
+    def _unread(self) -> list[Words]:
+        """What lies in no statement, such as the test of a `do` without braces."""
+        read = {token for each in self.expressions.statements for token in each.tokens}
+        rest = (each.text for each in Code(self.function.body).tokens if each not in read)
+        return [tuple(word for word in rest if word not in ("{", "}", "else"))]
+
+    def _after(self, earlier: list[Event], event: Event) -> Event:
+        """A read that is repeated after a call may see what another thread wrote, since the call may take a lock."""
+        names = [each.name for each in earlier] if event.verb == READ else []
+        between = earlier[names.index(event.name) :] if event.name in names else []
+        callees = (each.name for each in between if each.verb == CALL and not BARRIER.fullmatch(each.name))
+        may_lock = any(name in self.device.with_effects or self.device.is_library(name) for name in callees)
+        return replace(event, verb=WAIT) if may_lock else event
+
+    def _ends(self, statement: Statement, earlier: list[Event]) -> Iterator[tuple[str, str, tuple[Meaning, ...]]]:
+        """Of objects, and of heap blocks that other threads may be using."""
+        tokens = self.function.source.tokens
+        for name in (
+            sorted(self.expressions.declared, key=lambda each: -each.start) if statement.texts[0] == "}" else ()
+        ):
+            if name.text in self.objects and tokens.partner(tokens.enclosing(name)) == statement.tokens[0]:
+                yield CALL, name.text, ()
+        if statement.is_release and self._buffers.keys().isdisjoint(statement.texts):
+            own = self._private.intersection(statement.texts)
+            if not own or any(Use.ESCAPE in uses_of(self.device, self.function, each) for each in own):
+                barriers = Meaning(tuple(each.name for each in earlier if BARRIER.fullmatch(each.name)))
+                yield CALL, "the heap", (self.expressions.meaning(statement.texts), barriers)
+
+    def _leads_elsewhere(self, code: Code, at: int) -> bool:
+        """From an element of a buffer, through a pointer or an array that the element holds."""
+        count, end = subscripts(code, at)
+        rest = code.texts[end : use_of(code, at)[1]]
+        is_further = "[" in rest or "->" in rest[not count :] or count > self._buffers.get(code.texts[at], 1)
+        return code.texts[at] in self._buffers and is_further
+
     def _in_statement(self, statement: Statement) -> Iterator[tuple[str, str, tuple[Meaning, ...]]]:
         code, device = Code(statement.tokens), self.device
         openers = dict(calls(code, self.expressions.declared))
+        is_loop = not {"while", "for"}.isdisjoint(code.texts[:2])  # all of its test decides how often a call is made
 
         def meanings(*parts: Sequence[str]) -> tuple[Meaning, ...]:
             guard = code.texts[:at] if {"?", "&&", "||"}.intersection(code.texts[:at]) else []
+            guard = code.texts if at in openers and is_loop else guard
             return tuple(self.expressions.meaning(each, statement.tokens[0].start) for each in (guard, *parts))
 
         for at, word in enumerate(code.texts):
@@ -81,7 +142,9 @@ class Footprint:
                 yield CALL, "<<<", meanings(statement.texts)
             elif word in self.objects:
                 yield CALL, word, meanings(code.texts[at + 1 : expression_end(code, at)])
-            elif word in self.memory and code.tokens[at] not in self.expressions.declared and not statement.is_release:
+            elif code.tokens[at] in self.expressions.declared or statement.is_release:
+                continue
+            elif word in self.memory or self._leads_elsewhere(code, at):
                 is_dereferenced = code.text(at - 1) == "*" and end == at + 1
                 place = code.texts[at if is_dereferenced or "[" in code.texts[at:end] else at + 1 : end]
                 if verb == PASS and code.text(end - 2) == "." and device.is_number_member(code.texts[end - 1]):
@@ -132,16 +195,46 @@ class Footprint:
         stores = (at for at, word in enumerate(code.texts) if word in self.memory and use_of(code, at)[0] == WRITE)
         return all(self.is_own_element(code, at) for at in stores)
 
-    def has_own_part_of(self, workspace: str) -> bool:
-        """It is only used as `workspace + number * length`, or with the thread's number as the last factor."""
+    def is_plain_input(self, parameter: str) -> bool:
+        """It is only read, and memcheck knows its bounds: it does not know those of an array in a struct."""
+        code = Code(self.function.body)
+        mentions = [at for at, word in enumerate(code.texts) if word == parameter]
+        rests = (code.texts[subscripts(code, at)[1] : use_of(code, at)[1]] for at in mentions)
+        is_flat = all(subscripts(code, at)[0] <= 1 for at in mentions) and not any("[" in each for each in rests)
+        is_numbers = all(
+            KEYWORD.fullmatch(each) for each in parameters(self.function)[parameter][:-1] if each[0].isalpha()
+        )
+        is_passed = any(use_of(code, at)[0] == PASS for at in mentions)
+        return is_flat and (is_numbers or not is_passed) and self.device.only_reads(self.function, parameter)
+
+    def has_own_part_of(self, workspace: str, original: "Footprint") -> bool:
+        """It is only used as `pointer = workspace + number * length`, with the length that the original allocates."""
         for code in (Code(each.tokens) for each in self.expressions.statements if workspace in each.texts):
             at = code.texts.index(workspace)
             factors = _factors(code, at + 2, expression_end(code, at))
-            is_own = code.text(at + 1) == "+" and any(self._spelled_out(each) in _IN_GRID for each in factors)
-            varying = [each for each in factors if self.expressions.meaning(each).mentions(["threadIdx", "blockIdx"])]
-            if not is_own or len(varying) > 1 or code.texts.count(workspace) > 1:
+            lengths = [each for each in factors if self._spelled_out(each) not in _IN_GRID]
+            is_plain = (code.text(at - 1), code.text(at + 1)) == ("=", "+") and code.texts.count(workspace) == 1
+            varies = any(self.expressions.meaning(each).mentions(["threadIdx", "blockIdx"]) for each in lengths)
+            if not is_plain or varies or len(lengths) != len(factors) - 1:
+                return False
+            if [self._product(lengths)] != list(original._allocated_lengths(code.text(at - 2))):
                 return False
         return True
+
+    def _allocated_lengths(self, pointer: str) -> Iterator[Counter[Meaning]]:
+        for code in (Code(each.tokens) for each in self.expressions.statements if pointer in allocated_names([each])):
+            start = code.texts.index(pointer)
+            opener = next(
+                (at for at in range(start, len(code.texts)) if code.texts[at] == "[" or code.text(at - 1) == "malloc"),
+                0,
+            )
+            words = code.texts[opener + 1 : code.end_of(opener)]
+            factors = _factors(code, opener + 1, code.end_of(opener)) or [words]
+            yield self._product([each for each in factors if each[:1] != ["sizeof"]])
+
+    def _product(self, factors: list[list[str]]) -> Counter[Meaning]:
+        bare = (each[1:-1] if each[:1] == ["("] and each[-1] == ")" else each for each in factors)
+        return Counter(self.expressions.meaning(each) for each in bare)
 
 
 def _factors(code: Code, start: int, stop: int) -> list[list[str]]:
@@ -174,6 +267,9 @@ def _passed_as(code: Code, openers: dict[int, int], at: int) -> list[Sequence[st
         opens = code.texts[before] in ("(", "[", "{") and code.end_of(before) > at
         start = before + 1 if opens or code.texts[before] in (",", "=", "return") else start
     around = [opener for opener in openers.values() if opener < at < code.end_of(opener)]
+    is_cast = code.text(start - 1) == "(" and start - 1 not in around  # so a subscript may follow
+    if is_cast:
+        return [code.texts]
     if not around:
         return [code.texts[start : expression_end(code, at)], code.texts[:start]]
     return [code.texts[start : expression_end(code, at)], *arguments(code, max(around), code.end_of(max(around)))]

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from cuda_refactor.program.library import is_pure_name
 from cuda_refactor.project.launch_brackets import launch_brackets
 
 from ..definitions import Code, Definition
 from ..statements import Statement, declared_variables
-from .device import Device, parameters
+from .device import Device, indirect_names, parameters, use_of
 from .expressions import CHANGE, Expressions, Words, arguments, calls
 from .footprint import Footprint
 
@@ -39,11 +40,18 @@ def changes_more_than_launches(devices: tuple[Device, Device], functions: tuple[
     return not is_same or not new.owns_at_most_one_buffer()
 
 
+def _fits_any_grid(device: Device, name: str) -> bool:
+    kernel = device.outline.kernels[name]
+    has_blocks = any("blockIdx" in each.words for each in device.outline.run_by(name))
+    return has_blocks and Footprint(device, kernel, {}).shares_nothing()
+
+
 class _Host:
     def __init__(self, device: Device, function: Definition, known: frozenset[str]) -> None:
         """`known` are the names that the original function could use."""
         self.device, self.function, self.known = device, function, known
         self.expressions = Expressions(device.outline, function)
+        self._memory = (indirect_names(function) | device.variables) & known
         self.sizes = self._launch_sizes()
 
     def fixed_parts(self, versions: tuple[Device, Device], sizes: set[str]) -> Iterator[object]:
@@ -53,10 +61,18 @@ class _Host:
         depths = dict(zip(body, accumulate((each.text == "{") - (each.text == "}") for each in body), strict=True))
         for statement in (each for each in self.expressions.statements if each.tokens):
             place = statement.conditions, depths[statement.tokens[0]]
+            yield from ((place, each) for each in self._reads(statement) if self.device.may_overlap)
             if launch := self._launch(statement):
                 yield place, self._fixed_in_launch(statement, launch, versions)
             elif not (self._is_for_launches(statement, sizes) or self._declares_new_names(statement)):
                 yield place, self._spelled(statement.texts)
+
+    def _reads(self, statement: Statement) -> Iterator[Words]:
+        """Of memory that a kernel or a copy may still be writing. The probe's waits would hide that."""
+        code = Code(statement.tokens)
+        for at in (at for at, word in enumerate(code.texts) if word in self._memory):
+            if (words := tuple(code.texts[at : use_of(code, at)[1]]))[-1] != "size":
+                yield words
 
     def owns_at_most_one_buffer(self) -> bool:
         """It is allocated and freed once, with no way out between. memcheck would miss an overrun into a second."""
@@ -82,13 +98,12 @@ class _Host:
         return is_plain and not (is_left or is_used_outside or overlaps)
 
     def _fixed_in_launch(self, statement: Statement, launch: _Launch, versions: tuple[Device, Device]) -> object:
-        """Any grid and block that give the same results will do for a kernel whose threads share nothing."""
+        """For a kernel whose threads share nothing, any grid and block will do that give each another number."""
         name = next((word for word in launch.around if all(word in each.outline.kernels for each in versions)), "")
         count = len(parameters(versions[0].outline.kernels[name])) if name else None
-        shares = not name or not all(
-            Footprint(each, each.outline.kernels[name], set()).shares_nothing() for each in versions
-        )
-        shape = [self.expressions.meaning(each, statement.tokens[0].start) for each in launch.shape if shares]
+        has_one_axis = all(map(self._has_one_axis, launch.shape))
+        is_free = name and has_one_axis and all(_fits_any_grid(each, name) for each in versions)
+        shape = [self.expressions.meaning(each, statement.tokens[0].start) for each in launch.shape if not is_free]
         effects = [*self._callees(statement), *filter(CHANGE.fullmatch, statement.texts)]
         added = (
             zip(list(parameters(versions[1].outline.kernels[name]).values()), launch.arguments, strict=False)
@@ -97,7 +112,30 @@ class _Host:
         )
         buffers = [given for words, given in list(added)[count:] if "*" in words]
         effects += [given[0] for given in buffers if len(given) > 1 or given[0] in self.known]  # not a new buffer
+        effects += [given[0] for given in buffers if not has_one_axis]  # threads would share its parts
         return shape, effects, list(map(self._spelled, (launch.around, launch.stream, *launch.arguments[:count])))
+
+    def _has_one_axis(self, size: Words) -> bool:
+        """Any list of numbers may make a `dim3`, unless it ends in ones or a known function gets it."""
+        meaning = self.expressions.meaning(size)
+        given = [name for name, words in parameters(self.function).items() if "dim3" in words]
+        for words in (meaning.words, *meaning.sources):
+            openers: list[str] = []
+            for before, word, after, end in zip(
+                ("", *words), words, (*words[1:], ""), (*words[2:], "", ""), strict=False
+            ):
+                if word in ("(", "{"):
+                    openers.append(before)
+                elif word in (")", "}"):
+                    del openers[-1:]
+                is_list = word == "," and openers and not self._is_function(openers[-1])
+                is_list = is_list and not (after == "1" and end in (",", ")", "}"))
+                if is_list or (before == "." and word in ("y", "z")) or (word in given and after != "."):
+                    return False
+        return True
+
+    def _is_function(self, name: str) -> bool:
+        return name in self.device.functions or name in self.device.macros or (is_pure_name(name) and name != "dim3")
 
     def _spelled(self, words: Words) -> object:
         """With the macros, constants and `__host__ __device__` functions behind them."""

@@ -12,10 +12,11 @@ from cuda_refactor.rewrite.pasting import is_pasted
 from cuda_refactor.rewrite.support import SUPPORT_HEADER
 from cuda_refactor.runtime.runner.job import INCONCLUSIVE, Problem
 
+from ..arrays import NewArrays
 from ..definitions import Definition, Sort
 from ..effects import only_in
 from ..outline import SUPPORT_HEADERS, Outline
-from ..statements import statements
+from ..statements import allocates, statements
 from .device import Device
 from .expressions import CHANGE, KEYWORD
 from .host import changes_more_than_launches
@@ -23,34 +24,39 @@ from .kernels import device_changes
 
 _SPECIAL = re.compile(r"__\w+|static|extern|volatile|asm|const_cast|union|alignas|mutable|virtual|operator|noexcept")
 _MAY_COME = re.compile(r"__(?:device|host|shared|launch_bounds|align)__|__sync(?:threads|warp)|alignas")
-_MAY_OVERLAP = re.compile(
-    r"\w*(?:Stream|Graph|[Mm]anaged|Host(?:Alloc|Register)|(?:Malloc|Alloc)Host|Launch|Peer)\w*|j?thread"
-)
 _MAY_GO = re.compile(r"__(?:shared|launch_bounds|restrict)__|__restrict|__sync(?:threads|warp)|__builtin_assume")
 
 
 def needs_clean_sanitizer(before: Outline, after: Outline) -> bool:
-    """Only the sanitizer watches accesses to the shared memory and the workspace that a patch brings in."""
+    """Only the sanitizer watches the shared memory, workspace and heap blocks that a patch brings in or resizes."""
     old = {statement.texts for each in before.functions for statement in statements(each.body)}
-    new = (statement.texts for each in only_in(after, before) for statement in statements(each.body))
-    return any(texts not in old and not {"__shared__", "cudaMalloc"}.isdisjoint(texts) for texts in new)
+    changed = only_in(after, before)
+    new = [statement for each in changed for statement in statements(each.body) if statement.texts not in old]
+    arrays = NewArrays(before, after)
+    declared = (array for each in after.functions if arrays.may_be_in(each) for array in arrays.declared_in(each))
+    if any(
+        "__shared__" in each.texts or allocates(each.tokens) for each in (*new, *(each.statement for each in declared))
+    ):
+        return True
+    has_dynamic_bytes = any(("extern", "__shared__") in pairwise(each.texts) for each in after.own)
+    return has_dynamic_bytes and any(each.sort is not Sort.FUNCTION or not after.is_on_device(each) for each in changed)
 
 
 def unlisted_changes(before: Outline, after: Outline, are_buffers_distinct: bool = False) -> Iterator[Problem]:
     """If no launch gets a buffer twice, a program in which nothing overlaps a kernel can read its inputs in any way."""
-    overlaps = any(_MAY_OVERLAP.fullmatch(word) for each in after.own for word in each.words)
-    is_steady = are_buffers_distinct and not overlaps
     changed = [*only_in(before, after), *only_in(after, before)]
     yield from map(_problem, _outside_functions(before, after, changed))
     devices, affected = (Device(before), Device(after)), _affected(after, changed)
+    arrays, is_steady = NewArrays(before, after), are_buffers_distinct and not devices[1].may_overlap
     for name in dict.fromkeys(each.names[0] for each in (*before.functions, *after.functions)):
         old, new = ([each for each in side.named(name) if each.sort is Sort.FUNCTION] for side in (before, after))
         if len(old) != len(new) and any(name in each.words for each in (before if new else after).own):
             yield _problem(f"the patch adds or removes an overload of `{name}`")
         for twin, function in zip_longest(old, new) if new and name in affected else ():
             kernels = after.kernels_running(function) if function else []
-            if function and after.is_on_device(function) and (kernels or "__host__" not in function.words):
-                texts = (*_special_words(twin, function), *device_changes(*devices, twin, function, is_steady))
+            if function and after.is_on_device(function) and (kernels or not devices[1].is_for_host(function)):
+                own = list(arrays.declared_in(function))
+                texts = (*_special_words(twin, function), *device_changes(devices, twin, function, own, is_steady))
                 yield from (_problem(text, kernels) for text in texts[:1])
             elif twin and function and changes_more_than_launches(devices, (twin, function)):
                 yield _problem(f"the patch changes more of the host function `{name}` than what its launches get")
