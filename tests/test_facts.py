@@ -1,5 +1,7 @@
 """The core's answers, as an outside rule gets them. In each kernel, `ask(…)` marks the expression in question."""
 
+import re
+
 import pytest
 
 from cuda_refactor.analysis import facts
@@ -7,6 +9,8 @@ from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.model.code import Kind
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.tree import Tree
+
+from .support import ROOT
 
 HEAD = """
 #include <initializer_list>
@@ -33,17 +37,24 @@ template <class... T> __device__ int spread(T... a) { return third(0, a...); }
 template <int N> struct Tile { static constexpr int width = N; };
 __device__ int *kept;
 struct Box { int size, top; __device__ Box(int n) : size(n), top(0) {} __device__ void push() { top++; } };
+__device__ void set_first(int *p) { *p = 1; }
+__device__ int get_first(const int *p) { return *p; }
+__device__ void (*action)(int *) = set_first;
 union Pun { int whole; char part; };
 """
 
 
-def kernel(project, code):
-    project.write("a.cu", f"{HEAD}__global__ void k(int *in, int n) {{\n{code}\n}}\n")
+def parsed(project, code, head=HEAD):
+    project.write("a.cu", head + code)
     analyser = Analyser(Tree((project.folder,)), Settings(), project.folder)
-    function = analyser.unit(str(project.folder / "a.cu")).functions[-1]
+    return analyser.program, analyser.unit(str(project.folder / "a.cu")).functions
+
+
+def kernel(project, code):
+    program, (*_, function) = parsed(project, f"__global__ void k(int *in, int n) {{\n{code}\n}}\n")
     assert function.problems == []
     asked = [call.children for call in function.calls if call.name == "ask"]
-    return analyser.program, function, asked[0] if asked else []
+    return program, function, asked[0] if asked else []
 
 
 @pytest.mark.parametrize(
@@ -132,6 +143,81 @@ def test_escape(project, code, reason):
     program, function, _ = kernel(project, f"int v[4]; {code}")
     found = facts.escape(program, function, next(each for each in function.variables if each.name == "v"))
     assert (found and found.reason[: len(reason)]) == reason
+
+
+def test_a_doubt_counts_as_an_escape(project):
+    head = "#include <cassert>\n#include <thrust/execution_policy.h>\n#include <thrust/sort.h>\n"  # as in a fixture
+    program, (k,) = parsed(project, "__global__ void k(int *v) { thrust::sort(thrust::device, v, v + 4); }", head)
+    assert facts.escape(program, k, k.parameters[0]).reason.startswith("assumes that `sort` runs in the calling thread")
+
+
+USES = [  # of `v`, with whether each may read it and write it
+    ("", False, False),
+    ("n = v[0];", True, False),
+    ("n = get_first(v + 1);", True, False),
+    ("v[0] = 1;", False, True),
+    ("int *p = v; run([&] { set_first(p); });", False, True),
+    ("Commit commit{v};", False, True),
+    ("memcpy(v, &n, 4);", False, True),
+    ("v[0]++;", True, True),
+    ("atomicAdd(v, 1);", True, True),
+    ("unseen(v);", True, True),
+    ("kept = v;", True, True),
+    ("action(v);", True, True),
+    ("*(int *)((size_t)v + 4) += 1;", True, True),
+    ('asm("st.u32 [%0], 1;" :: "l"(v));', True, True),
+    ("\n#ifdef TRACE\nv[0]++;\n#endif\n", True, True),
+]
+
+
+@pytest.mark.parametrize(("parameter", "local"), [("int *v", ""), ("", "int v[4];"), ("", "__shared__ int v[4];")])
+def test_reads_and_writes(project, parameter, local):
+    head = f"(int n{parameter and ', '}{parameter}) {{ {local}"
+    code = "".join(f"__global__ void k{i}{head} {use} }}\n" for i, (use, *_) in enumerate(USES))
+    program, functions = parsed(project, code)
+    found = []
+    for function, (use, *_) in zip(functions[-len(USES) :], USES, strict=True):
+        v = next(each for each in function.variables if each.name == "v")
+        found.append((use, facts.may_read(program, function, v), facts.may_write(program, function, v)))
+    assert found == USES
+
+
+def test_only_own_arrays_and_pointers_are_known_to_be_untouched(project):
+    code = "extern __shared__ int a[], b[]; b[0]++; int &c = n; static int *d; in[0] = *kept;"
+    program, function, _ = kernel(project, code)
+    assert [each.name for each in function.variables if not facts.may_write(program, function, each)] == []
+
+
+def test_the_manuals_proof(project):
+    """Its `unread-shared` removes only the first array."""
+    page = (ROOT / "docs/writing-a-rule.md").read_text()
+    rule = {}
+    exec(re.findall("^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1], rule)
+    bodies = [
+        ("__shared__ int s[4]; s[n] = get_first(in);", ["safe"]),
+        ("__shared__ int s[4]; s[n] = 1; in[0] = get_first(s);", []),
+        ("__shared__ int s[4]; s[n] = 1; SHOW();", []),
+        ("volatile __shared__ int s[4]; s[n] = 1;", []),
+        ("__shared__ T s[4]; s[n] = 1;", []),
+        ("__shared__ int s[4]; s[n] = in[0]++;", ["declined"]),
+        ("__shared__ int s[4]; in[0] = s[n] = 1;", ["declined"]),
+        ("__shared__ int s[4]; set_first(s);", ["declined"]),
+        ("__shared__ int s[4], t[4]; s[n] = 1; in[0] = t[0];", ["declined"]),
+    ]
+    code = "#ifdef TRACE\n#define SHOW() in[0] = s[0]\n#else\n#define SHOW()\n#endif\n"
+    code += "".join(
+        f"template <class T> __global__ void k{i}(int *in, int n) {{ {b} }}\n" for i, (b, _) in enumerate(bodies)
+    )
+    program, functions = parsed(project, code)
+    found = [[each.status for each in rule["check"](program, function)] for function in functions[-len(bodies) :]]
+    assert found == [statuses for _, statuses in bodies]
+
+
+def test_unseen_use(project):
+    program, function, _ = kernel(project, "in[0] = n;\n#ifdef TRACE\nask(n);\n#endif")
+    seen, unseen = (facts.unseen_use(program, function, each) for each in function.parameters)
+    assert seen is None
+    assert function.source.text[unseen.span.start :].startswith("n);")
 
 
 def test_a_buffer_that_a_lambda_returns_stays_on_the_heap(project):

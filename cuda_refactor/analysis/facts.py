@@ -5,12 +5,15 @@ Each answer holds in every build and instantiation. Where there is no proof, it 
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.uniformity import Varies, variation
+from cuda_refactor.analysis.memory.pointers.cells import Action
+from cuda_refactor.analysis.memory.pointers.solver import points_to
 from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.ir.instructions import Unseen
 from cuda_refactor.ir.printer import printed
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program
 
 from .flow import guards as dominating
@@ -56,10 +59,38 @@ def may_change(program: Program, variable: Variable, code: Node) -> bool:
 
 
 def escape(program: Program, function: Function, variable: Variable) -> Obstacle | None:
-    """Why other threads or later code may reach an array, or what a pointer variable points to."""
+    """Why code that is not followed may get the address of an array, or of what a pointer variable points to."""
     flow = trace_variable(program, function, variable)
+    doubts = [Obstacle(doubt, variable.span) for doubt in flow.doubts if doubt]
     handed_out = Obstacle("it goes to the caller", variable.span) if flow.exits else None
-    return next(iter(flow.escapes), handed_out)
+    return next(iter([*flow.escapes, *doubts]), handed_out)
+
+
+def may_read(program: Program, function: Function, variable: Variable) -> bool:
+    """Whether any code can read an element through this array or pointer, or through a pointer made from it."""
+    return _may_do_more(program, function, variable, {Action.WRITE, Action.CLEAR, Action.ALIGN})
+
+
+def may_write(program: Program, function: Function, variable: Variable) -> bool:
+    """Whether any code can write or free an element through this array or pointer, or through one made from it."""
+    return _may_do_more(program, function, variable, {Action.READ, Action.GLOBAL_ONLY, Action.ALIGN})
+
+
+def _may_do_more(program: Program, function: Function, variable: Variable, allowed: set[Action]) -> bool:
+    """Only for the function's own variables: other code can name the rest, and dynamic shared arrays alias."""
+    is_array = variable.type.kind is TypeKind.ARRAY and variable.storage in (Storage.LOCAL, Storage.SHARED)
+    is_pointer = variable.type.kind is TypeKind.POINTER and variable.is_automatic
+    if not (is_array or is_pointer) or not function.declaration(variable) or escape(program, function, variable):
+        return True
+    objects, graph = trace_variable(program, function, variable).objects, points_to(program, function)
+    actions = {effect.action for each in graph.effects.values() for cell, effect in each if cell.object in objects}
+    return not actions <= allowed or any(isinstance(at, Unseen) and at.pointer is None for at in graph.effects)
+
+
+def unseen_use(program: Program, function: Function, variable: Variable) -> Obstacle | None:
+    """A use that `function.mentions` lacks: in an inactive `#if` branch, also a macro's, or in a broken statement."""
+    spans = program.mentions(function).hidden(variable)
+    return Obstacle(f"`{variable.name}` is used in code that was not analysed", spans[0]) if spans else None
 
 
 def conditions(program: Program, node: Node) -> list[tuple[Node, bool]]:
