@@ -20,6 +20,7 @@ from cuda_refactor.project.config import CONFIG_NAME, Config, read_config
 from .support import LAUNCHER, ROOT, SIZED
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", *sorted(ROOT.glob("transforms/*/README.md"))]
 COMMANDS = typer.main.get_command(app).commands
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -67,7 +68,7 @@ def test_every_command_option_and_key_is_documented():
     assert [each.name for each in fields(Config) if f"`{each.name.replace('_', '-')}`" not in page] == []
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -129,3 +130,25 @@ def test_a_rule_in_a_package_of_its_own(project):
     explained, diffed = (shell(project, line, PYTHONPATH=site) for line in commands)
     assert [explained.stdout, diffed.stdout] == blocks(page, "markdown") + blocks(page, "diff")
     assert "Declined: 1 repeated-barrier" in diffed.stderr
+
+
+def with_rule(project, code, line, **variables):
+    project.write("broken.py", code)
+    project.write("my_rules-1.dist-info/METADATA", "Name: my-rules\nVersion: 1\n")
+    project.write("my_rules-1.dist-info/entry_points.txt", "[cuda_refactor.transforms]\nmine = broken:RULE\n")
+    return shell(project, line, PYTHONPATH=str(project.folder), **variables)
+
+
+@pytest.mark.parametrize(
+    ("code", "problem"), [("import nowhere", "does not load: ModuleNotFoundError"), ("RULE = 1", "must be a Rule")]
+)
+def test_a_broken_rule_is_named_with_its_package(project, code, problem):
+    done = with_rule(project, code, "cuda-refactor explain", CUDA_REFACTOR_DEBUG="")
+    assert done.returncode == 2
+    assert re.fullmatch(f"error: the rule 'mine' .*{problem}.*uninstall the package my-rules.*\n", done.stderr)
+
+
+def test_debugging_shows_the_line_of_the_rule(sample):
+    code = "from cuda_refactor.findings.finding import Rule\nRULE = Rule('mine', '', lambda _, function: function.nope)"
+    done = with_rule(sample, code, "cuda-refactor check src --select mine", CUDA_REFACTOR_DEBUG="1")
+    assert 'broken.py", line 2' in done.stderr

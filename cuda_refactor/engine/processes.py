@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import signal
 import sys
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -77,6 +78,7 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
             try:
                 reply = "result", function(task)
             except Exception as error:
+                error.add_note(f"In a worker: {traceback.format_exc()}")  # pickling drops the traceback
                 reply = "error", error
             _set_alarm(0)
             connection.send((*reply, peak_bytes() > limit))

@@ -1,6 +1,7 @@
 """Finds the installed rules."""
 
 import inspect
+import os
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -20,9 +21,24 @@ def rule_modules() -> list[str]:
     return [point.module for point in _entry_points()]
 
 
+def _loaded(point: EntryPoint) -> Rule:
+    """Names the package at fault, as one that is broken stops every command."""
+    origin = f"the rule {point.name!r} ({point.value})"
+    remedy = f"mend or uninstall the package {point.dist.name if point.dist else point.module}"
+    try:
+        rule = point.load()
+    except Exception as error:
+        if os.environ.get("CUDA_REFACTOR_DEBUG"):
+            raise
+        raise UserError(f"{origin} does not load: {error!r}; {remedy}. CUDA_REFACTOR_DEBUG=1 shows where") from error
+    if not isinstance(rule, Rule):
+        raise UserError(f"{origin} is a {type(rule).__name__}, and must be a Rule; {remedy}")
+    return rule
+
+
 @cache
 def installed_rules() -> dict[str, Rule]:
-    rules = [point.load() for point in _entry_points()]
+    rules = list(map(_loaded, _entry_points()))
     if not rules:
         raise UserError("no rules are installed: install the package with pip instead of running it from its folder")
     return {rule.name: rule for rule in sorted(rules, key=lambda rule: (rule.rank, rule.name))}
