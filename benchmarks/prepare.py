@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import count, repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cuda_refactor.engine.analyse import analyse
 from cuda_refactor.patch.write import write_changes
@@ -101,10 +102,14 @@ def write(folder: Path, text: str, is_patched: bool = False) -> None:
         shutil.copy(header, folder)
     (folder / "main.cu").write_text(text)
     if is_patched:
-        result = analyse(["main.cu"], working_dir=folder)
-        if left := [each for each in result.findings if each.status != "safe"]:
-            raise SystemExit(f"{folder} is not patched by default: {left[0].reason}")
-        write_changes(result.changes)
+        with TemporaryDirectory() as alone:  # in a repository, all its files would count as parts of the program
+            shutil.copytree(folder, alone, dirs_exist_ok=True)
+            result = analyse(["main.cu"], working_dir=Path(alone))
+            if left := [each for each in result.findings if each.status != "safe"]:
+                raise SystemExit(f"{folder} is not patched by default: {left[0].reason}")
+            write_changes(result.changes)
+            for change in result.changes:
+                shutil.copy(change.path, folder)
 
 
 def write_kernel(path: Path, root: Path) -> None:
@@ -129,4 +134,4 @@ def main(root: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__))
+    main(Path(sys.argv[1]) if len(sys.argv) == 2 and not sys.argv[1].startswith("-") else sys.exit(__doc__))
