@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 @with_common_options
 def diff(
     request: Request,
-    output: Annotated[Path | None, typer.Option("-o", "--output", help="Write the diff to this file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the diff to this file.")
+    ] = None,
     output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Print one unified diff. Touches no source."""

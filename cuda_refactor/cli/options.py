@@ -53,7 +53,10 @@ def _bytes(text: str, default: int) -> Any:
 def _request(
     context: typer.Context,
     named: Annotated[
-        Words, typer.Argument(metavar="[PATH]...", help="Files or folders (default: this folder).")
+        Words,
+        typer.Argument(
+            metavar="[PATH]...", help="Files or folders (default: this folder). Flags after `--` are nvcc's."
+        ),
     ] = None,
     build_dir: Annotated[
         str | None, typer.Option("-p", metavar="BUILD_DIR", help="The folder with compile_commands.json.")
@@ -67,11 +70,14 @@ def _request(
     ] = None,
     unsafe: Annotated[bool | None, typer.Option(help="Also make the fixes that need review.")] = None,
     assume: Annotated[Words, typer.Option(metavar="BOUND", help="Promise a bound, such as 'n<=32'.")] = None,
-    max_local_bytes: Annotated[int | None, _bytes("The most for a kernel's local arrays", DEFAULT_LOCAL_BYTES)] = None,
-    max_shared_bytes: Annotated[int | None, _bytes("Above this a block uses a workspace", DEFAULT_SHARED_BYTES)] = None,
-    merge_shared: Annotated[bool | None, typer.Option(help="Also merge arrays that alias on purpose.")] = None,
+    max_local_bytes: Annotated[int | None, _bytes("Limit on a kernel's new local arrays", DEFAULT_LOCAL_BYTES)] = None,
+    max_shared_bytes: Annotated[int | None, _bytes("Limit on a block's shared slices", DEFAULT_SHARED_BYTES)] = None,
+    merge_shared: Annotated[
+        bool | None, typer.Option(help="Also merge extern __shared__ arrays that alias on purpose.")
+    ] = None,
     style: Annotated[
-        str | None, typer.Option(metavar="guarded|plain", help="With plain, slices assume that they fit.")
+        str | None,
+        typer.Option(metavar="guarded|plain", help="With plain, shared slices get no run-time check and no header."),
     ] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this in place of the nearest cuda-refactor.toml.")

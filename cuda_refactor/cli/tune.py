@@ -44,7 +44,7 @@ def tune(
     ] = None,
     results: ResultsOption = None,
 ) -> None:
-    """Time alternative rewrites on a GPU, and print the diff of those that are faster and verified."""
+    """Time alternative rewrites on a GPU. Prints the diff of those that are faster and verified."""
     from cuda_refactor.patch.write import write_changes
     from cuda_refactor.report.json_report import as_json
     from cuda_refactor.report.tuning import conclusion, table_lines, tuning_fields
@@ -52,10 +52,10 @@ def tune(
 
     if bundle and (results or apply):
         raise UserError(f"--bundle only writes a bundle: give {'--results' if results else '--apply'} once it has run")
-    if not bundle and not results and not can_measure(request):
-        say(NO_GPU)
-        raise typer.Exit(INCONCLUSIVE)
     require_own_inputs(request)
+    if not bundle and not results and not can_measure(request):
+        say(f"Nothing was tuned, as {NO_GPU}.")
+        raise typer.Exit(INCONCLUSIVE)
     default = run_analysis(request, writes=apply)
     if bundle:
         raise typer.Exit(_write_bundle(request, default, bundle, budget))
@@ -104,7 +104,8 @@ def _write_bundle(request: Request, default: "Result", folder: Path, budget: flo
         plan = tuner.bundle(proposal, folder, budget, counting)
     if plan:
         say(packing_list(plan))
-        say(f"Wrote {folder}. Run `python3 run.py` in it where there is a GPU, then `tune --results` here.")
+        say(f"Wrote {folder}. Run `python3 run.py` in it where there is a GPU.")
+        say(f"Then repeat this command with `--results {folder}` in place of `--bundle`.")
     else:
         reason = f"a kernel has candidates, but {NO_PROGRAM}" if proposal.alternatives else "there is nothing to try"
         say(f"Wrote no bundle: {reason}.")

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 def verify(
     request: Request,
     output_format: FormatOption = Format.TEXT,
-    patch: Annotated[typer.FileBinaryRead | None, typer.Option(help="Verify this diff instead of the tool's.")] = None,
+    patch: Annotated[
+        typer.FileBinaryRead | None, typer.Option(metavar="FILE", help="Verify this diff instead of the tool's.")
+    ] = None,
     bundle: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a folder to run on a GPU elsewhere.")
     ] = None,
@@ -51,7 +53,7 @@ def verify(
         plan = plan_jobs(subject)
         write_bundle(subject, plan, bundle)
         say(packing_list(plan))
-        say(f"Wrote {bundle}. Run `python3 run.py` in it where there is a GPU, then `verify --results` here.")
+        say(f"Wrote {bundle}. Run `python3 run.py` in it where there is a GPU, then `verify --results {bundle}` here.")
         status = 0
     else:
         if results:

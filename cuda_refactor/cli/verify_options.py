@@ -15,21 +15,29 @@ ResultsOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Read t
 
 
 def _options(
-    timeout: Annotated[float | None, typer.Option(min=0.001, help="Seconds that one run may take (120).")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0.001, metavar="SECONDS", help="Limit on one run (120 by default).")
+    ] = None,
     build: Annotated[str | None, typer.Option(metavar="CMD", help="Build each copy with this command.")] = None,
     run: Annotated[str | None, typer.Option(metavar="CMD", help="Run this; {program} is what nvcc built.")] = None,
-    rtol: Annotated[float | None, typer.Option(min=0, help="Relative tolerance for floating point.")] = None,
-    atol: Annotated[float | None, typer.Option(min=0, help="Absolute tolerance for floating point.")] = None,
+    rtol: Annotated[
+        float | None, typer.Option(min=0, metavar="X", help="Relative tolerance for floating point.")
+    ] = None,
+    atol: Annotated[
+        float | None, typer.Option(min=0, metavar="X", help="Absolute tolerance for floating point.")
+    ] = None,
     ignore_output: Annotated[
         list[str] | None, typer.Option(metavar="REGEX", help="Leave out lines of output that match.")
     ] = None,
     pack: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="Add a file or folder that nothing names to the copies.")
+        list[Path] | None, typer.Option(metavar="PATH", help="Also copy this file or folder for the program to use.")
     ] = None,
     driver: Annotated[
         bool | None, typer.Option("--driver", help="Use generated inputs, even if there is a main.")
     ] = None,
-    sanitize: Annotated[bool | None, typer.Option("--sanitize/--no-sanitize", help="Run compute-sanitizer.")] = None,
+    sanitize: Annotated[
+        bool | None, typer.Option("--sanitize/--no-sanitize", help="Run compute-sanitizer (the default).")
+    ] = None,
 ) -> None:
     """Exists for its signature."""
 
