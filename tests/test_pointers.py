@@ -83,3 +83,37 @@ def test_a_comment_vouches_for_a_callee_that_is_out_of_sight(project):
     assert finding.status == "declined"
     project.write("a.cu", NOESCAPE % finding.remedy.split("`")[1])
     assert project.outcomes() == [("local-array", "safe")]
+
+
+def test_a_virtual_callee_is_followed_into_another_file(project):
+    project.make_application()
+    classes = "struct Base { __device__ virtual void fill(int *p) = 0; };\n"
+    project.write("fill.h", classes + "struct Ones : Base { __device__ void fill(int *p) override; };\n")
+    project.write("a.cu", f'#include "fill.h"\n__global__ void k(Base *b, int *o) {{ {NEW}b->fill(p); *o = p[*o]; }}\n')
+    definition = '#include "fill.h"\n__device__ int *kept;\n__device__ void Ones::fill(int *p) {{ {} }}\n'
+    project.write("fill.cu", definition.format("for (int i = 0; i < 4; i++) p[i] = 1;"))
+    [finding] = project.analyse().findings
+    assert (finding.status, finding.reason) == ("review", "assumes that `fill` can only be `Ones::fill`")
+    project.write("fill.cu", definition.format("kept = p;"))
+    assert project.outcomes() == [("local-array", "declined")]
+
+
+def test_a_printed_address_is_an_assumption(project):
+    project.write("a.cu", f'#include <cstdio>\n__global__ void k() {{ {NEW}printf("%p", p); }}\n')
+    [finding] = project.analyse().findings
+    assert (finding.status, finding.reason) == (
+        "review",
+        "assumes that the address which `printf` prints does not matter",
+    )
+
+
+def test_small_arrays_that_together_need_a_cap_on_registers_are_reviewed(project):
+    arrays = "".join(f"int *{name} = new int[12](); {name}[*o] = 1; *o = {name}[o[1]]; " for name in "ab")
+    helper = "__device__ __noinline__ int apart(int x) { return x; }\n"
+    kernel = f"__global__ void k(int *o) {{ {arrays}*o = apart(*o); }}\n"
+    project.write("a.cu", helper + kernel + "int main(int n, char **) { k<<<1, n>>>(0); }\n")
+    findings = project.analyse(select=("local-array",)).findings
+    assert [(each.status, each.reason) for each in findings] == [
+        ("safe", ""),
+        ("review", "assumes that the blocks of `k` still have enough registers"),
+    ]

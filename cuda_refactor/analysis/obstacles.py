@@ -18,3 +18,7 @@ class Inapplicable(Obstacle):
 
 class Unbounded(Obstacle):
     """No launch can size the buffer: there is no bound that it knows, or no way to pass storage down."""
+
+
+class Doubt(Obstacle):
+    """It makes a fix `review`. The reason is what that fix then assumes."""

@@ -27,6 +27,8 @@ class Fix:
 
     edits: tuple[Edit, ...] = ()
     requests: tuple[Request, ...] = ()
+    assumptions: frozenset[str] = frozenset()
+    """The doubts that arose when it was composed with other fixes, and that made it `review`."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Finding:
     is_inapplicable: bool = False
     yields_to: str = ""
     """A rule of a higher rank whose fix is better at this site, if it has one."""
+
+    def assuming(self, doubt: str, fix: Fix) -> "Finding":
+        return replace(self, status=Status.REVIEW, reason="; ".join(filter(None, [self.reason, doubt])), fix=fix)
 
     def declined(self, obstacle: Obstacle) -> "Finding":
         return replace(

@@ -25,13 +25,13 @@ def possible_callees(program: Program, call: Node) -> Callees | None:
     if call.kind is not Kind.CALL or not call.children:
         return None
     if call.callee and call.callee.is_virtual:
-        overriders = [each for each in definitions_named(unit, call.name) or () if each.is_virtual]
+        overriders = [each for each in definitions_named(program, unit, call.name) or () if each.is_virtual]
         return _assumed(call.name, _able_to_take(call, overriders))
     owner, method = _owner_and_method(call)
     if owner.kind is TypeKind.PARAMETER or (owner.kind is TypeKind.RECORD and call.callee is None):
         types = concrete_types(program, call.function, owner) or [UNKNOWN_TYPE]
         if not all(type_.kind is TypeKind.POINTER for type_ in types):
-            found = [_able_to_take(call, _methods(unit, type_, method)) for type_ in types]
+            found = [_able_to_take(call, _methods(program, unit, type_, method)) for type_ in types]
             methods = tuple(dict.fromkeys(each for own in found for each in own))
             if not all(found):
                 return None
@@ -53,10 +53,10 @@ def _owner_and_method(call: Node) -> tuple[Type, str]:
     return type_of(call[0]) if call.op == "()" else UNKNOWN_TYPE, "operator()"
 
 
-def _methods(unit: Unit, type_: Type, name: str) -> list[Function]:
+def _methods(program: Program, unit: Unit, type_: Type, name: str) -> list[Function]:
     """A class with bases or virtual methods has no `fields`, and may get the method from elsewhere."""
     owner = _class_name(type_.canonical)
-    functions = definitions_named(unit, name) if type_.fields is not None else None
+    functions = definitions_named(program, unit, name) if type_.fields is not None else None
     return [each for each in functions or () if _class_name(each.qualified_name.rpartition("::")[0]) == owner]
 
 

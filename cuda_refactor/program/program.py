@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cuda_refactor.model.code import Function, Node, Unit
-from cuda_refactor.model.types import ImplicitCall
+from cuda_refactor.model.code import Declaration, Function, Node, Unit
+from cuda_refactor.model.types import Callee, ImplicitCall
 from cuda_refactor.project.settings import DEFAULT_SHARED_BYTES, Settings
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tree import Tree
@@ -59,6 +59,10 @@ class Program:
 
     def targets(self, call: Node) -> Targets:
         return self._calls.targets(call)
+
+    def definitions(self, unit: Unit, declaration: Declaration) -> Targets:
+        name = declaration.name
+        return self._linker.targets_of(unit, Callee(name, name, ((declaration.symbol,),)))
 
     def implicit_calls(self, node: Node) -> list[ImplicitCall]:
         """What the node runs without naming it, in any instantiation."""

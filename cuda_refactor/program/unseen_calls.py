@@ -19,7 +19,8 @@ def unseen_callees(program: Program, user: Function, variable: Variable, mention
     )
     if name.text != variable.name or (name.start, name.end) not in items or not is_plain:
         return []
-    position, functions = items.index((name.start, name.end)), definitions_named(user.unit, called.text) or []
+    position = items.index((name.start, name.end))
+    functions = definitions_named(program, user.unit, called.text) or []
     is_settled = all(
         each.source.directives.branch_at(each.span.start) < 0
         and position < len(each.parameters)
@@ -29,12 +30,15 @@ def unseen_callees(program: Program, user: Function, variable: Variable, mention
     return [(function, position) for function in functions] if is_settled else []
 
 
-def definitions_named(unit: Unit, name: str) -> list[Function] | None:
-    """None if a device function of this name has its body elsewhere."""
+def definitions_named(program: Program, unit: Unit, name: str) -> list[Function] | None:
+    """Of the functions that the unit declares. None if a device function of this name has no body in sight."""
+    found = [function for function in unit.functions if function.name == name]
     for declaration in unit.declarations:
-        source, span = unit.sources[declaration.name_span.path], declaration.name_span
-        if not declaration.is_host_only and declaration.symbol not in unit.definitions and source.slice(span) == name:
-            is_pure = source.skim.code[span.end :].partition(";")[0].replace(" ", "").endswith("=0")
-            if not is_pure:
+        if declaration.name == name and not declaration.is_host_only and declaration.symbol not in unit.definitions:
+            code, span = unit.sources[declaration.name_span.path].skim.code, declaration.name_span
+            elsewhere = program.definitions(unit, declaration)
+            is_pure = code[span.end :].partition(";")[0].replace(" ", "").endswith("=0")
+            if not elsewhere.complete and not is_pure:
                 return None
-    return [function for function in unit.functions if function.name == name]
+            found += elsewhere.functions
+    return list(dict.fromkeys(found))

@@ -6,11 +6,12 @@ from cuda_refactor.analysis.heap.forwarding import needs_overload
 from cuda_refactor.analysis.heap.registers import (
     UNADORNED_BYTES,
     arrays_need_bounds,
+    doubt_about_registers,
     gains_from_bounds,
     launch_bound,
     regions_need_bounds,
 )
-from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.obstacles import Doubt, Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
 from cuda_refactor.analysis.values.sizes import local_array_bytes
 from cuda_refactor.findings.declarations import pointer_to, remove_declarators
@@ -55,6 +56,7 @@ class _Composer:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.edits: list[Edit] = []
+        self.assumptions: set[str] = set()
         self.signatures = Signatures(program)
         self.kernels: dict[Span, KernelMemory] = {}
         self.scratch_requests: list[ScratchRequest] = []
@@ -68,6 +70,7 @@ class _Composer:
 
     def add(self, fix: Fix) -> None:
         self.edits += fix.edits
+        self.assumptions |= fix.assumptions
         for request in fix.requests:
             if isinstance(request, ScratchRequest):
                 self.scratch_requests.append(request)
@@ -192,8 +195,8 @@ class _Composer:
         program = self.program
         at_risk = [kernel for kernel, size in self.local_bytes.values() if arrays_need_bounds(program, kernel, size)]
         for kernel in (kernel for kernel in at_risk if launch_bound(program, kernel) is None):
-            reason = f"`{kernel.name}` needs a cap on its registers, which a callee compiled apart may exceed"
-            raise Obstacle(reason, kernel.name_span, "give the kernel __launch_bounds__ of its own")
+            if (doubt := doubt_about_registers(kernel)) not in self.assumptions:
+                raise Doubt(doubt, kernel.name_span)
         with_buffers = [each.kernel for each in self.kernels.values() if each.requests or each.arrays]
         at_risk += [kernel for kernel in with_buffers if regions_need_bounds(program, kernel)]
         at_risk += [kernel for kernel, size in self.constant_buffers if gains_from_bounds(program, kernel, size)]

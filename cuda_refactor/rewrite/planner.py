@@ -1,9 +1,9 @@
 """Chooses one fix for each site, such that all the chosen ones can be made together."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.obstacles import Doubt, Obstacle
 from cuda_refactor.findings.edit import Edit
 from cuda_refactor.findings.finding import Finding, Fix, Status
 from cuda_refactor.program.program import Program
@@ -56,7 +56,7 @@ class _Planner:
                 failures = failures or self._failures([], wanted)
             if not failures:
                 return self._plan(chosen, wanted, everything)
-            findings = [f.declined(failures[f.fix]) if f.fix in failures and f.fix else f for f in findings]
+            findings = _demoted(findings, failures)
 
     def _plan(self, chosen: list[Finding], wanted: list[Fix], everything: list[Fix]) -> Plan:
         edits = ordered(compose(self.program, wanted))
@@ -114,3 +114,23 @@ class _Planner:
 def _fixes(findings: list[Finding]) -> list[Fix]:
     in_order = sorted(findings, key=lambda finding: finding.span)
     return list(dict.fromkeys(finding.fix for finding in in_order if finding.fix))
+
+
+def _demoted(findings: list[Finding], failures: dict[Fix, Obstacle]) -> list[Finding]:
+    doubted = {
+        fix: replace(fix, assumptions=fix.assumptions | {failure.reason})
+        for fix, failure in failures.items()
+        if isinstance(failure, Doubt)
+    }
+
+    def demoted(finding: Finding) -> Finding:
+        if finding.fix is None or finding.fix not in failures:
+            return finding
+        failure = failures[finding.fix]
+        return (
+            finding.assuming(failure.reason, doubted[finding.fix])
+            if finding.fix in doubted
+            else finding.declined(failure)
+        )
+
+    return list(map(demoted, findings))

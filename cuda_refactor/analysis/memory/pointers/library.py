@@ -139,7 +139,9 @@ def _with_pointer(graph: PointsTo, at: ir.Call, known: LibraryFunction, position
         graph.note(at, cells, Effect(Action.ALIGN, alignment=given or HEAP_ALIGNMENT))
     if use is Use.FORMATS and printed_as(argument) != "s":  # a string is copied at the call
         reason, remedy = "`printf` may print its address, which would change", "print its elements, or pass it for a %s"
-        graph.leak(at, cells, Effect(Action.LEAK, reason, span=node.span, remedy=remedy, is_read_only=True))
+        assumption = "assumes that the address which `printf` prints does not matter" * (printed_as(argument) == "p")
+        leak = Effect(Action.LEAK, reason, span=node.span, remedy=remedy, assumption=assumption, is_read_only=True)
+        graph.leak(at, cells, leak)
     if use is Use.UPDATES_ATOMICALLY:
         graph.note(at, cells, Effect(Action.ATOMIC, site=site))
     is_vector = type_of(argument).pointee.canonical in ("float2", "float4")  # atomics on those need global memory
