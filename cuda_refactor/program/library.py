@@ -33,6 +33,8 @@ class LibraryFunction:
     """It changes nothing, but its result can depend on memory."""
     takes_copies: bool = True
     """It changes no argument through a reference."""
+    may_wait: bool = True
+    """Other threads can change memory before it returns, as at a barrier."""
     needs_global_memory: bool = False
     may_return_pointer: bool = False
     """Its result can point where a pointer argument does."""
@@ -92,14 +94,15 @@ _TABLE = {
     r"__st(?:w[bt]|c[gs])": LibraryFunction("w.", needs_global_memory=True),
     r"atomic\w+_system": LibraryFunction("a.", needs_global_memory=True),
     r"atomic[A-Z]\w+": LibraryFunction("a."),
-    r"(?:__builtin_)?mem(?:cpy|move)": LibraryFunction("wr.", may_return_pointer=True),
-    r"(?:__builtin_)?memset": LibraryFunction("w.", may_return_pointer=True),
+    r"(?:__builtin_)?mem(?:cpy|move)": LibraryFunction("wr.", may_wait=False, may_return_pointer=True),
+    r"(?:__builtin_)?memset": LibraryFunction("w.", may_wait=False, may_return_pointer=True),
     r"cudaMem(?:cpy|set)\w*": LibraryFunction("u", needs_global_memory=True),
     r"__pipeline_memcpy_async": LibraryFunction("wr.", needs_global_memory=True),
     r"__builtin_assume_aligned": LibraryFunction("n.", is_pure=True, may_return_pointer=True),
-    r"(?:__)?(?:sincos|sincospi|modf|frexp|remquo)f?|curand\w*|skipahead\w*": LibraryFunction("u"),
+    r"(?:__)?(?:sincos|sincospi|modf|frexp|remquo)f?": LibraryFunction("u", may_wait=False),
+    r"curand\w*|skipahead\w*": LibraryFunction("u"),  # the Mersenne twister has barriers
     r"r?normf?": LibraryFunction("r", is_observer=True),
-    r"printf": LibraryFunction("p"),
+    r"printf": LibraryFunction("p", may_wait=False),
     r"free|cudaFree": LibraryFunction("f"),
     r"cudaMalloc": LibraryFunction("w."),
     r"swap|move|forward": LibraryFunction(takes_copies=False),

@@ -78,8 +78,8 @@ def add_library_call(
     only_fetches = known.arguments == "r"
     if known.is_observer or only_fetches:
         graph.note(at, [UNKNOWN], READ)
-    elif not known.is_pure and known.takes_copies:  # it may wait for other threads, which then change memory
-        graph.note(at, [UNKNOWN], OTHER, VARY, *[WRITE] * (name != "printf"))
+    elif not known.is_pure and known.takes_copies:
+        graph.note(at, [UNKNOWN], OTHER, VARY, *[WRITE] * known.may_wait)
     if name == "swap" and len(arguments) == 2:
         for own, other in (arguments, arguments[::-1]):
             graph.note(at, own.cells, READ, WRITE)
