@@ -115,6 +115,61 @@ def test_a_launch_with_a_configuration_is_edited(project, launch, expected):
     assert expected in " ".join(project.read("a.cu").split())
 
 
+BY_EX = "cudaLaunchKernelEx(&config, pick, p, p, n)"
+AROUND_A_LAUNCH = """\
+#define CHECK(call) do { cudaError_t status = (call); if (status) puts(#call); } while (0)
+#define CHECK_TWICE(call) for (int pass = 0; pass < 2; pass++, config.blockDim.x *= 2) call
+#define CHECK_WIDER(call) do { config.blockDim.x *= 2; call; } while (0)
+int puts(const char *), cover(int);
+"""
+
+
+@pytest.mark.parametrize(
+    ("launch", "is_planned_before"),
+    [
+        (f"CHECK({BY_EX})", True),
+        (f"CHECK_TWICE({BY_EX})", False),
+        (f"CHECK_WIDER({BY_EX})", False),
+        (BY_EX.replace("p, n", "p, cover(n)"), False),
+    ],
+)
+def test_a_plan_is_made_only_where_the_configuration_cannot_change_before_the_launch(
+    project, launch, is_planned_before
+):
+    project.make_application()
+    project.write("a.cu", AROUND_A_LAUNCH + SIZED + BY_CONFIG % launch + LAUNCHER)
+    assert (b"WithBytes(&config, plan.shared_bytes)" in project.analyse().diff()) == is_planned_before
+
+
+@pytest.mark.nvcc
+def test_edits_of_inactive_launches_build(project):
+    launches = [
+        f"cudaError_t status = {BY_EX};\n    if (status) return;",
+        f"(void) {BY_EX};",
+        "n ? pick<<<1, 1>>>(p, p, n) : pick<<<1, 2>>>(p, p, n);",
+    ]
+    for number, launch in enumerate(launches):
+        text = SIZED + BY_CONFIG % f"\n#ifdef OTHER\n    {launch}\n#endif\n" + LAUNCHER + "int main() {}\n"
+        project.write(f"{number}/a.cu", text)
+    assert len(project.apply().findings) == len(launches)
+    project.compile(
+        "-ptx", "-DOTHER", "--output-directory", ".", *(f"{number}/a.cu" for number in range(len(launches)))
+    )
+
+
+@pytest.mark.parametrize("change", ["rebind(table, &wide);", "int n = 2;"])
+def test_an_argument_table_that_may_mean_something_else_is_not_trusted(project, change):
+    run = (
+        "void rebind(void **table, int *to) { table[2] = to; }\n"
+        "int main() { int *p = 0, n = 4, wide = 12; void *table[] = {&p, &p, &n};\n"
+        "    { %s cudaLaunchKernel((void *)pick, 1, 32, table); } }\n"
+    )
+    project.write("a.cu", SIZED + run % "")
+    assert b"int v[4];" in project.analyse().diff()
+    project.write("a.cu", SIZED + run % change)
+    assert b"int v[" not in project.analyse().diff()
+
+
 EDITS_NODES = "void update(cudaGraphNode_t node) { cudaGraphKernelNodeSetParams(node, nullptr); }\n"
 
 

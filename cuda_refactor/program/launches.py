@@ -183,13 +183,15 @@ def read_api_launch(name: Node) -> tuple[LaunchSyntax, LaunchInstance] | None:
     entries = declaration.initialiser if declaration else None
     if not kernel.contains(name) or not table.variable or entries is None or entries.kind is not Kind.INIT_LIST:
         return None
-    if any(use.parent.kind is not Kind.CALL for use in name.function.mentions(table.variable)):
+    if any(use.parent.name not in _LAUNCH_CALLS for use in name.function.mentions(table.variable)):
         return None
     arguments = []
     for entry in entries.children:
         address = entry[0] if entry.kind is Kind.CAST else entry
         if not address.is_op(Kind.UNARY, "&") or address[0].kind is not Kind.NAME:
             return None
+        if sum(each.name == address[0].text for each in name.function.variables) != 1:
+            return None  # its name may mean another variable at the launch
         arguments.append(address[0])
     configuration = (grid, block, *rest)
     if not all(node.exact for node in (name, call, *configuration, *arguments)):

@@ -15,7 +15,6 @@ from cuda_refactor.program.launches import BLOCK, GRID, STREAM
 from cuda_refactor.program.program import Program
 
 from .launch_editor import LaunchEditor
-from .launch_hoisting import checked_statement
 from .phases import phase_starts
 
 
@@ -78,8 +77,6 @@ class Arena:
     def plan(self, editor: LaunchEditor, own_bytes: str, added_parameters: int) -> None:
         """For a kernel that has the arena as a parameter."""
         options = self.options
-        if checked_statement(editor.syntax).end > editor.syntax.whole.end:
-            options |= Option.NoGlobal  # a macro may launch twice, and the first launch would return the workspace
         arguments = [*self._arguments(editor, options, added_parameters), own_bytes, editor.configuration(STREAM)]
         while arguments[-1] == "0" and len(arguments) > 4:
             arguments.pop()

@@ -110,7 +110,8 @@ class LaunchEditor:
         bodies = (
             body for word in names.expanded_words(self.source.slice(span)) for body in names.macro_bodies.get(word, ())
         )
-        if any(_CALLS_OR_ASSIGNS.search(body) for body in bodies):
+        may_convert = any(name.startswith("operator ") for name in self.kernel.unit.function_names)
+        if (may_convert and not self.source.slice(span).isdecimal()) or any(map(_CALLS_OR_ASSIGNS.search, bodies)):
             return False
         is_call_free = all(token.text in ("sizeof", "dim3", "min", "max", "size") for token in calls)
         return is_call_free and not self._assigns(span) and not any(token.text in parameters for token in tokens)
@@ -266,6 +267,8 @@ class LaunchEditor:
 
     def edits(self) -> list[Edit]:
         syntax, edits, lines = self.syntax, [], list(self.statements)
+        for span in (span for span in syntax.arguments if syntax.config and not self._is_pure(span)):
+            raise Obstacle("this argument may change the launch's configuration", span, "put it in a variable first")
         if self.hoist:
             for position in range(min(len(syntax.configuration), STREAM + 1)):
                 self.configuration(position)
@@ -285,7 +288,11 @@ class LaunchEditor:
                     "the kernel needs a parameter, but is launched with an array of arguments", self.launch.span
                 )
             edits.append(append_items(self.source, syntax.closing, self.extra_arguments, aligns=False))
-        syntax = syntax if self.hoist else replace(syntax, whole=checked_statement(syntax))
+        syntax = (
+            syntax
+            if self.hoist
+            else replace(syntax, whole=checked_statement(syntax, self.program.names(self.kernel.unit)))
+        )
         around = edits_before(syntax, lines, needs_scope=self.hoist) if lines else []
         return around[:1] + edits + around[1:]
 
