@@ -5,6 +5,8 @@ import pytest
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.frontend import lowering, skipping
+from cuda_refactor.model.code import Kind
+from cuda_refactor.program import indirect
 from cuda_refactor.program.templates import instances
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.source import SourceFile
@@ -182,3 +184,40 @@ def test_the_values_of_a_long_table_of_returns_are_not_joined(project, monkeypat
     caller = function_named(analyser, project, "a.cu", "f")
     Frame(analyser.program, caller).value(caller.calls[0])
     assert bool(joins) == is_joined
+
+
+def test_a_name_is_found_ambiguous_without_lowering_its_users(project):
+    project.write(
+        "a.cu",
+        "const int plain = 1, local = 2, member = 3, alias = 4, captured = 5;\nstruct S { int member; };\n"
+        "int uses() { return plain + local + member + alias + captured; }\n"
+        "int hides(S s) { int local = plain; return [captured = 1] { return captured; }() + local + s.member; }\n"
+        "int declares() { typedef int alias; return alias(); }\n",
+    )
+    analyser = analyser_of(project)
+    uses = function_named(analyser, project, "a.cu", "uses")
+    ambiguous = filter(
+        analyser.program.names(uses.unit).is_ambiguous, ["plain", "local", "member", "alias", "captured"]
+    )
+    assert list(ambiguous) == ["local", "member", "alias", "captured"]
+    assert "nodes" not in vars(uses)
+
+
+def test_a_templates_functional_cast_is_no_call_of_its_operand(project):
+    project.write("a.cu", "template <class T> float f(T x) { return float(x) + float(x()); }\n")
+    function = function_named(analyser_of(project), project, "a.cu", "f")
+    assert [call.text for call in function.calls] == ["x()"]
+    assert [cast.text for cast in function.root.find(Kind.CAST)] == ["float(x)", "float(x())"]
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(3, ["operator()"]), (2, None)])
+def test_a_functor_in_a_header_with_many_includers_is_unknown(project, monkeypatch, limit, expected):
+    monkeypatch.setattr(indirect, "_MAX_INCLUDERS", limit)
+    header = "struct One { __device__ int operator()() { return 1; } };\n"
+    project.write("h.cuh", header + "template <class F> static __device__ int run(F f) { return f(); }\n")
+    for name in "abc":
+        kernel = "__global__ void k(int *out) { *out = run(One()); }\n"
+        project.write(f"{name}.cu", f'#include "h.cuh"\n{kernel}int main() {{ k<<<1, 1>>>(0); }}\n')
+    analyser = analyser_of(project)
+    found = indirect.possible_callees(analyser.program, function_named(analyser, project, "a.cu", "run").calls[0])
+    assert (found and [each.name for each in found.functions]) == expected

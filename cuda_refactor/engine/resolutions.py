@@ -1,6 +1,8 @@
 """Compares what names resolve to before and after a patch."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.resolutions import Compilation, Resolution
@@ -14,7 +16,7 @@ _BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 def require_same_resolutions(before: Compilation, after: Compilation, offsets: Offsets) -> None:
     for template in filter(offsets.is_edited, before.templates):
         raise Obstacle("the fix was withdrawn, as its template has too many instantiations to check", template)
-    edited = [span for span in before.resolutions if offsets.is_edited(span)]
+    homes = _Homes(before, offsets)
     for span, resolutions in after.resolutions.items():
         if _is_runtime(span):
             continue
@@ -24,29 +26,58 @@ def require_same_resolutions(before: Compilation, after: Compilation, offsets: O
             changed = [new for new in resolutions if old and not _is_among(new, old, offsets)]
         else:
             place = offsets.edit_at(span)
-            changed = list(_captured(resolutions, place, edited, before, offsets))
+            changed = list(_captured(resolutions, homes.around(place), offsets))
         for new in sorted(changed, key=lambda each: each.name):
             raise Obstacle(f"the fix was withdrawn, because `{new.name}` would no longer mean the same here", place)
 
 
-def _captured(
-    resolutions: set[Resolution], edit: Span, edited: list[Span], before: Compilation, offsets: Offsets
-) -> Iterator[Resolution]:
+@dataclass(frozen=True)
+class _Home:
+    """The function around an edit, as it was."""
+
+    span: Span
+    is_on_device: bool
+    removed: dict[str, set[Span]]
+    """The declarations that each name meant in its edited text."""
+    named: set[Span]
+    """Its own declarations that it names. New text can copy one from code that stays, such as a loop's counter."""
+
+
+class _Homes:
+    def __init__(self, before: Compilation, offsets: Offsets) -> None:
+        self._before, self._offsets = before, offsets
+        self._places = sorted(before.resolutions)
+        self._by_edit: dict[Span, _Home] = {}
+        self._by_span: dict[Span, _Home] = {}
+
+    def around(self, edit: Span) -> _Home:
+        if edit not in self._by_edit:
+            span = next((function for function in self._before.functions if function.covers(edit)), edit)
+            if span not in self._by_span:
+                self._by_span[span] = self._read(span)
+            self._by_edit[edit] = self._by_span[span]
+        return self._by_edit[edit]
+
+    def _read(self, span: Span) -> _Home:
+        home = _Home(span, span in self._before.device_functions, {}, set())
+        first, last = (bisect_left(self._places, Span(span.path, at, 0)) for at in (span.start, span.end + 1))
+        for place in filter(span.covers, self._places[first:last]):
+            for old in self._before.resolutions[place]:
+                if old.declaration and span.covers(old.declaration):
+                    home.named.add(old.declaration)
+                if old.declaration and self._offsets.is_edited(place):
+                    home.removed.setdefault(old.name, set()).add(old.declaration)
+        return home
+
+
+def _captured(resolutions: set[Resolution], home: _Home, offsets: Offsets) -> Iterator[Resolution]:
     """Of new text: the names that were taken from edited text of the same function, and now mean something else."""
-    home = next((function for function in before.functions if function.covers(edit)), edit)
-    removed = {old for span in edited if home.covers(span) for old in before.resolutions[span] if old.declaration}
     for new in resolutions:
         if new.declaration and not new.is_overloadable and (declaration := offsets.original(new.declaration)):
-            meant = {old.declaration for old in removed if old.name == new.name}
-            hides_builtin = new.name in _BUILTINS and home in before.device_functions and home.covers(declaration)
-            if hides_builtin or (meant and declaration not in meant and not _is_named_in(home, declaration, before)):
+            meant = home.removed.get(new.name)
+            hides_builtin = new.name in _BUILTINS and home.is_on_device and home.span.covers(declaration)
+            if hides_builtin or (meant and declaration not in meant and declaration not in home.named):
                 yield new
-
-
-def _is_named_in(function: Span, declaration: Span, before: Compilation) -> bool:
-    """New text can also copy a name from code that stays, such as the counter of another loop."""
-    own = (resolutions for span, resolutions in before.resolutions.items() if function.covers(span))
-    return function.covers(declaration) and any(old.declaration == declaration for each in own for old in each)
 
 
 def _is_among(new: Resolution, old: set[Resolution], offsets: Offsets) -> bool:

@@ -13,6 +13,10 @@ _NEVER_BUILT_IN = ("()", "[]", "->", "->*", "<=>")
 _PUSH_CONFIGURATION = ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaLaunchDevice")
 
 
+def _starts_later(part: Cursor, whole: Cursor) -> bool:
+    return bool(part.extent.start != whole.extent.start)
+
+
 class Calls:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -43,6 +47,9 @@ class Calls:
         first = next(iter(cursor.children), None)
         if not parts or (first is not None and first.kind in (CursorKind.TYPE_REF, CursorKind.TEMPLATE_REF)):
             draft.kind = Kind.CAST if len(parts) == 1 and draft.type.kind is TypeKind.PARAMETER else Kind.CONSTRUCT
+            return [*parts]
+        if target is None and len(parts) == 1 and draft.type.is_arithmetic and _starts_later(parts[0], cursor):
+            draft.kind = Kind.CAST  # a template's `float(x)`, where the type has no cursor
             return [*parts]
         head = heads[0]
         draft.callee, draft.spelled_at = self.reader.callee(head), self.entities.spelled_at(head)

@@ -10,8 +10,9 @@ from .libclang import Functions, Location, Range, RawString, take_bytes, take_in
 
 _CURSOR_KINDS = {kind.value: kind for kind in CursorKind}
 _TYPE_KINDS = {kind.value: kind for kind in TypeKind}
+_OTHER_KIND, _OTHER_TYPE = CursorKind.NOT_IMPLEMENTED, TypeKind.UNEXPOSED
 _NO_CURSOR = range(70, 74)
-_CONTINUE = 1
+_CONTINUE, _RECURSE = 1, 2
 _MEMBERS = {CursorKind.FIELD_DECL.value, CursorKind.CXX_METHOD.value, CursorKind.CONSTRUCTOR.value}
 _TEMPLATE_PARAMETERS = (
     CursorKind.TEMPLATE_TYPE_PARAMETER,
@@ -21,6 +22,11 @@ _TEMPLATE_PARAMETERS = (
 _UNARY = ("", "post++", "post--", "++", "--", "&", "*", "+", "-", "~", "!", "__real", "__imag", "__extension__", "")
 _BINARY = " .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
 _BINARY_OPERATORS = _BINARY.split(" ")
+
+
+def codes_of(*kinds: CursorKind) -> frozenset[int]:
+    """Testing `Cursor.code` against these is several times faster than testing its kind."""
+    return frozenset(kind.value for kind in kinds)
 
 
 class Cursor(ctypes.Structure):
@@ -37,7 +43,7 @@ class Cursor(ctypes.Structure):
 
     @property
     def kind(self) -> CursorKind:
-        return _CURSOR_KINDS.get(self.code, CursorKind.NOT_IMPLEMENTED)
+        return _CURSOR_KINDS.get(self.code, _OTHER_KIND)
 
     @property
     def is_declaration(self) -> bool:
@@ -61,6 +67,21 @@ class Cursor(ctypes.Structure):
             self._children = []
             _api.visitChildren(self, _collect_child, self._children)
         return self._children
+
+    def descendants(self, codes: frozenset[int]) -> "tuple[list[Cursor], int]":
+        """Those with these codes, parents first, and the count of all. Many times faster than going by `children`."""
+        found: list[Cursor] = []
+        count = 0
+
+        def visit(cursor: Cursor) -> int:
+            nonlocal count
+            count += 1
+            if cursor.code in codes:
+                found.append(cursor)
+            return _RECURSE
+
+        _api.visitChildren(self, ctypes.cast(_CursorVisitor(visit), _ChildVisitor), None)
+        return found, count
 
     @property
     def leading_children(self) -> "list[Cursor]":
@@ -231,7 +252,7 @@ class ClangType(ctypes.Structure):
 
     @property
     def kind(self) -> TypeKind:
-        return _TYPE_KINDS.get(self.code, TypeKind.UNEXPOSED)
+        return _TYPE_KINDS.get(self.code, _OTHER_TYPE)
 
     @property
     def spelling(self) -> str:
@@ -296,6 +317,8 @@ def root_cursor(handle: int) -> Cursor:
 
 
 _ChildVisitor = CFUNCTYPE(c_int, Cursor, Cursor, py_object)
+_CursorVisitor = CFUNCTYPE(c_int, Cursor)
+"""Leaves out the further arguments, which ctypes would copy for each cursor."""
 _MemberVisitor = CFUNCTYPE(c_int, Cursor, py_object)
 _collect_child = _ChildVisitor(lambda child, _, found: found.append(child) or _CONTINUE)
 _collect_until_member = _ChildVisitor(lambda child, _, found: found.append(child) or child.code not in _MEMBERS)

@@ -2,11 +2,11 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 
 from clang.cindex import CursorKind
 
 from cuda_refactor.model.code import Declaration, Function, TemplateArguments, Unit
-from cuda_refactor.project import interrupts
 from cuda_refactor.project.embedded.model import ALL_ON_DEVICE
 from cuda_refactor.project.embedded.paths import is_virtual
 from cuda_refactor.project.skim import words_in
@@ -14,6 +14,7 @@ from cuda_refactor.project.source import SourceFile, Span, per_source
 
 from .cursors import Cursor
 from .entities import FUNCTION_KINDS, Entities, qualified_name, template_chain
+from .instantiations import all_instantiations
 
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
@@ -156,14 +157,12 @@ def _with_attributes(source: SourceFile, start: int) -> int:
     return start - (attributes.end() if attributes else 0)
 
 
-def template_instances(unit: Unit, entities: Entities) -> dict[str, list[TemplateArguments]]:
+def template_instances(
+    unit: Unit, functions: Iterable[Cursor], entities: Entities
+) -> dict[str, list[TemplateArguments]]:
     """Each template's arguments, following the calls that instantiations make in turn."""
     instances: dict[str, list[TemplateArguments]] = {}
-    for cursor in entities.instantiated_here:
-        if cursor.kind in FUNCTION_KINDS:
-            entities.callee(cursor)  # which adds it to `instantiations`
-    for cursor in entities.instantiations:  # grows while it is walked
-        interrupts.poll()
+    for cursor in all_instantiations(functions, entities):
         pattern = template_chain(cursor)[-1]
         if cursor.symbol in unit.definitions:
             continue
@@ -176,12 +175,4 @@ def template_instances(unit: Unit, entities: Entities) -> dict[str, list[Templat
             if template is not None and template.kind == CursorKind.CLASS_TEMPLATE:
                 arguments.update(zip(_parameter_names(template), entities.template_arguments(scope), strict=False))
         instances.setdefault(pattern.symbol, []).append(arguments)
-        pending = list(Cursor.from_buffer_copy(cursor.definition or cursor).children)
-        while pending:
-            node = pending.pop()
-            pending += node.children
-            if node.kind in (CursorKind.CALL_EXPR, CursorKind.DECL_REF_EXPR):
-                target = node.referenced
-                if target is not None and target.kind in FUNCTION_KINDS:
-                    entities.callee(target)
     return instances

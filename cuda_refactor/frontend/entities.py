@@ -58,6 +58,13 @@ def template_chain(cursor: Cursor) -> list[Cursor]:
     return chain
 
 
+def is_in_a_function(variable: Cursor) -> bool:
+    scope = variable.lexical_parent
+    while scope is not None and scope.kind == CursorKind.ENUM_DECL:
+        scope = scope.lexical_parent
+    return scope is not None and scope.kind in FUNCTION_KINDS
+
+
 def _is_pointer_in_disguise(variable: Cursor) -> bool:
     """A parameter, or a variable that `auto` or `decltype` gives the type of one. No array is set from a pointer."""
     if variable.kind != CursorKind.VAR_DECL:
@@ -73,8 +80,6 @@ class Entities:
         self.sources = sources
         self.tree = tree
         self.types = TypeTable()
-        self.instantiations: list[Cursor] = []
-        """The user's templates, once for each set of arguments that lowered code uses them with."""
         self.instantiated_here: list[Cursor] = []
         """Explicit instantiations, and variables at file scope, whose initialisers can name further ones."""
         self.free_functions: dict[str, list[Cursor]] = {}
@@ -84,6 +89,7 @@ class Entities:
         self._variables: dict[Cursor, Variable] = {}
         self._earlier: dict[tuple[str, Storage, Span, Type, int | None], Variable] = {}
         self._callees: dict[Cursor, Callee] = {}
+        self._has_defaults: dict[Cursor, bool] = {}
         self._recent_path, self._recent_codes = "", range(0)
 
     @cached_property
@@ -169,12 +175,8 @@ class Entities:
             type_ = UNKNOWN_TYPE if cursor.is_invalid else lower(cursor.type)
             name, span = self.name_of(cursor), self.name_span(cursor)
             storage = self._storage(cursor, span)
-            scope = cursor.lexical_parent
-            while scope is not None and scope.kind == CursorKind.ENUM_DECL:
-                scope = scope.lexical_parent
-            at_file_scope = storage not in (Storage.LOCAL, Storage.PARAMETER, Storage.TEMPLATE) and (
-                scope is None or scope.kind not in FUNCTION_KINDS
-            )
+            is_local = storage in (Storage.LOCAL, Storage.PARAMETER, Storage.TEMPLATE)
+            at_file_scope = not is_local and not is_in_a_function(cursor)
             full_name = qualified_name(cursor).removesuffix(cursor.spelling) + name if at_file_scope else name
             constant = self._constant(cursor, type_)
             variable = Variable(name, full_name, type_, storage, span, at_file_scope, constant)
@@ -231,8 +233,6 @@ class Entities:
         is_builtin = cursor.spelling.startswith(("__builtin_", "__sync", "__nvvm_")) and cursor.definition is None
         chain, users = template_chain(cursor), self.owns(cursor) and not is_builtin
         is_template = cursor.kind == CursorKind.FUNCTION_TEMPLATE
-        if users and len(chain) > 1 and not is_template:
-            self.instantiations.append(cursor)
         kind = cursor.templated_kind if is_template else cursor.kind
         is_method = kind in (CursorKind.CXX_METHOD, CursorKind.CONVERSION_FUNCTION) and not cursor.is_static_method
         parameters = None
@@ -254,6 +254,13 @@ class Entities:
             template_arguments=self.template_arguments(cursor),
             defaults=tuple(map(self._default, cursor.parameters)) if users else (),
         )
+
+    def has_default_arguments(self, function: Cursor) -> bool:
+        """False for a library's function."""
+        if function not in self._has_defaults:
+            parameters = function.parameters if self.owns(function) else ()
+            self._has_defaults[function] = any(each.initialiser is not None for each in parameters)
+        return self._has_defaults[function]
 
     def _default(self, parameter: Cursor) -> int | None:
         value = parameter.initialiser

@@ -7,7 +7,7 @@ from clang.cindex import TypeKind as Clang
 
 from cuda_refactor.model.types import ImplicitCall, Role
 
-from .cursors import ClangType, Cursor
+from .cursors import ClangType, Cursor, codes_of
 from .entities import FUNCTION_KINDS, VARIABLE_KINDS, Entities
 from .reading import code_in
 
@@ -28,16 +28,16 @@ _ONLY_COMPUTES = {
     *(CursorKind.INIT_LIST_EXPR, CursorKind.CALL_EXPR),
 }
 _VARIABLES = (CursorKind.VAR_DECL, CursorKind.PARM_DECL)
-_MAY_CALL_IMPLICITLY = {
+MAY_CALL_IMPLICITLY = codes_of(
     *_VARIABLES,
     *(CursorKind.CALL_EXPR, CursorKind.INIT_LIST_EXPR, CursorKind.LAMBDA_EXPR, CursorKind.CXX_FOR_RANGE_STMT),
     *(CursorKind.CXX_NEW_EXPR, CursorKind.CXX_DELETE_EXPR, CursorKind.CONSTRUCTOR),
-}
+)
 
 
 def implicit_calls(cursor: Cursor, entities: Entities) -> tuple[ImplicitCall, ...]:
     """Those of this cursor alone. Where Clang does not tell which of several constructors runs, all are listed."""
-    return tuple(dict.fromkeys(_Finder(entities).at(cursor))) if cursor.kind in _MAY_CALL_IMPLICITLY else ()
+    return tuple(dict.fromkeys(_Finder(entities).at(cursor))) if cursor.code in MAY_CALL_IMPLICITLY else ()
 
 
 def indirect_member(member: Cursor) -> str:
@@ -122,9 +122,9 @@ class _Finder:
             yield from self._destructors(call.type)
         if target.kind == CursorKind.CONSTRUCTOR and target.is_defaulted and target.is_default_constructor:
             yield from self._members(call.type, Role.INITIALISER)
-        omitted = sum(each.kind == CursorKind.UNEXPOSED_EXPR and not each.extent.start for each in call.children)
-        if omitted and self.entities.owns(target):
-            for parameter in target.parameters[-omitted:]:
+        if self.entities.has_default_arguments(target):
+            omitted = sum(each.kind == CursorKind.UNEXPOSED_EXPR and not each.extent.start for each in call.children)
+            for parameter in target.parameters[-omitted:] if omitted else ():
                 yield from self._expression(parameter.initialiser, f"a default argument of `{target.spelling}`")
 
     def _aggregate(self, values: Cursor) -> Iterator[ImplicitCall]:

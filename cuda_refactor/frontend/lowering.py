@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
-from cuda_refactor.model.code import Function, InstantiatedCalls, Node, Problem, TemplateArguments, Unit
+from cuda_refactor.model.code import Function, InstantiatedCalls, Node, Problem, Survey, TemplateArguments, Unit
+from cuda_refactor.model.types import Type
 from cuda_refactor.project import interrupts
 from cuda_refactor.project.source import Span
 
@@ -13,6 +14,7 @@ from .cursors import Cursor
 from .declarations import lower_declarations, template_instances
 from .entities import Entities
 from .instantiations import instantiated_calls
+from .survey import survey
 from .translation import Translation
 
 _MAX_HELD_BYTES = 280 << 20
@@ -39,8 +41,6 @@ class UnitLowering:
     def __init__(self, parsed: Parsed, parse_whole: Callable[[], Parsed]) -> None:
         self._parsed, self._parse_whole = parsed, parse_whole
         self._cursors: dict[Function, Cursor] = {}
-        self._lowered: set[Function] = set()
-        """From the present parse."""
         self._hold()
 
     def unit(self, path: str, command_line_macros: dict[str, str]) -> Unit:
@@ -51,19 +51,23 @@ class UnitLowering:
 
     def nodes(self, function: Function) -> list[Node]:
         earlier = self._parsed
-        self._open(any(map(function.span.overlaps, self._parsed.skipped.get(function.source.path, ()))))
+        self._open_for(function)
         if self._parsed is not earlier and self._parsed.translation.size > _BYTES_FOR_A_BODY * len(self._cursors):
             _ = [each.nodes for each in self._cursors if each is not function]
-        self._lowered.add(function)
         # A copy, so that the cursors of the body are freed when it has been lowered.
         return lower_body(function, Cursor.from_buffer_copy(self._cursors[function]), self._parsed.entities)
 
+    def survey(self, function: Function) -> Survey:
+        self._open_for(function)
+        return survey(function, self._cursors[function], self._parsed.entities)
+
+    def parameter_types(self, function: Function) -> list[Type]:
+        self._open(needs_skipped_body=False)
+        return [self._parsed.entities.variable(each).type for each in self._cursors[function].parameters]
+
     def instances(self, unit: Unit) -> dict[str, list[TemplateArguments]]:
         self._open(bool(self._parsed.skipped) or self._parsed.translation.hides_instantiations)
-        for function in unit.functions:  # any body can instantiate a template
-            if function.nodes and function not in self._lowered:
-                self.nodes(function)
-        return template_instances(unit, self._parsed.entities)
+        return template_instances(unit, self._cursors.values(), self._parsed.entities)
 
     def instantiated_calls(self) -> InstantiatedCalls | None:
         self._open(bool(self._parsed.skipped))
@@ -73,6 +77,9 @@ class UnitLowering:
     def release(self) -> None:
         _held.pop(self, None)
         self._parsed.translation.close()
+
+    def _open_for(self, function: Function) -> None:
+        self._open(any(map(function.span.overlaps, self._parsed.skipped.get(function.source.path, ()))))
 
     def _open(self, needs_skipped_body: bool) -> None:
         interrupts.poll()
@@ -87,7 +94,6 @@ class UnitLowering:
         for function, cursor in lower_declarations(self._parsed.translation.root, again, self._parsed.entities).items():
             cursors.setdefault(function.name_span, []).append(cursor)
         self._cursors = {each: cursors[each.name_span].pop(0) for each in self._cursors if cursors.get(each.name_span)}
-        self._lowered.clear()
         self._unit.problems.extend(
             problem
             for problem in self._parsed.problems

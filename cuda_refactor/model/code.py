@@ -208,6 +208,15 @@ class Declaration:
     is_host_only: bool
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What Clang shows of a function before its nodes are built."""
+
+    inner_names: frozenset[str]
+    """Of the members that it names, and of its variables other than those at file scope."""
+    has_lambda: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Function:
     unit: "Unit"
@@ -243,6 +252,10 @@ class Function:
         return self.unit.lowering.nodes(self)
 
     @cached_property
+    def survey(self) -> Survey:
+        return self.unit.lowering.survey(self)
+
+    @cached_property
     def problems(self) -> "list[Problem]":
         _ = self.nodes  # the first parse may have skipped its body
         return [problem for problem in self.unit.problems if self.span.covers(problem.span)]
@@ -258,6 +271,11 @@ class Function:
     @cached_property
     def parameters(self) -> list[Variable]:
         return [node.variable for node in self.root.children if node.kind is Kind.VARIABLE and node.variable]
+
+    @cached_property
+    def parameter_types(self) -> list[Type]:
+        """Unlike `parameters`, these need no nodes."""
+        return self.unit.lowering.parameter_types(self)
 
     @cached_property
     def _by_variable(self) -> dict[Variable, list[Node]]:
@@ -339,6 +357,10 @@ class Lowering(Protocol):
 
     def nodes(self, function: Function) -> list[Node]: ...
 
+    def survey(self, function: Function) -> Survey: ...
+
+    def parameter_types(self, function: Function) -> list[Type]: ...
+
     def instances(self, unit: "Unit") -> dict[str, list[TemplateArguments]]: ...
 
     def instantiated_calls(self) -> InstantiatedCalls | None: ...
@@ -374,7 +396,7 @@ class Unit:
 
     @cached_property
     def instances(self) -> dict[str, list[TemplateArguments]]:
-        """By the template's symbol. This lowers every function."""
+        """By the template's symbol. This looks through every function and every instantiation."""
         return self.lowering.instances(self)
 
     @cached_property

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from cuda_refactor.model.code import Function, Kind, Node, Unit
@@ -34,10 +35,17 @@ class Reach:
     """What can run when a function is called."""
 
     functions: tuple[Function, ...]
-    unknown_calls: tuple[Node, ...]
-    """The nodes that may run anything else."""
-    recursive: tuple[Function, ...]
-    """The functions that can be entered again before they return, or that have such a lambda."""
+    _graph: "CallGraph"
+
+    @cached_property
+    def unknown_calls(self) -> tuple[Node, ...]:
+        """The nodes that may run anything else."""
+        return tuple(node for each in self.functions for node in each.nodes if self._graph.calls_unknown(node))
+
+    @cached_property
+    def recursive(self) -> tuple[Function, ...]:
+        """The functions that can be entered again before they return, or that have such a lambda."""
+        return tuple(filter(self._graph.is_recursive, self.functions))
 
 
 class CallGraph:
@@ -90,9 +98,7 @@ class CallGraph:
 
     def reach(self, function: Function) -> Reach:
         if function not in self._reach:
-            functions = reachable([function], self.callees)
-            unknown = [node for each in functions for node in each.nodes if self.calls_unknown(node)]
-            self._reach[function] = Reach(tuple(functions), tuple(unknown), tuple(filter(self.is_recursive, functions)))
+            self._reach[function] = Reach(tuple(reachable([function], self.callees)), self)
         return self._reach[function]
 
     def is_recursive(self, function: Function) -> bool:
@@ -175,7 +181,7 @@ def _indirect_targets(unit: Unit) -> list[Node | Unit]:
     for function in (each for each in unit.functions if each.on_device):
         if function.is_virtual or function.name == "operator()" or is_pointed_to(unit, function):
             found.append(function.root)
-        if "[" in function.source.skim.code[function.span.start : function.span.end]:
+        if "[" in function.source.skim.code[function.span.start : function.span.end] and function.survey.has_lambda:
             found += [closure for closure in function.root.find(Kind.LAMBDA) if _is_passed_on(closure)]
     return found
 

@@ -12,6 +12,9 @@ from cuda_refactor.program.unseen_calls import definitions_named
 
 from .templates import concrete_types
 
+_MAX_INCLUDERS = 32
+"""Listing the instantiations of a header's template takes a parse of each."""
+
 
 @dataclass(frozen=True)
 class Callees:
@@ -29,6 +32,8 @@ def possible_callees(program: Program, call: Node) -> Callees | None:
         return _assumed(call.name, _able_to_take(call, overriders))
     owner, method = _owner_and_method(call)
     if owner.kind is TypeKind.PARAMETER or (owner.kind is TypeKind.RECORD and call.callee is None):
+        if owner.kind is TypeKind.PARAMETER and len(program.tree.units_of(call.function.source.path)) > _MAX_INCLUDERS:
+            return None
         types = concrete_types(program, call.function, owner) or [UNKNOWN_TYPE]
         if not all(type_.kind is TypeKind.POINTER for type_ in types):
             found = [_able_to_take(call, _methods(program, unit, type_, method)) for type_ in types]
@@ -80,7 +85,7 @@ def _is_chosen_by_build(unit: Unit, type_: Type) -> bool:
 
 def _able_to_take(call: Node, functions: list[Function]) -> tuple[Function, ...]:
     on_device = (function for function in functions if function.on_device and not function.is_kernel)
-    return tuple(function for function in on_device if len(function.parameters) >= len(call.arguments))
+    return tuple(function for function in on_device if len(function.parameter_types) >= len(call.arguments))
 
 
 def _assumed(name: str, functions: tuple[Function, ...]) -> Callees | None:

@@ -63,7 +63,7 @@ class Linker:
             found += definitions
             found += self._specializations(unit).get(chain[0], [])
         if argument_count is not None:
-            found = [function for function in found if len(function.parameters) >= argument_count] or found
+            found = [function for function in found if len(function.parameter_types) >= argument_count] or found
         complete = complete and not any(self._has_inactive_twin(function) for function in found)
         return Targets(tuple(dict.fromkeys(found)), complete)
 

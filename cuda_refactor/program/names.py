@@ -1,9 +1,10 @@
 """What the names at file scope mean, in this build and in others."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
-from cuda_refactor.model.code import Function, Kind, Node, Unit
+from cuda_refactor.model.code import Function, Kind, Unit
 from cuda_refactor.project.directives import Macro
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import TokenKind, Tokens
@@ -16,6 +17,7 @@ TYPE_WORDS = frozenset(
     | {"struct", "class", "typename", "sizeof", "size_t", "ptrdiff_t"}
 )
 _DECLARERS = frozenset({"typedef", "using", "struct", "class", "union", "enum", "namespace"})
+_DECLARER = re.compile(rf"\b(?:{'|'.join(sorted(_DECLARERS))})\b")
 
 
 def words(text: str) -> list[str]:
@@ -38,20 +40,24 @@ def substitute(text: str, replacements: dict[str, str]) -> str:
     return text
 
 
-def _is_inner(node: Node, word: str) -> bool:
-    if node.variable:
-        return node.variable.name == word and not node.variable.at_file_scope
-    return node.kind is Kind.MEMBER and node.name == word
-
-
 def declares_type(function: Function, word: str) -> bool:
     """As a template parameter, or in a declaration that may define a type, an alias or an enumerator."""
+    if word in function.template_parameters:
+        return True
+    code = function.source.skim.code[function.span.start : function.span.end]
+    if word in TYPE_WORDS or not any(
+        word in _statement_from(code, found.start()) for found in _DECLARER.finditer(code)
+    ):
+        return False
     statements = (node for node in function.nodes if node.kind is Kind.DECLARATION)
     heads = [[token.text for token in node.tokens] for node in statements if not node.children or "{" in node.text]
-    return word in function.template_parameters or any(
-        word in head and word not in TYPE_WORDS and not _DECLARERS.isdisjoint(head) and not _is_only_aliased(word, head)
-        for head in heads
-    )
+    return any(word in head and not _DECLARERS.isdisjoint(head) and not _is_only_aliased(word, head) for head in heads)
+
+
+def _statement_from(code: str, start: int) -> str:
+    """Up to the next semicolon. After a brace or a directive that may not be its end, so all the rest counts."""
+    statement = code[start:].partition(";")[0]
+    return code[start:] if "{" in statement or "#" in statement else statement
 
 
 def _is_only_aliased(word: str, statement: list[str]) -> bool:
@@ -115,10 +121,15 @@ class Names:
     @cached_property
     def qualified(self) -> dict[str, str]:
         """The full name of each type and variable whose last part is unique."""
-        found: dict[str, set[str]] = {}
-        for name, _ in self.unit.named_values:
-            found.setdefault(name.rpartition("::")[2], set()).add(name)
-        return {short: next(iter(names)) for short, names in found.items() if len(names) == 1}
+        return {short: named[0][0] for short, named in self._named.items() if len(dict(named)) == 1}
+
+    @cached_property
+    def _named(self) -> dict[str, list[tuple[str, Span]]]:
+        """The unit's named values, by the last part of their names."""
+        found: dict[str, list[tuple[str, Span]]] = {}
+        for name, span in self.unit.named_values:
+            found.setdefault(name.rpartition("::")[2], []).append((name, span))
+        return found
 
     @cached_property
     def _configurable(self) -> set[str]:
@@ -146,13 +157,12 @@ class Names:
     def _meanings(self, word: str) -> set[object]:
         """Everything in the unit that the word names somewhere."""
         if word not in self._known_meanings:
-            named = {(name, span) for name, span in self.unit.named_values if name.rpartition("::")[2] == word}
+            named = set(self._named.get(word, ()))
             named -= {(name, span) for name, span in named if _is_in_its_typedef(name, span, named)}
             # A template and its specialisations are one thing.
             found: set[object] = {frozenset(span for other, span in named if other == name) for name, _ in named}
-            if any(_is_inner(node, word) for function in self.outlines.spelling(word) for node in function.nodes):
-                found.add("inner")
-            if found and any(declares_type(function, word) for function in self.outlines.spelling(word)):
+            users = self.outlines.spelling(word)
+            if any(word in each.survey.inner_names or (found and declares_type(each, word)) for each in users):
                 found.add("inner")
             found.update(source.span(macro.name) for source, macro in self.macros.get(word, ()))
             self._known_meanings[word] = found | ({"undefined"} if self.is_redefined(word) else set())

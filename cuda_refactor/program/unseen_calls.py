@@ -23,8 +23,8 @@ def unseen_callees(program: Program, user: Function, variable: Variable, mention
     functions = definitions_named(program, user.unit, called.text) or []
     is_settled = all(
         each.source.directives.branch_at(each.span.start) < 0
-        and position < len(each.parameters)
-        and each.parameters[position].type.kind is not TypeKind.REFERENCE
+        and position < len(each.parameter_types)
+        and each.parameter_types[position].kind is not TypeKind.REFERENCE
         for each in functions
     )
     return [(function, position) for function in functions] if is_settled else []

@@ -120,7 +120,9 @@ class UseFinder:
     def _is_only_called_in_sight(self, function: Function) -> bool:
         """A functor of one file, where no library gets it, no call has an unknown target and no code is inactive."""
         unit = function.unit
-        if function.name != "operator()" or function.is_virtual:
+        if function.name != "operator()" or function.is_virtual or unit.problems:
+            return False
+        if self.tree.units_of(function.source.path) != [unit.path]:
             return False
         owner = function.qualified_name.rpartition("::")[0]
         on_device = [other for other in unit.functions if other.on_device]
@@ -131,8 +133,7 @@ class UseFinder:
             if not other.qualified_name.startswith("cuda_refactor")
         ]
         return (
-            not unit.problems
-            and self.tree.units_of(function.source.path) == [unit.path]
+            not unit.problems  # a body that the first parse skipped can add to them
             and not any(other.span.overlaps(span) for other in on_device for span in unit.inactive)
             and not any(call.op == "()" for call in calls if call.function.on_device)
             and not any(_lends_to_a_library(call, owner) for call in calls)

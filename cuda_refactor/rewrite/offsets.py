@@ -33,4 +33,6 @@ class Offsets:
         return self._old[span.path][bisect_right(self.new_texts[span.path], span.start, key=lambda edit: edit.end)]
 
     def is_edited(self, original: Span) -> bool:
-        return any(original.start < edit.end and edit.start < original.end for edit in self._old.get(original.path, ()))
+        edits = self._old.get(original.path, [])
+        position = bisect_right(edits, original.start, key=lambda edit: edit.end)
+        return position < len(edits) and edits[position].start < original.end

@@ -6,6 +6,7 @@ from functools import cached_property
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, read_allocation
 from cuda_refactor.analysis.heap.buffers import doubt_about_elements, groups, require_private
 from cuda_refactor.analysis.heap.overruns import require_no_overrun
+from cuda_refactor.analysis.heap.sites import allocation_nodes
 from cuda_refactor.analysis.memory.access import Access, access, only_value
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -42,8 +43,6 @@ class Array:
     variable: Variable
     declaration: Node
     element_text: str
-    lengths: tuple[Poly | None, ...]
-    """One for each dimension."""
     allocation: Allocation | None = None
     cleanup: tuple[Edit, ...] = ()
     """Removes the statements that only manage it."""
@@ -52,6 +51,20 @@ class Array:
     @property
     def element(self) -> Type:
         return self.variable.type.pointee.scalar
+
+    @property
+    def rank(self) -> int:
+        return 1 if self.allocation else len(_counts(self.declaration.type))
+
+    @cached_property
+    def lengths(self) -> tuple[Poly | None, ...]:
+        """One for each dimension. Asked for late: a value needs the summaries of all callees."""
+        if self.allocation:
+            return (self.allocation.count(self.frame),)
+        declaration, counts = self.declaration, _counts(self.declaration.type)
+        sizes = [each for each in declaration.children if each is not declaration.initialiser]
+        sizes.sort(key=lambda size: size.span)
+        return tuple(map(self.frame.value, sizes)) if len(sizes) == len(counts) else tuple(counts)
 
     @cached_property
     def _element_types(self) -> list[Type] | None:
@@ -131,7 +144,7 @@ class Array:
     def element_at(self, mention: Node) -> Node | None:
         if self.cursor and mention.names(self.cursor.variable):
             return next(element for element in self.cursor.elements if element.contains(mention))
-        for _ in self.lengths:
+        for _ in range(self.rank):
             if mention.parent.kind is not Kind.INDEX or mention.position:
                 return None
             mention = mention.parent
@@ -171,20 +184,20 @@ def _on_stack(frame: Frame, declaration: Node, variable: Variable) -> Array | No
         return None
     words = written_type(frame.program, frame.function.unit, variable).text.split()
     text = " ".join(word for word in words if word != "const")
-    return Array(frame, variable, declaration, text, _lengths(frame, declaration))
+    return Array(frame, variable, declaration, text)
 
 
-def _lengths(frame: Frame, declaration: Node) -> tuple[Poly | None, ...]:
-    counts, type_ = [], declaration.type
+def _counts(type_: Type) -> list[Poly | None]:
+    counts = []
     while type_.kind is TypeKind.ARRAY:
         counts.append(Poly(type_.count) if type_.count else None)
         type_ = type_.pointee
-    sizes = sorted((each for each in declaration.children if each is not declaration.initialiser), key=lambda n: n.span)
-    return tuple(map(frame.value, sizes)) if len(sizes) == len(counts) else tuple(counts)
+    return counts
 
 
 def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | None:
-    program, value = frame.program, only_value(frame.program, frame.function, variable)
+    program = frame.program
+    value = only_value(program, frame.function, variable) if allocation_nodes(frame.function) else None
     owners = (each for each in groups(program, frame.function) if value and value.contains(each.buffers[0].origin))
     group = next(owners, None)
     if group is None or len(group.buffers) > 1 or variable.type.pointee.kind is TypeKind.ARRAY:
@@ -208,5 +221,4 @@ def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | Non
             return None
         cleanup.append(remove_statement(statement))
     frame = Frame(program, frame.function)
-    lengths = (allocation.count(frame),)
-    return Array(frame, variable, declaration, allocation.element_text, lengths, allocation, tuple(cleanup))
+    return Array(frame, variable, declaration, allocation.element_text, allocation, tuple(cleanup))

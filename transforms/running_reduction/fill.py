@@ -60,7 +60,7 @@ def _read_order(region: FusionRegion, is_wide: bool) -> Fill:
     if array.initial_values:
         return Fill(region, _listed_slots(region))
     slots = read_slots(region, is_wide)
-    counter = _counter(region, slots) if len(array.lengths) == 1 else None
+    counter = _counter(region, slots) if array.rank == 1 else None
     if (cursor := array.cursor) and (counter is not cursor.variable or not _starts_with_the_fill(region, cursor)):
         reason = f"`{cursor.variable.name}` does not step once after each store"
         raise Obstacle(reason, cursor.declaration, "declare it just before the fill, and store by `*p++ = …` alone")
@@ -76,7 +76,7 @@ def _read_order(region: FusionRegion, is_wide: bool) -> Fill:
         if _disorder(region, slots, -1) is None:
             return Fill(region, slots, -1)
         by_column = [replace(slot, subscripts=slot.subscripts[::-1]) for slot in slots]
-        if len(array.lengths) > 1 and _disorder(region, by_column, 1) is None:
+        if array.rank > 1 and _disorder(region, by_column, 1) is None:
             return Fill(region, slots, 0)
         reason = "this element may have been stored before, or may come out of order"
         raise Obstacle(reason, disorder.elements[0], "store each once, in index order")
@@ -94,7 +94,7 @@ def _listed_slots(region: FusionRegion) -> list[Slot]:
     array, values = region.array, region.array.initial_values
     if region.elements:
         raise Obstacle("an element is used again after the initialiser", region.elements[0], "store each once")
-    if len(array.lengths) > 1 or (array.lengths[0] or Poly(len(values))).folded() != len(values):
+    if array.rank > 1 or (array.lengths[0] or Poly(len(values))).folded() != len(values):
         raise Needed("a table")
     if len(region.first.children) > 1:
         raise Obstacle("it is initialised together with other variables", region.first, "declare it on its own")

@@ -98,7 +98,7 @@ class LoopBody:
         if self.traversal.names_the_element(node):
             return self.array
         pairs = [(self.traversal.subject, self.array), *((each.variable, each) for each in self.companions)]
-        is_whole = len(subscripts(node)) == len(self.array.lengths)
+        is_whole = len(subscripts(node)) == self.array.rank
         return next((array for variable, array in pairs if is_whole and subscripted(node).names(variable)), None)
 
     def elements(self, *within: Node) -> list[Node]:

@@ -22,7 +22,7 @@ def with_preset(array: Array) -> Array:
     """The array without that statement, if it has one and other stores follow."""
     array = replace(array, preset=_at_birth(array))
     statement = (array.mentions or [array.declaration])[0].statement
-    if len(array.lengths) > 1 or array.initial_values or all(map(statement.contains, array.stores)):
+    if array.rank > 1 or array.initial_values or all(map(statement.contains, array.stores)):
         return array
     preset, removed = _by_memset(array, statement) or _by_loop(array, statement) or (None, statement)
     if preset is None or preset.statement.parent.kind is not Kind.BLOCK or not removed.exact:
@@ -59,10 +59,10 @@ def _is_constant(array: Array, value: Node) -> bool:
 
 
 def _by_memset(array: Array, call: Node) -> tuple[Preset, Node] | None:
-    frame, length = array.frame, array.lengths[0]
-    if library_name(call) != "memset" or len(call.children) != 3 or length is None or not array.element.is_arithmetic:
+    if library_name(call) != "memset" or len(call.children) != 3 or not strip_casts(call[0]).names(array.variable):
         return None
-    if not strip_casts(call[0]).names(array.variable) or not is_null(call[1]) or side_effect(frame.program, call[2]):
+    frame, length = array.frame, array.lengths[0]
+    if length is None or not array.element.is_arithmetic or not is_null(call[1]) or side_effect(frame.program, call[2]):
         return None
     is_own_size = call[2].kind is Kind.SIZEOF and [node.variable for node in call[2].children] == [array.variable]
     is_whole = (frame.value(call[2]) - length * frame.size_of(array.element)).folded() == 0
@@ -71,10 +71,12 @@ def _by_memset(array: Array, call: Node) -> tuple[Preset, Node] | None:
 
 def _by_loop(array: Array, store: Node) -> tuple[Preset, Node] | None:
     frame, body = array.frame, store.parent if store.parent.kind is Kind.BLOCK else store
-    loop = counted_loop(frame, body.parent) if body.parent.kind is Kind.FOR else None
-    if loop is None or loop.first != 0 or loop.step != 1 or sum(map(loop.node.contains, array.mentions)) > 1:
+    if body.parent.kind is not Kind.FOR or sum(map(body.parent.contains, array.mentions)) > 1:
         return None
     if not all(each.is_op(Kind.ASSIGN, "=") for each in body.statements) or store[0] not in array.stores:
+        return None
+    loop = counted_loop(frame, body.parent)
+    if loop is None or loop.first != 0 or loop.step != 1:
         return None
     value, node = store[1], loop.node
     if not subscripts(store[0])[0].names(loop.variable) or not _is_constant(array, value):

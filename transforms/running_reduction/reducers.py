@@ -91,7 +91,7 @@ def _reducer_at(array: Array, node: Node, first_store: Node) -> Reducer | None:
         return _own_loop(body, first_store) if body and body.is_reducer else None
     if node.kind is Kind.CALL and (helper := read_helper(array, node)):
         return LoopReducer(*helper)
-    return (read_algorithm(array, node) or read_nest(array, node)) if len(array.lengths) == 1 else None
+    return (read_algorithm(array, node) or read_nest(array, node)) if array.rank == 1 else None
 
 
 def _companions(body: LoopBody, first_store: Node) -> tuple[Array, ...]:

@@ -64,7 +64,7 @@ def _several_seeds(code: MovedCode, waiting: dict[Start, Node], reduction: Reduc
             indices[element] = index
     lasts = {start: max(map(indices.__getitem__, body.elements(value)), default=-1) for start, value in waiting.items()}
     is_in_order = [0, *lasts.values()] == sorted([0, *lasts.values()]) and body.traversal.direction > 0
-    if len(set(indices.values())) < 2 or not is_in_order or code.kept or len(body.array.lengths) > 1:
+    if len(set(indices.values())) < 2 or not is_in_order or code.kept or body.array.rank > 1:
         return None
     holders = {}
     for start, value in waiting.items():

@@ -93,7 +93,7 @@ def _fields(element: Node) -> str:
 def start_late(code: MovedCode, region: FusionRegion, starts: list[Start], reduction: Reduction) -> bool:
     """If it can be done: the fill finds the best element, and the loop's body runs once, for that."""
     body, array, loop, statements = code.body, code.body.array, code.place, code.body.traversal.statements
-    is_simple = len(statements) == len(array.lengths) == 1 and not (body.outputs or body.companions or code.call)
+    is_simple = len(statements) == array.rank == 1 and not (body.outputs or body.companions or code.call)
     selection = _selection_in(body, statements[0]) if is_simple else None
     fields = _fields(body.elements(selection.key)[0]) if selection else ""
     if selection is None or not selection.key.exact or (fields and selection.wins not in MIRRORED):

@@ -70,7 +70,7 @@ def read_traversal(array: Array, frame: Frame, subject: Variable, node: Node) ->
     indices = (tuple(map(frame.value, subscripts(each))) for each in elements if loops)
     index = next((each for each in indices if any(loops[-1].counter in value.atoms for value in each)), ())
     shares = [[loop for loop in loops if loop.counter in value.atoms] for value in index]
-    if len(index) != len(array.lengths) or [loop for own in shares for loop in own] != loops:
+    if len(index) != array.rank or [loop for own in shares for loop in own] != loops:
         return None
     axes, directions = [], set()
     for value, own in zip(index, shares, strict=True):
@@ -94,7 +94,7 @@ def _may_wrap(loop: CountedLoop) -> bool:
 
 def _over_range(array: Array, frame: Frame, subject: Variable, node: Node) -> Traversal | None:
     variable, length = node[0].variable, array.lengths[0]
-    if variable is None or length is None or len(array.lengths) > 1 or not node.exact:
+    if variable is None or length is None or array.rank > 1 or not node.exact:
         return None
     is_deduced = variable.type.value.kind is TypeKind.UNKNOWN and "auto" in node[0].text.replace("&", " ").split()
     is_element = is_deduced or variable.type.value.canonical.removeprefix("const ") == array.element.canonical

@@ -30,7 +30,7 @@ def misaligned_carves(rule: str, arrays: list[SharedArray]) -> list[Finding]:
     for array in arrays:
         for frame, conversion in array.casts:
             offset = offset_of(frame.value(conversion))
-            if offset is None or _follows_parts_as_aligned(array, frame, conversion):
+            if offset is None or offset == 0 or _follows_parts_as_aligned(array, frame, conversion):
                 continue
             if fault := misalignment(frame, conversion, offset, array.accesses):
                 message = f"`{conversion.text}` can be misaligned"
@@ -47,13 +47,15 @@ def _follows_parts_as_aligned(array: SharedArray, frame: Frame, conversion: Node
     mentions = (mention for user, variable in array.users for mention in user.mentions(variable))
     is_only_cast = all(any(cast.contains(mention) for _, cast in array.casts) for mention in mentions)
     starts_at_zero = any(offset_of(home.value(cast)) == 0 for home, cast in earlier)
+    if not (is_only_cast and starts_at_zero):
+        return False
     are_aligned = all(alignment_of(*cast) >= alignment_of(frame, conversion) for cast in earlier)
     later = [
         offset_of(home.value(cast))
         for home, cast in array.casts
         if alignment_of(home, cast) < alignment_of(frame, conversion)
     ]
-    return is_only_cast and starts_at_zero and are_aligned and 0 not in later
+    return are_aligned and 0 not in later
 
 
 def _repair(

@@ -49,11 +49,11 @@ def relations(program: Program, kernel: Function) -> dict[Pair, Aliasing]:
     """For each two of the kernel's dynamic shared arrays."""
     arrays = shared_arrays(program, kernel)
     found = {pair: _aliasing(*pair) for pair in combinations(arrays, 2)}
-    is_one = {pair for pair, each in found.items() if each.relation is Relation.ONE_OBJECT}
-    if is_one and _are_paid_for_apart(program, kernel, arrays):
-        for first, second in is_one:
-            clash = _clash(first, second) or _clash(second, first)
-            if clash and overlap(launches_of(program, kernel), first.writes, second.writes):
+    are_one = [pair for pair, each in found.items() if each.relation is Relation.ONE_OBJECT]
+    clashes = {pair: clash for pair in are_one if (clash := _clash(*pair) or _clash(*pair[::-1]))}
+    if clashes and _are_paid_for_apart(program, kernel, arrays):
+        for (first, second), clash in clashes.items():
+            if overlap(launches_of(program, kernel), first.writes, second.writes):
                 found[first, second] = replace(clash, doubt=None)
     return found
 

@@ -16,6 +16,8 @@ from .cells import READ, UNKNOWN, WRITE, Action, Cell, Effect, Invocation, Objec
 from .graph import PointsTo, node_at, site_of
 from .library import add_library_call, add_unknown_call
 
+_MAX_HOST_CALLEE_BYTES = 16_000
+
 
 @dataclass(frozen=True)
 class _Call:
@@ -35,16 +37,16 @@ class _Call:
 
 
 def targets_of(program: Program, call: ir.Call) -> Targets:
-    """For host code, other files are not parsed."""
+    """For host code, other files are not parsed, and a very long function, which is mostly a table, is not followed."""
     function, callee = call.origin.function, call.callee
     if callee is None:
         return Targets()
     is_here = all(any(symbol in function.unit.definitions for symbol in chain) for chain in callee.candidates)
     if not function.on_device and not is_here:
         return Targets()
-    if call.implicit:
-        return program.implicit_targets(call.origin, call.implicit)
-    return program.targets(call.origin)
+    found = program.implicit_targets(call.origin, call.implicit) if call.implicit else program.targets(call.origin)
+    is_long = any(each.span.end - each.span.start > _MAX_HOST_CALLEE_BYTES for each in found.functions)
+    return Targets() if is_long and not function.on_device else found
 
 
 def add_call(graph: PointsTo, at: ir.Call) -> None:
