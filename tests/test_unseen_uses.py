@@ -187,3 +187,35 @@ def test_a_trait_of_a_type_that_a_build_picks_is_no_constant(project, alias, is_
     project.write("a.cu", TRAITS % alias + SIZED + LAUNCHER.replace("data, n)", "data, Terms<real>::count)"))
     assert project.apply().changes
     assert ("take<int>(n)" not in project.read("a.cu")) == is_known
+
+
+HELPER = SIZED.replace("__global__", "__host__ __device__")
+HELPED = "__global__ void k(int *p, int n) { pick(p, p, n); }\nint main(int n, char **) { k<<<1, 32>>>(0, n); }\n"
+
+
+@pytest.mark.nvcc
+def test_a_call_that_is_not_understood_keeps_an_overload(project):
+    project.write("a.cu", HELPER + "#ifdef OTHER\nvoid on_host(int *p) { pick(p, p, 3); }\n#endif\n" + HELPED)
+    [finding] = project.apply().findings
+    assert finding.status == "safe"
+    assert "it keeps using the heap where `pick` is named in an inactive #if branch" in finding.message
+    project.compile("-c", "-DOTHER", "a.cu")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HELPER + "#ifdef OTHER\nauto address = pick;\n#endif\n",
+        HELPER.replace("    delete", "#ifdef OTHER\n    if (n > 9) pick(in, out, 9);\n#endif\n    delete"),
+    ],
+)
+def test_no_overload_serves_an_address_or_the_function_itself(project, text):
+    project.write("a.cu", text + HELPED)
+    assert [finding.status for finding in project.analyse().findings] == ["declined"]
+
+
+def test_a_host_call_does_not_mean_a_device_function(project):
+    project.write("a.cu", SIZED.replace("__global__", "__device__") + HELPED)
+    project.write("other/b.cpp", "int pick(int);\nint twice(int x) { return pick(x); }\n")
+    assert b"For callers that give it no memory" not in project.analyse().diff()
+    assert project.outcomes() == [("shared-slice", "safe")]

@@ -29,7 +29,7 @@ def plain_slices(sites: Sites) -> tuple[Slice, ...]:
     chain = [caller for caller in program.callers(function) if caller.on_device]
     if sites.group.is_block_wide or sites.group.flow.common_frees or any(caller.on_host for caller in chain):
         return ()
-    if any(program.uses(caller).export for caller in chain if not caller.is_kernel):
+    if any(program.uses(caller).others for caller in chain if not caller.is_kernel):
         return ()
     if any(variable.name in ("threadIdx", "blockDim") for caller in chain for variable in caller.variables):
         return ()

@@ -105,9 +105,10 @@ def _kernels_above(program: Program, function: Function, chain: list[Function]) 
     if any(given.find(Kind.LAMBDA) or "(lambda" in type_of(given).canonical for c in calls for given in c.arguments):
         for call in (call for call in calls if call.enclosing(Kind.LAMBDA)):
             raise Obstacle(f"a lambda may call `{call.name}` again while the buffer is in use", call)
-    if unknown := program.unknown_caller(function):
-        reason = f"`{unknown[0].name}` would need a parameter, but it is {unknown[1].description}"
-        raise (Unbounded if unknown[0].is_special or unknown[0].is_virtual else Obstacle)(reason, unknown[1].span)
+    for caller in (each for each in chain if not each.is_kernel and not needs_overload(program, each)):
+        for use in program.uses(caller).unfollowed:
+            reason = f"`{caller.name}` would need a parameter, but it is {use.description}"
+            raise (Unbounded if caller.is_special or caller.is_virtual else Obstacle)(reason, use.span)
     kernels = program.kernels_reaching(function) if function.on_device else []
     if not kernels:
         reason = f"no kernel that reaches `{function.name}` is in sight"

@@ -58,7 +58,10 @@ def where_it_lives(program: Program, requests: list[ScratchRequest]) -> tuple[st
     bounded = [each for each in kernels if regions_need_bounds(program, each)]
     bounded += [n.kernel for r in requests for n in r.needs if gains_from_bounds(program, n.kernel, r.constant_bytes)]
     notes = notes_on_bounds(program, bounded, has_slices=True)
-    notes += [f"it keeps using the heap where {each}" for k in kernels for each in _unedited_launches(program, k)][:1]
+    unedited = [each for kernel in kernels for each in _unedited_launches(program, kernel)]
+    unknown = filter(None, (program.unknown_caller(request.function) for request in requests))
+    unedited += [f"`{caller.name}` is {use.description}" for caller, use in unknown]
+    notes += [f"it keeps using the heap where {each}" for each in unedited[:1]]
     if Option.NoShared in options or all(rules_out_shared(program, each) for each in kernels):
         return others, notes
     what = "in the block's shared memory" if Option.PerBlock in options else "a slice of shared memory"

@@ -178,6 +178,8 @@ class UseFinder:
         """A namesake that nothing defines may be this function, under the flags that we lack."""
         if node.function.unit is function.unit or node.callee is None or not node.callee.candidates:
             return False
+        if not (function.on_host or function.is_kernel or node.function.on_device or node.enclosing(Kind.LAMBDA)):
+            return False  # host code cannot call it
         is_alike = node.callee.name == function.name and node.callee.is_method == function.is_method
         return is_alike and not self.linker.targets(node).functions
 

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from .errors import UserError
 from .settings import Assumption
-from .source import SourceFile, Span
+from .source import SourceFile, Span, per_source
 
 _ANNOTATION = re.compile(r"/[/*]+\s*cuda-refactor:(.*)", re.DOTALL)
 _LENGTH = re.compile(r"length\s*\(\s*(\w+)\s*\)\s*=\s*(\S.*)")
@@ -30,6 +30,7 @@ def lengths(source: SourceFile, span: Span) -> dict[str, str]:
     return {match[1]: match[2] for match in matches if match}
 
 
+@per_source
 def noescape_callees(source: SourceFile) -> set[str]:
     """The names in each `noescape(name)` of the file."""
     matches = (_NOESCAPE.fullmatch(text) for _, text in _annotations(source, Span(source.path, 0, len(source.text))))

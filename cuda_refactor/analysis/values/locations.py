@@ -8,7 +8,7 @@ from functools import cached_property
 from cuda_refactor.analysis.memory.access import Access, access, changes
 from cuda_refactor.analysis.memory.aliasing import Place, may_alias, place_of
 from cuda_refactor.analysis.memory.pointers.calls import Translation, translation_at
-from cuda_refactor.analysis.memory.pointers.cells import UNKNOWN, WRITE, WRITES, Action, Cell, Effect, alias_class
+from cuda_refactor.analysis.memory.pointers.cells import UNKNOWN, Action, Cell, Effect, alias_class
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
 from cuda_refactor.ir.ssa import Definitions
@@ -157,13 +157,9 @@ class Locations(Activation, ABC):
     @cached_property
     def _writes(self) -> dict[tuple[Place, Effect], list[ir.Instruction]]:
         found: dict[tuple[Place, Effect], list[ir.Instruction]] = {}
-        for at in self.body.instructions:
-            effects = self.graph.effects_of(at)
-            if isinstance(at, ir.Declare):
-                effects = {(cell, WRITE) for cell in self.graph[at.address]}
-            for cell, effect in (each for each in effects if each[1].action in (*WRITES, Action.DEFERRED, Action.FREE)):
-                for place in self.places(cell):
-                    found.setdefault((place, effect), []).append(at)
+        for (cell, effect), instructions in self.graph.writes.items():
+            for place in self.places(cell):
+                found.setdefault((place, effect), []).extend(instructions)
         return found
 
     def definitions(self, location: Location) -> Definitions | None:

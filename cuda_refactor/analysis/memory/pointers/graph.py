@@ -1,9 +1,10 @@
 """The points-to graph of one function. It ignores the order of instructions, so it holds at every point."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 from cuda_refactor.ir.body import Body
-from cuda_refactor.ir.instructions import ANY_FIELD, Function, Instruction, Node
+from cuda_refactor.ir.instructions import ANY_FIELD, Declare, Function, Instruction, Node
 from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.memo import table
 from cuda_refactor.program.program import Program
@@ -14,6 +15,7 @@ from .cells import (
     UNKNOWN,
     VARY,
     WRITE,
+    WRITES,
     Action,
     Cell,
     Effect,
@@ -27,6 +29,7 @@ from .cells import (
     pointee,
 )
 
+_CHANGES = {*WRITES, Action.DEFERRED, Action.FREE}
 _NO_CELLS: frozenset[Cell] = frozenset()
 _KEEP_LOCAL = "keep the pointer in local variables of one thread"
 
@@ -185,4 +188,14 @@ class PointsTo:
             fresh = self.lambdas_run.get(current, set()) - seen
             seen |= fresh
             pending += [each for node in fresh for each in self.body.code_of(node) if each.block.closure is node]
+        return found
+
+    @cached_property
+    def writes(self) -> dict[tuple[Cell, Effect], list[Instruction]]:
+        """Of a graph that is solved: what may change each cell. A declaration counts, as it unsets its variable."""
+        found: dict[tuple[Cell, Effect], list[Instruction]] = {}
+        for at in self.body.instructions:
+            effects = {(cell, WRITE) for cell in self[at.address]} if isinstance(at, Declare) else self.effects_of(at)
+            for each in (each for each in effects if each[1].action in _CHANGES):
+                found.setdefault(each, []).append(at)
         return found
