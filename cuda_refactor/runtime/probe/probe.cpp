@@ -1,8 +1,8 @@
 // The library that the driver loads into an unmodified program, through CUDA_INJECTION64_PATH. It follows the
 // program's driver calls, which the runtime's calls become. runner/trace.py reads what it logs.
 //
-// It calls the driver inside CUPTI's callbacks, which CUPTI does not support in general. "Driver calls in callbacks" in
-// docs/verifying.md has the rules that make this safe: keep to them.
+// It calls the driver inside CUPTI's callbacks, which CUPTI does not support in general. A section of
+// docs/architecture.md has the rules that make this safe: keep to them.
 #include <cupti.h>
 
 #include "calls.h"
