@@ -213,6 +213,7 @@ def test_a_templates_functional_cast_is_no_call_of_its_operand(project):
 @pytest.mark.parametrize(("limit", "expected"), [(3, ["operator()"]), (2, None)])
 def test_a_functor_in_a_header_with_many_includers_is_unknown(project, monkeypatch, limit, expected):
     monkeypatch.setattr(indirect, "_MAX_INCLUDERS", limit)
+    project.write(".git/HEAD", "")
     header = "struct One { __device__ int operator()() { return 1; } };\n"
     project.write("h.cuh", header + "template <class F> static __device__ int run(F f) { return f(); }\n")
     for name in "abc":

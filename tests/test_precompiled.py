@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from cuda_refactor.program.calls import reachable
-from cuda_refactor.project.flags import ParseFlags
+from cuda_refactor.project.flags import ParseFlags, parse_flags
 from cuda_refactor.project.preamble import INCLUDES_THRUST_CORE, Layering, preamble_of
 from cuda_refactor.project.skim import Skim
 from cuda_refactor.project.toolkit import find_headers
@@ -96,3 +96,36 @@ def test_thrusts_core_is_lent_only_to_headers_that_include_it():
 def test_min_and_max_on_the_host_may_be_the_users_own(project, own):
     project.write("a.cu", own + "double f(double a) { return max(a, 2.0); }\n" + SMALL)
     assert project.analyse().files[0].problems == ()
+
+
+def package(project, text):
+    """A stand-in for PyTorch, and the flags that lead to it."""
+    project.write(".venv/torch/include/ATen/ATen.h", "#pragma once\n" + text)
+    project.write("src/a.cu", "#include <ATen/ATen.h>\nint n = at::size;\n" + SMALL)
+    return ("-I", ".venv/torch/include", "-I", "libraries")
+
+
+def test_pytorch_is_precompiled_with_the_users_macros(project):
+    flags = package(project, "#if WIDE\nnamespace at { const int size = 8; }\n#endif\n")
+    path, tree = str(project.folder / "src/a.cu"), Tree((project.folder,))
+    assert preamble_of(path, parse_flags(flags, project.folder), tree).headers == ["ATen/ATen.h"]
+    assert (
+        preamble_of(path, ParseFlags(include_dirs=(str(project.folder / ".venv/torch/include"),)), tree).headers == []
+    )
+    states = [project.analyse("src", nvcc_flags=(*flags, f"-DWIDE={wide}")).files[0].state for wide in (1, 0)]
+    assert states == ["ok", "partial"]
+
+
+def test_a_header_that_pytorch_lacks_is_reported_until_it_is_there(project):
+    flags = package(project, "#include <cusparse_v9.h>\nnamespace at { const int size = 8; }\n")
+    assert project.analyse("src", nvcc_flags=flags).files[0].problems == ("'cusparse_v9.h' file not found",)
+    project.write("libraries/cusparse_v9.h", "\n")
+    project.write("src/a.cu", project.read("src/a.cu") + "\n")
+    assert project.analyse("src", nvcc_flags=flags).files[0].problems == ()
+
+
+def test_a_header_of_the_users_that_pytorch_includes_is_still_analysed(project):
+    flags = package(project, "#include <own.cuh>\nnamespace at { const int size = 8; }\n")
+    project.write("libraries/own.cuh", "#pragma once\n" + SMALL)
+    project.write("src/a.cu", "#include <ATen/ATen.h>\n#include <own.cuh>\n")
+    assert [finding.status for finding in project.analyse("src", "libraries", nvcc_flags=flags).findings] == ["safe"]

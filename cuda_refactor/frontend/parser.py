@@ -14,7 +14,7 @@ from cuda_refactor.project.errors import UserError
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import HOST_SUFFIXES
 from cuda_refactor.project.hip import is_hip
-from cuda_refactor.project.preamble import Layering, preamble_of
+from cuda_refactor.project.preamble import Layering, is_of_pytorch, preamble_of
 from cuda_refactor.project.shared_headers import SharedHeaders, files_of
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
@@ -30,7 +30,7 @@ from .arguments import (
 from .entities import Entities
 from .foreign_headers import note_foreign_headers, possible_headers
 from .lowering import Parsed, UnitLowering
-from .precompiled import precompiled
+from .precompiled import Layers, precompiled
 from .project_layer import project_layer
 from .resolutions import compilation
 from .skipping import unused_bodies, used_names, without_bodies
@@ -130,7 +130,8 @@ class _Parser:
         has_computed_include = any(line.keyword == "include" and not line.rest for line in lines)
         if flags.include_dirs or flags.forced_includes or has_computed_include:
             folders = (*flags.include_dirs, *map(os.path.dirname, flags.forced_includes), *map(str, self.tree.roots))
-            entities.add_headers(list(parsed.included_files), folders)
+            packages = tuple(folder + os.sep for folder in flags.package_dirs)  # a virtual environment in the tree
+            entities.add_headers([file for file in parsed.included_files if not file.startswith(packages)], folders)
         skipped = {path: [Span(path, each.start, each.end) for each in own] for path, own in self.skipped.items()}
         return Parsed(parsed, entities, _problems(parsed, entities.sources), skipped)
 
@@ -182,38 +183,49 @@ class _Parser:
         interrupts.poll()
         arguments = [*base_arguments(standard, self.side), *target_arguments(self.flags, self.side), *self.flags.macros]
         arguments += search_arguments(self.flags, self.tree.include_dirs(self.path))
-        if self.side is Side.PLAIN:
-            return self._parse_plain(arguments)
-        texts = {
-            name: dialect.mended(each, self.tree, self.unknown_scopes, self.redefined_names)
-            for name, each in self._buffers().items()
-        }
-        added = list(self.stand_in_headers)
-        if self.stand_in_lines:
-            added.append(_STAND_IN_LINES)
-            texts[_STAND_IN_LINES] = "\n".join(self.stand_in_lines) + "\n"
+        texts, added = self._texts()
         forced = [word for file in (*added, *self.flags.forced_includes) for word in ("-include", file)]
 
-        def attempt(start: list[str]) -> Translation | None:
-            if not start:
-                return None
+        def read(start: list[str]) -> Translation | None:
             self._precompiled_files = ()
             return Translation.parse(self.path, [*arguments, *start, *forced], self._shortened(texts), self.options)
 
+        def attempt(start: list[str]) -> Translation | None:
+            return read(start) if start else None
+
         folder, chain = self.precompiling.folder, self.precompiling.layering.chain(self.preamble.headers)
+        if self.side is Side.PLAIN and not any(map(is_of_pytorch, self.preamble.headers)):
+            folder = None  # few files are parsed this way, so no other layer would pay
         parsed = None
         for rebuild in (False, True):  # Clang refuses a layer once a header in it has changed
             if folder and not parsed:
                 layers = precompiled(folder, standard, self.flags, chain, self.preamble, rebuild, self.side)
+                if layers.of_package and not self.sources.keys().isdisjoint(layers.of_package.included_files):
+                    layers = Layers(layers.prelude)  # the package includes a header of the user's, which it would hide
                 start = layers.libraries or layers.prelude
                 parsed = self._on_shared_headers(arguments, [*start, *forced], texts, layers.checksum) or attempt(start)
                 if parsed and layers.libraries and not self._was_guessed_right(layers.must_be_inactive, parsed):
                     parsed.close()
                     parsed = attempt(layers.prelude)
-        parsed = parsed or attempt(["-include", CUDA_WRAPPER])
+                elif parsed and layers.of_package:
+                    parsed.prepend([], layers.of_package)
+        parsed = parsed or read([] if self.side is Side.PLAIN else ["-include", CUDA_WRAPPER])
         if parsed is None:
             raise UserError("libclang could not parse the file")
         return parsed
+
+    def _texts(self) -> tuple[dict[str, str], list[str]]:
+        """What Clang reads for each file, and the stand-ins that come first."""
+        if self.side is Side.PLAIN:  # as it is written: the definitions that stand in for CUDA's keywords count here
+            return {name: each.lexable for name, each in self._buffers().items()}, []
+        texts = {
+            name: dialect.mended(each, self.tree, self.unknown_scopes, self.redefined_names)
+            for name, each in self._buffers().items()
+        }
+        if not self.stand_in_lines:
+            return texts, self.stand_in_headers
+        texts[_STAND_IN_LINES] = "\n".join(self.stand_in_lines) + "\n"
+        return texts, [*self.stand_in_headers, _STAND_IN_LINES]
 
     def _shortened(self, texts: dict[str, str]) -> dict[str, str]:
         own = {path: bodies for path, bodies in self.skipped.items() if path not in self._precompiled_files}
@@ -241,15 +253,6 @@ class _Parser:
         if parsed:  # the problems must not depend on whether there is a layer
             unread = [Span(path, body.start, body.end) for path in sources for body in self.skipped.get(path, ())]
             parsed.errors[:] = [error for error in parsed.errors if not any(each.covers(error.span) for each in unread)]
-        return parsed
-
-    def _parse_plain(self, arguments: list[str]) -> Translation:
-        """As it is written: the definitions that stand in for CUDA's keywords count here."""
-        forced = [word for file in self.flags.forced_includes for word in ("-include", file)]
-        texts = {name: each.lexable for name, each in self._buffers().items()}
-        parsed = Translation.parse(self.path, [*arguments, *forced], texts, self.options)
-        if parsed is None:
-            raise UserError("libclang could not parse the file")
         return parsed
 
     def _was_guessed_right(self, places: list[Span], parsed: Translation) -> bool:

@@ -1,24 +1,34 @@
 """Precompiled headers in layers: CUDA's own at the bottom, then the libraries that files open with."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 
+from cuda_refactor.model.code import Problem
 from cuda_refactor.model.resolutions import Side
 from cuda_refactor.project import cache
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import stamp
-from cuda_refactor.project.preamble import ALWAYS, Chain, Preamble
+from cuda_refactor.project.preamble import ALWAYS, Chain, Preamble, is_of_pytorch
 from cuda_refactor.project.skim import Skim, words_in
 from cuda_refactor.project.source import Span
 
 from . import layer_files, libclang
-from .arguments import CUDA_WRAPPER, base_arguments, environment_folders, search_arguments, target_arguments
-from .translation import PRECOMPILING, READING, Translation
+from .arguments import (
+    CUDA_WRAPPER,
+    base_arguments,
+    environment_folders,
+    search_arguments,
+    system_folders,
+    target_arguments,
+)
+from .translation import PRECOMPILING, READING, Record, Translation
 
 _STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
 _DEFINITION = re.compile(r"#\s*define\s+(\w+)")
+_MISSING = re.compile(r"'(.+)' file not found")
 _REVERSED_CALL = re.compile(r"\(\s*(\w+)")
 
 
@@ -29,6 +39,8 @@ class _Layer(layer_files.Layer):
     words: frozenset[str]
     """A word that stands before `(` is also there with it."""
     macros: frozenset[str]
+    errors: tuple[Problem, ...] = ()
+    """With those of the layers below. Only PyTorch's can have any: it includes CUDA libraries that may be missing."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,8 @@ class Layers:
     """Definitions under `#if` of macros that the libraries spell."""
     checksum: int | None = None
     """Of the top layer."""
+    of_package: Record | None = None
+    """What a parse on PyTorch's layers would have found without them."""
 
 
 def precompiled(
@@ -53,21 +67,24 @@ def precompiled(
     side: Side = Side.DEVICE,
 ) -> Layers:
     built_in = [flag for flag in flags.macros if _STEERS_CUDA_HEADERS.match(flag)]
-    known = ParseFlags(macros=tuple(built_in)).macro_names
-    arguments = [*base_arguments(standard, side), *target_arguments(flags, side)]
-    arguments += [*search_arguments(ParseFlags()), *built_in]
+    has_package = any(map(is_of_pytorch, preamble.headers))
+    known = flags.macro_names if has_package else ParseFlags(macros=tuple(built_in)).macro_names
+    target = [*base_arguments(standard, side), *target_arguments(flags, side)]
+    arguments = [*target, *search_arguments(ParseFlags()), *built_in]
     loading: list[str] = []
     prelude: list[str] = []
     clashes: list[Span] = []
     below = None
-    for headers in ((CUDA_WRAPPER,), *chain):
+    for headers in (() if side is Side.PLAIN else (CUDA_WRAPPER,), *chain):
+        if below and has_package:  # it is found, and configured, by the user's flags
+            arguments = [*target, *search_arguments(flags), *flags.macros]
         key = cache.digest(
             (libclang.version(), environment_folders(), arguments, loading, below and below.checksum, headers)
         )
         path = folder / f"{key}.pch"
         try:
-            build = partial(_build, path, headers, arguments + loading, below)
-            layer = layer_files.obtain(path, build, partial(_is_stale, path, arguments) if rebuild else lambda _: False)
+            build = partial(_build, path, headers, arguments + loading, below, bool(below and has_package))
+            layer = layer_files.obtain(path, build, partial(_is_stale, path, arguments, flags, rebuild))
         except OSError:
             return Layers(prelude)
         for name in preamble.defined.keys() & layer.words:
@@ -80,7 +97,8 @@ def precompiled(
             if after is None or before != after:
                 return Layers(prelude)
         prelude = prelude or loading
-    return Layers(prelude, loading if chain else [], clashes, below and below.checksum)
+    record = Record(list(layer.errors), [], Counter(layer.files)) if has_package else None
+    return Layers(prelude, loading if chain else [], clashes, layer.checksum, record)
 
 
 @lru_cache(maxsize=256)
@@ -91,23 +109,28 @@ def _defined(names: frozenset[str], arguments: tuple[str, ...], _checksum: int) 
     return frozenset(error.message for error in parsed.errors) if parsed else None
 
 
-def _is_stale(path: Path, arguments: list[str], _: _Layer) -> bool:
-    """Clang refuses a layer once a header that went into it has changed."""
+def _is_stale(path: Path, arguments: list[str], flags: ParseFlags, was_refused: bool, layer: _Layer) -> bool:
+    """Clang refuses a layer once a header that went into it has changed, but not when one that it lacks has come."""
+    folders = (*flags.include_dirs, *flags.package_dirs, *flags.toolkit_dirs, *environment_folders(), *system_folders())
+    missing = {name for error in layer.errors for name in _MISSING.findall(error.message)}
+    if any(stamp(f"{folder}/{name}") for name in missing for folder in folders):
+        return True
     empty = str(path.with_suffix(".cu"))
-    return Translation.parse(empty, [*arguments, "-include-pch", str(path)], {empty: ""}, 0) is None
+    return was_refused and Translation.parse(empty, [*arguments, "-include-pch", str(path)], {empty: ""}, 0) is None
 
 
-def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _Layer | None) -> _Layer:
+def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _Layer | None, may_err: bool) -> _Layer:
     header = layer_files.write_header(path, "".join(f"#include <{name}>\n" for name in headers))
     parsed = Translation.parse(header, arguments, {}, PRECOMPILING)
     if parsed is None:
         raise OSError("the layer below is stale")
-    checksum = layer_files.save(path, None if parsed.errors else parsed)
+    checksum = layer_files.save(path, None if parsed.errors and not may_err else parsed)
+    errors = (*(below.errors if below else ()), *parsed.errors)
     files = frozenset(parsed.included_files) | (below.files if below else frozenset())
     parsed.close()
     scanned = [_scan(file, stamp(file)) for file in files - below.files] if below else []
     words, macros = (frozenset[str]().union(*(each[part] for each in scanned)) for part in (0, 1))
-    return _Layer(checksum, files, words, macros)
+    return _Layer(checksum, files, words, macros, errors)
 
 
 @lru_cache(maxsize=2048)

@@ -34,6 +34,9 @@ INCLUDES_THRUST_CORE = re.compile(
     r"|scatter|sort|transform_reduce|uninitialized_copy|unique)\.h"
 )
 """The core is nine tenths of each of these, so one layer of it serves files that have no header in common."""
+_PYTORCH_HEADER = re.compile(r"(?:ATen|c10|torch)/[\w/.]+")
+_PYTORCH_CORE = "ATen/ATen.h"
+_INCLUDES_PYTORCH_CORE = re.compile(r"ATen/ATen\.h|torch/(?:all|extension|torch|types)\.h")
 _C_HEADER = re.compile(
     r"c?(?:assert|ctype|errno|float|inttypes|limits|math|std(?:arg|def|int|io|lib)|string|time)(?:\.h)?"
     r"|utility|type_traits|cuda(?:_runtime(?:_api)?)?\.h"
@@ -139,9 +142,11 @@ class _Reader:
             return False
         if own := found or self.tree.includes(path).get(name):
             return self.read(own, guessed, depth + 1)
-        if self._defined and not _cost(name) and 2 in map(_cost, self.preamble.headers):
-            return True  # Thrust and CUB mostly have it already, and would clash with some macro set since
-        if guessed is not None and _LIBRARY_HEADER.fullmatch(name) and name not in self.preamble.headers:
+        if self._defined and not _cost(name) and max(map(_cost, self.preamble.headers), default=0) > 1:
+            return True  # a large library mostly has it already, and would clash with some macro set since
+        packaged = (f"{folder}/{name}" for folder in self.flags.package_dirs if is_of_pytorch(name))
+        is_library = is_costly_header(name) or any(map(self.tree.stamp, packaged))
+        if guessed is not None and is_library and name not in self.preamble.headers:
             self.preamble.must_be_active += guessed
             self.preamble.headers.append(name)
             for macro, place in self._defined:
@@ -155,18 +160,25 @@ def is_costly_header(name: str) -> bool:
     return bool(_LIBRARY_HEADER.fullmatch(name))
 
 
+def is_of_pytorch(name: str) -> bool:
+    return bool(_PYTORCH_HEADER.fullmatch(name))
+
+
 def is_library_header(name: str) -> bool:
     return is_costly_header(name) or bool(_C_HEADER.fullmatch(name))
 
 
 def _cost(header: str) -> int:
-    """Thrust and CUB take seconds to read, CUDA's other libraries half a second, a standard header a tenth."""
+    """PyTorch takes ten seconds to read, Thrust and CUB three, CUDA's others a half, a standard header a tenth."""
+    if is_of_pytorch(header):
+        return 3 + (header == _PYTORCH_CORE)
     return 2 if header.startswith(("thrust/", "cub/")) else 0 if re.fullmatch(_STANDARD_HEADERS, header) else 1
 
 
 def _with_core(headers: list[str]) -> list[str]:
-    has_core = any(map(INCLUDES_THRUST_CORE.fullmatch, headers))
-    return list(dict.fromkeys([_THRUST_CORE, *headers])) if has_core else headers
+    cores = {_THRUST_CORE: INCLUDES_THRUST_CORE, _PYTORCH_CORE: _INCLUDES_PYTORCH_CORE}
+    included = (core for core, users in cores.items() if any(map(users.fullmatch, headers)))
+    return list(dict.fromkeys([*included, *headers]))
 
 
 class Layering:
@@ -181,6 +193,7 @@ class Layering:
         self._ends = {
             prefix for prefix, count in users.items() if count > 2 or (count > 1 and _cost(prefix[-1]))
         } - always_continued
+        self._ends.add((_PYTORCH_CORE,))  # also for the files that are parsed for their calls
 
     def _ranked(self, headers: list[str]) -> tuple[str, ...]:
         return tuple(sorted(headers, key=lambda header: (-_cost(header), -self._popularity[header], header)))
