@@ -35,6 +35,9 @@ class Program:
         self.memo: dict[object, object] = {}
         """Results that analyses keep for the life of this program."""
 
+    def is_relocatable(self, function: Function) -> bool:
+        return "-D__CUDACC_RDC__" in self._flags_of(function.unit.path).mode_macros
+
     def max_shared_bytes(self, function: Function) -> int:
         """The user's limit for a block, else that of the roomiest architecture that the function is built for."""
         limits = [architecture.shared_bytes for architecture in self._flags_of(function.unit.path).architectures]

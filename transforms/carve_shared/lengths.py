@@ -14,7 +14,7 @@ from cuda_refactor.analysis.shared.extents import (
     is_mentioned,
     sizes_holding,
 )
-from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, pay_exactly_for, pay_for
+from cuda_refactor.analysis.shared.launch_bytes import is_never_negative, launches_of, pay_exactly_for, pay_for
 from cuda_refactor.analysis.shared.witnesses import doubt_about_fit, doubt_about_length
 from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
@@ -58,21 +58,20 @@ class Lengths:
             for array, size in known.items()
         }
         """In bytes, in the kernel's terms."""
-        self.from_indices: dict[SharedArray, Poly] = {}
         self._check(known)
 
     def _check(self, indexed: dict[SharedArray, Poly | None]) -> None:
         """Each length must hold every access. Launches that pay for exactly their sum vouch for those with no bound."""
         is_paid = pay_for(self._frames, total(self.sizes.values()))
         is_confirmed = None not in indexed.values() and pay_exactly_for(self._frames, total(self.sizes.values()))
+        launches = launches_of(self.frame.program, self.frame.function)
         for array, length in indexed.items():
             if stated_length(self.frame, array) is not None:
                 continue
             if length is None:
                 self.doubts.append(f"assumes that `{array.name}` has {render(factored(self.sizes[array]))} bytes")
             else:
-                self.from_indices[array] = length
-                self.doubts.append(doubt_about_length(array, length, self._frames, is_confirmed))
+                self.doubts.append(doubt_about_length(array, length, launches, is_confirmed))
                 self.doubts.append(None if is_paid else doubt_about_fit(array, length))
 
     def _options(self, array: SharedArray, direct_only: bool) -> list[Poly]:

@@ -5,7 +5,7 @@ from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedArray, shared_arrays
 from cuda_refactor.analysis.shared.aliasing import ON_PURPOSE, Aliasing, Pair, Relation, relations
 from cuda_refactor.analysis.shared.extents import runs_in_every_launch
-from cuda_refactor.analysis.shared.launch_bytes import launches_of, pay_exactly_for
+from cuda_refactor.analysis.shared.launch_bytes import itemise, launches_of
 from cuda_refactor.analysis.shared.shared_memory import require_size_unobserved
 from cuda_refactor.analysis.shared.witnesses import doubt_about_reads, overlap
 from cuda_refactor.findings.declarations import remove_declarators
@@ -81,8 +81,9 @@ def _carve(
     doubts.append(program.doubt_about_callers(*(request.function for request in requests)))
     launches = launches_of(program, kernel)
     best = min((clash for _, clash in clashes), key=lambda clash: clash.doubt is not None)
-    if best.doubt and not pay_exactly_for(launches, layout.size):
-        doubts.append(f"assumes that the aliasing is not meant, though {best.doubt}")
+    is_itemised = itemise(launches, layout.size)
+    signs = [clash.doubt for _, clash in clashes if clash.doubt and (clash.is_like_a_view or not is_itemised)]
+    doubts += [f"assumes that the aliasing is not meant, though {sign}" for sign in signs[:1]]
     for region in (region for region in regions if len(region) > 1):
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in region)} {ON_PURPOSE}")
     for array in filter(has_hidden_uses, (array for region in regions[1:] for array in region)):
@@ -96,7 +97,7 @@ def _carve(
     elif launches:
         doubts.append("assumes that some input makes a block store to both")
     if any(doubts):
-        doubts += [doubt_about_reads(array, size) for array, size in lengths.from_indices.items()]
+        doubts += [doubt_about_reads(array, size, launches) for array, size in lengths.sizes.items()]
     fix = Fix(tuple(edits), (*requests, launch_bytes))
     return fixable(NAME, site, _message(clashes), fix, doubts, repairs=evidence)
 

@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 
+from cuda_refactor.analysis.flow.accesses import Accesses, MemoryAccess
+from cuda_refactor.analysis.memory.pointers.tracing import trace_variable
 from cuda_refactor.analysis.shared.shared_memory import is_dynamic_array, shared_variables
+from cuda_refactor.analysis.values.frames import Frame
+from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import remove_span
 from cuda_refactor.findings.finding import Finding, Fix, fixable
-from cuda_refactor.model.code import Function, Kind
-from cuda_refactor.model.types import Storage, Variable
+from cuda_refactor.ir import instructions as ir
+from cuda_refactor.ir.paths import inputs_of
+from cuda_refactor.model.code import Function
+from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import Storage, TypeKind, Variable
 from cuda_refactor.program.program import Program
 
 
@@ -28,16 +35,42 @@ def extern_scalars(rule: str, program: Program, function: Function) -> Iterator[
         }
         has_array = any(each.text == "[" for each in tokens.between(token.start, end.end))
         is_alone = len(twins) <= 1 and not _may_be_shared_between_files(program, variable)
-        if token.text == "extern" and is_alone and not has_array and not _may_be_a_base(function, variable):
+        if token.text == "extern" and is_alone and not has_array and not _may_be_a_base(program, function, variable):
             site = function.declaration(variable) or function.mentions(variable)[0]
             message = f"`{variable.name}` is a single value, so it should be a plain `__shared__`"
-            yield fixable(rule, site, message, Fix((remove_span(source, source.span(token)),)))
+            doubt = "assumes that it is not meant to overlap the dynamic shared memory, as it does with -rdc"
+            doubts = [doubt] if program.is_relocatable(function) else []
+            yield fixable(rule, site, message, Fix((remove_span(source, source.span(token)),)), doubts)
 
 
-def _may_be_a_base(function: Function, variable: Variable) -> bool:
-    """In relocatable code, its address is that of all the dynamic shared memory."""
-    addresses = [node.parent for node in function.mentions(variable) if node.parent.is_op(Kind.UNARY, "&")]
-    return any(address.parent.kind is not Kind.CALL for address in addresses)
+def _may_be_a_base(program: Program, function: Function, variable: Variable) -> bool:
+    """In relocatable code, its address is that of all the dynamic shared memory. So each use must be of it alone."""
+    users = function.unit.functions if variable.at_file_scope else [function]
+    for user in (user for user in users if program.mentions(user).spells(variable.name)):
+        frame, flow = Frame(program, user), trace_variable(program, user, variable)
+        mentions = frame.body.mentions.get(variable, [])
+        if program.mentions(user).hidden(variable):
+            return True
+        if all(frame.body.direct_accesses(mention) is not None for mention in mentions):
+            continue
+        if flow.escapes or flow.exits:
+            return True
+        if not all(_is_within(access, frame.of(mentions[0]), variable) for access in Accesses(frame, flow.objects).all):
+            return True
+    return False
+
+
+def _is_within(access: MemoryAccess, start: Poly, variable: Variable) -> bool:
+    """An array of one element at the end of a structure stands for whatever follows."""
+    if access.pointer is None or access.address != start:
+        return False
+    fields = (type_of(each.origin) for each in inputs_of(access.pointer) if isinstance(each, ir.Field))
+    spare = (access.frame.size_of(variable.type) - access.size).in_this_build().constant
+    return (
+        spare is not None
+        and spare >= 0
+        and not any(each.kind is TypeKind.ARRAY and (each.count or 0) <= 1 for each in fields)
+    )
 
 
 def _may_be_shared_between_files(program: Program, variable: Variable) -> bool:

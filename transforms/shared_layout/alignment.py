@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
-from cuda_refactor.analysis.bounds.executions import executions, sample_launches
+from cuda_refactor.analysis.bounds.executions import SampleLaunch, executions, sample_launches
+from cuda_refactor.analysis.bounds.inputs import is_free_input, may_be_refused
 from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.flow.contexts import call_chain, under_launches
 from cuda_refactor.analysis.flow.guards import guards
@@ -17,11 +18,10 @@ from cuda_refactor.ir.paths import inputs_of
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
-from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.templates import concrete_types
 
 _TRIALS = 4096
-_READ_INPUT = ("atoi", "atol", "atoll", "strtol", "strtoul", "stoi", "stol", "stoul", "rand")
+_ODD_SAMPLES = ((1, 1), (2, 3), (3, 2), (33, 33), (64, 63), (63, 64), (258, 258), (1001, 33), (33, 1001))
 _LARGEST_ALIGNMENT = 1024
 
 
@@ -36,6 +36,8 @@ class Misalignment:
 
     values: dict[Atom, int]
     byte: int
+    is_reached: bool = False
+    """A launch with these values passes the host's tests, and a thread then makes a misaligned access."""
 
     @property
     def witness(self) -> str:
@@ -44,14 +46,10 @@ class Misalignment:
 
     @property
     def doubt(self) -> str | None:
-        """What the program is given can be anything. A table, a loop or a helper may give only even sizes."""
         for atom, value in self.values.items():
-            is_read_in = (
-                atom.node is not None and atom.kind is AtomKind.OPAQUE and library_name(atom.node) in _READ_INPUT
-            )
-            if atom.node is not None and not is_read_in:
+            if not is_free_input(atom):
                 return f"assumes that `{_spelling(atom)}` can be a value like {value}"
-        return None
+        return None if self.is_reached else "assumes that no test keeps the accesses from such a size"
 
 
 def _spelling(atom: Atom) -> str:
@@ -85,6 +83,33 @@ def misalignment(
             if (byte := value.replace(tried.get).constant or 0) % alignment:
                 return Misalignment(tried, byte)
     return None
+
+
+def reached_misalignment(
+    frame: Frame, pointer: Node, offset: Poly, accesses: Sequence[SharedAccess]
+) -> Misalignment | None:
+    """One that makes one of the accesses fault. Those whose values are free come first."""
+    alignment, found = alignment_of(frame, pointer), []
+    for launch in under_launches(frame.program, frame.function, in_tree=True) or ():
+        start = at_launch(launch, offset).in_this_build()
+        for sample in sample_launches(launch, _ODD_SAMPLES):
+            byte = sample.on_host(start) or 0
+            values = {atom: sample.inputs[atom] for atom in start.leaves() if atom in sample.inputs}
+            faults = byte % alignment and any(_faults(sample, access) for access in accesses)
+            if faults and not (values and may_be_refused(sample, values)):
+                found.append(Misalignment(values, byte, is_reached=True))
+                break
+    return min(found, key=lambda fault: fault.doubt is not None, default=None)
+
+
+def _faults(sample: SampleLaunch, access: SharedAccess) -> bool:
+    at, offset = access.instruction, access.offset
+    if offset is None or not isinstance(at, ir.Load | ir.Store):
+        return False
+    types = concrete_types(access.frame.program, access.frame.function, at.type) or ()
+    alignment = max((type_.alignment or 1 for type_ in types), default=1)
+    runs = executions(sample, access.frame, access.node)
+    return any(each.is_certain and (each.value(offset) or 0) % alignment for each in runs)
 
 
 def _can_misalign(launch: Frame, offset: Poly, accesses: list[SharedAccess]) -> bool:

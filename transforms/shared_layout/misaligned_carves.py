@@ -20,7 +20,7 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.settings import DEFAULT_SHARED_BYTES
 
 from ..launch_bytes import unseen_launch_doubt
-from .alignment import Misalignment, alignment_of, misalignment
+from .alignment import Misalignment, alignment_of, misalignment, reached_misalignment
 from .parts import REMEDY, parts_in, realigned
 
 _DEVICE_LIMITS = ("sharedMemPerBlock", "SharedMemoryPerBlock")
@@ -74,6 +74,7 @@ def _repair(
         raise Obstacle("a launch already passes all that a device has, so there is no room to pad", conversion, REMEDY)
     room = room_without_opt_in(program, kernel)
     request = BytesRequest(kernel, padding, changes, not sizes or any(size is None or size > room for size in sizes))
+    fault = reached_misalignment(frame, conversion, first.offset, array.accesses) or fault
     doubts = [fault.doubt, *assumed[:1], unseen_launch_doubt(program, kernel, padding, " more")]
     doubts += [_doubt_about_room(program, kernel, sizes), _doubt_about_payment(program, kernel, array)]
     reason = f"it starts at byte {render(first.offset)}, which must be a multiple of {alignment_of(frame, conversion)}"

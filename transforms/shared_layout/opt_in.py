@@ -17,8 +17,11 @@ from cuda_refactor.ir.paths import inputs_of, reachable_after
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.types import Storage
 from cuda_refactor.program.launches import BYTES, instance_of
+from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program, with_callees
 from cuda_refactor.project import hip
+
+from .launch_status import surviving_status_read
 
 _OPTS_IN = ("cudaFuncAttributeMaxDynamicSharedMemorySize", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")
 
@@ -92,8 +95,11 @@ def _doubt_about_fallback(frame: Frame, launch: Node) -> str | None:
         later = reachable_after(host.body.end_of(place))
         calls = (each.origin for each in later if isinstance(each, ir.Call | ir.Launch) and each.origin is not place)
         runs = (with_callees(host.program, call) for call in calls if _is_conditional(host, call))
-        if any(node.kind is Kind.LAUNCH for nodes in runs for node in nodes):
+        if any(node.kind is Kind.LAUNCH or "Launch" in library_name(node) for nodes in runs for node in nodes):
             return "assumes that no later launch takes over when this one fails"
+    if read := surviving_status_read(frame.caller, launch):
+        where = f"`{read.name}` on line {read.line}"
+        return f"assumes that the program does not count on the refusal, though it goes on after {where}"
     return None
 
 

@@ -1,13 +1,16 @@
 """Moves the parts of a buffer that is carved by hand."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
 from cuda_refactor.analysis.memory.access import only_value
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
+from cuda_refactor.analysis.shared.launch_bytes import launches_of
 from cuda_refactor.analysis.shared.offsets import offset_of
 from cuda_refactor.analysis.shared.overlap import start_of
+from cuda_refactor.analysis.shared.signs import doubt_about_signs
 from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.source.render import RUNTIME, summand
 from cuda_refactor.analysis.values.frames import Frame
@@ -17,6 +20,7 @@ from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .alignment import alignment_of, misalignment
+from .origins import NOT_FOLLOWED, STAYS, Shifts, shifts_of, uses_of_addresses
 
 REMEDY = "put the widest type first"
 
@@ -43,31 +47,67 @@ def parts_in(frame: Frame) -> list[Part]:
 def realigned(frame: Frame, array: SharedArray, first: Part) -> tuple[list[Edit], Poly, list[str]]:
     """Edits that move `first` up and the later parts along, the most that this adds, and what it assumes."""
     ranges = Ranges(frame, first.value, sizes_are_positive=True)
-    anchor, moved, edits = first, {first.variable}, [_aligned(first, None)]
+    anchors, edits = [first], [_aligned(first, None)]
+    shifts = {frame.body.values[first.value]: len(anchors)}
     padding = frame.size_of(first.variable.type.pointee.scalar)
     for part in parts_in(frame):
-        follows = {name.variable for name in part.value.find(Kind.NAME)} & moved
-        if part == first or not (follows or _lies_after(ranges, part, first)):
+        value, anchor = frame.body.values.get(part.value), anchors[-1]
+        follows = shifts_of(frame, value, shifts) if value else {NOT_FOLLOWED}
+        if (
+            part == first
+            or value is None
+            or not (max(follows, default=STAYS) > STAYS or _lies_after(ranges, part, first))
+        ):
             continue
-        moves_by_itself = bool(follows) and (anchor.variable in follows or anchor is first)
-        address = None if moves_by_itself else _address_from(ranges, anchor, part)
-        moved.add(part.variable)
+        address = None if follows == {len(anchors)} else _address_from(ranges, anchor, part)
         is_wider = alignment_of(frame, part.value) > alignment_of(frame, anchor.value) and part.offset.only(
             is_launch_wide
         )
         if part.value.kind is Kind.CAST and (is_wider or misalignment(frame, part.value, part.offset - anchor.offset)):
             edits.append(_aligned(part, address))
-            anchor, padding = part, padding + frame.size_of(part.variable.type.pointee)
+            anchors.append(part)
+            padding += frame.size_of(part.variable.type.pointee)
         elif address:
             edits.append(replace(part.value, f"({part.variable.type.spelling})({address})"))
-    doubts = []
+        shifts[value] = len(anchors)
+    doubts = [
+        f"assumes that `{use.text}` on line {use.line} does not depend on where `{first.variable.name}` starts"
+        for use in uses_of_addresses(frame, shifts)
+    ]
+    return edits, padding, [*_doubts_about_accesses(frame, array, anchors, shifts), *doubts]
+
+
+def _doubts_about_accesses(frame: Frame, array: SharedArray, anchors: list[Part], shifts: Shifts) -> list[str]:
+    """Padding goes before each anchor, so an access must stay between the two that its pointer lies between."""
+    doubts, by_end = [], defaultdict[Poly, list[SharedAccess]](list)
     for access in array.accesses:
-        is_moved = not moved.isdisjoint(name.variable for name in access.path[0][1].origin.find(Kind.NAME))
-        if not is_moved and _reaches(access, first):
+        own = shifts_of(access.frame, access.pointer, shifts) if access.pointer else {NOT_FOLLOWED}
+        if len(own) != 1 or own == {NOT_FOLLOWED}:
+            doubts.append(f"assumes that {access.described} moves with the part that it is in")
+            continue
+        [shift] = own
+        if shift == STAYS and _reaches(access, anchors[0]):
             raise Obstacle(f"`{access.node.text}` reaches past it by an offset of its own", access.node, REMEDY)
-        if not is_moved and not access.ends_by(first.offset):
-            doubts.append(f"assumes that {access.described} ends before `{first.variable.name}`, which moves")
-    return edits, padding, doubts
+        if shift < len(anchors):
+            by_end[anchors[shift].offset].append(access)
+            if not access.ends_by(anchors[shift].offset):
+                doubts.append(
+                    f"assumes that {access.described} ends before `{anchors[shift].variable.name}`, which moves"
+                )
+        if shift != STAYS and _may_reach_back(access, anchors[shift - 1]):
+            doubts.append(
+                f"assumes that {access.described} does not reach back before `{anchors[shift - 1].variable.name}`"
+            )
+    launches = launches_of(frame.program, frame.function)
+    return doubts + [doubt for end, accesses in by_end.items() if (doubt := doubt_about_signs(accesses, end, launches))]
+
+
+def _may_reach_back(access: SharedAccess, part: Part) -> bool:
+    """A store must be proved not to. A read of the part may count down from its end, and must only not be seen to."""
+    start = start_of(access)
+    if start is not None and access.ranges.proves(start - part.offset):
+        return False
+    return access.writes or (start is not None and access.ranges.proves(part.offset - start - 1))
 
 
 def _lies_after(ranges: Ranges, part: Part, first: Part) -> bool:

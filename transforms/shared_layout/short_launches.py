@@ -3,7 +3,9 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from cuda_refactor.analysis.bounds.executions import sample_launches
 from cuda_refactor.analysis.bounds.factoring import by_unit, factored, never_negative
+from cuda_refactor.analysis.bounds.inputs import is_free_input, may_be_refused
 from cuda_refactor.analysis.bounds.ranges import is_launch_wide
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.shared.accesses import SharedAccess, SharedArray
@@ -18,6 +20,7 @@ from cuda_refactor.analysis.shared.witnesses import (
     always_overruns,
     doubt_about_fit,
     doubt_about_length,
+    doubt_about_reads,
     may_run,
     overrun,
 )
@@ -71,6 +74,8 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
     doubts += [doubt_about_fit(array, length) for array, length in lengths.items()]
     if len(lengths) > 1:
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in lengths)} are meant to overlap")
+    if any(doubts) or any(why.doubt for why in short.values()):
+        doubts += [doubt_about_reads(array, maximum(lengths.values()), frames) for array in arrays]
     rest = _launches_left(program, kernel, by_unit(factored(size)))
     return [
         fixable(rule, launch.instances[0].node, message, fix, [why.doubt, *doubts], why.evidence + rest)
@@ -104,10 +109,26 @@ def _shortfall(frame: Frame, store: SharedAccess) -> _Shortfall | None:
     if suspicion is None or (passes_none and not runs_in_every_launch(store)):
         return None  # under a flag, a launch may rightly pass nothing
     if (witness := overrun(frame, store)) and witness.is_certain:
-        return suspicion._replace(evidence=f"{suspicion.evidence}: {witness.text}")
+        return _Shortfall(f"{suspicion.evidence}: {witness.text}", suspicion.doubt or _doubt_about_inputs(frame, store))
     if passes_none and may_run(frame, store):
         return suspicion._replace(doubt=f"assumes that some input leads to {store.described}")
     return None
+
+
+def _doubt_about_inputs(frame: Frame, store: SharedAccess) -> str | None:
+    """Under `threadIdx.x < n`, a launch is short only for a large `n`, which the program may never have."""
+    if reaches_its_end(store, in_a_full_block=True) or always_overruns(frame, store):
+        return None
+    inputs = [
+        atom
+        for end in store.ends
+        for atom in at_launch(frame, end).in_this_build().leaves()
+        if atom.kind is not AtomKind.CONSTANT
+    ]
+    is_free = all(map(is_free_input, inputs)) and not any(
+        may_be_refused(each, inputs) for each in sample_launches(frame)
+    )
+    return None if is_free or not inputs else "assumes that the program uses sizes that large"
 
 
 def _suspicion(frame: Frame, store: SharedAccess) -> _Shortfall | None:

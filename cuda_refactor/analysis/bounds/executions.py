@@ -74,6 +74,10 @@ class SampleLaunch:
             self._known[atom] = self._size_in_every_instantiation(atom) if value is None else value
         return self._known[atom]
 
+    def suppose(self, parameter: Atom, value: int) -> None:
+        """Whatever the launch passes for it."""
+        self._known[parameter] = value
+
     def _size_in_every_instantiation(self, atom: Atom) -> int | None:
         types = (
             concrete_types(self.launch.program, self.launch.function, atom.type)
@@ -89,15 +93,16 @@ class SampleLaunch:
         x, y, z = self.block
         if min(*self.block, *self.grid) < 1 or x * y * z > MAX_BLOCK_THREADS:
             return False
-        tests = [(frame, guard) for frame, node in self._host_path for guard in guards(frame.program, node)]
-        return all(_holds(frame, guard.test, self._if_chosen) in (guard.holds, None) for frame, guard in tests)
+        return not any(
+            self.fails(frame, guard) for frame, node in self.host_path for guard in guards(frame.program, node)
+        )
 
     @cached_property
     def is_certain(self) -> bool:
         """No test on the host that the numbers leave open is about the variables that they stand for."""
         sources = [atom.instruction for atom in self.inputs if atom.instruction]
         chosen = {atom.variable for atom in self.inputs} | _variables(inputs_of(*sources))
-        for frame, node in self._host_path:
+        for frame, node in self.host_path:
             tests = [
                 each.test for each in guards(frame.program, node) if _holds(frame, each.test, self._if_chosen) is None
             ]
@@ -108,9 +113,13 @@ class SampleLaunch:
         return True
 
     @property
-    def _host_path(self) -> list[tuple[Frame, Node]]:
+    def host_path(self) -> list[tuple[Frame, Node]]:
         launch = self.launch
         return list(call_chain(launch.caller, launch.call)) if launch and launch.caller and launch.call else []
+
+    def fails(self, frame: Frame, guard: Guard) -> bool:
+        """Whether the numbers go against a guard on the host."""
+        return _holds(frame, guard.test, self._if_chosen) == (not guard.holds)
 
     def _if_chosen(self, value: Poly) -> int | None:
         """A test of something else, such as an error code or a mode, can come out either way."""
@@ -134,9 +143,9 @@ def _some_indices(sizes: Index) -> list[Index]:
     return [(i, j, k) for k, j, i in product(z, y, x)]
 
 
-def sample_launches(launch: Frame | None) -> list[SampleLaunch]:
+def sample_launches(launch: Frame | None, pairs: Sequence[tuple[int, int]] = _SAMPLES) -> list[SampleLaunch]:
     """With no launch, those of a kernel that anyone may launch."""
-    samples = [SampleLaunch(launch, pair) for pair in _SAMPLES]
+    samples = [SampleLaunch(launch, pair) for pair in pairs]
     return [sample for sample in samples if sample.is_possible]
 
 

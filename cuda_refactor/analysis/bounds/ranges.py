@@ -38,12 +38,25 @@ def is_launch_wide(atom: Atom) -> bool:
     return is_constant(atom) or (atom.name.startswith(("blockDim", "gridDim")) and atom.kind is AtomKind.BUILTIN)
 
 
+def may_be_a_size(atom: Atom, no_sizes: frozenset[Atom]) -> bool:
+    return atom not in no_sizes and (atom.value or 0) >= 0
+
+
 class Ranges:
     """What is known at one node. Each fact is a polynomial that is not negative."""
 
-    def __init__(self, frame: Frame, node: Node, trust_asserts: bool = False, sizes_are_positive: bool = False) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        node: Node,
+        trust_asserts: bool = False,
+        sizes_are_positive: bool = False,
+        no_sizes: frozenset[Atom] = frozenset(),
+    ) -> None:
         self.frame = frame
         self.sizes_are_positive = sizes_are_positive
+        self._no_sizes = no_sizes
+        """Parameters that may have either sign even so."""
         self.facts: list[Poly] = []
         self._proofs: dict[tuple[Poly, int, int], bool] = {}
         self._truncated: set[Atom] = set()
@@ -178,7 +191,7 @@ class Ranges:
         elif atom.kind is AtomKind.CONSTANT:
             if atom.is_fixed and atom.value is not None:
                 yield Poly(atom.value)
-            elif sign < 0 and (atom.is_sizeof or (atom.value or 0) > 0 or self.sizes_are_positive):
+            elif sign < 0 and (atom.is_sizeof or (atom.value or 0) > 0 or self._is_size(atom)):
                 yield Poly(1)
         else:
             if atom.is_loop_variable:
@@ -192,7 +205,7 @@ class Ranges:
             for name, limit in self._assumed if sign > 0 else ():
                 if name in (atom.name, atom.name.rpartition(".")[2], atom.node.name if atom.node else ""):
                     yield Poly(limit)
-            if sign < 0 and self.sizes_are_positive and atom.kind is AtomKind.VARIABLE and atom.node is None:
+            if sign < 0 and self._is_size(atom) and atom.kind is AtomKind.VARIABLE and atom.node is None:
                 yield Poly(1)
             # A shared array is seldom as long as its index's type allows.
             limits = None if sign > 0 and self.sizes_are_positive else atom.type.limits
@@ -202,6 +215,9 @@ class Ranges:
                 and ((atom.type.size or 0) < 4 or (sign, limits[0]) == (-1, 0))
             ):
                 yield Poly(limits[sign > 0])
+
+    def _is_size(self, atom: Atom) -> bool:
+        return self.sizes_are_positive and may_be_a_size(atom, self._no_sizes)
 
     def _loop_limit(self, atom: Atom, sign: int) -> Iterator[Poly]:
         """A variable that only grows in a loop is at least its first value, and the reverse."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuda_refactor.analysis.bounds.factoring import simpler_quotient
-from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide
+from cuda_refactor.analysis.bounds.ranges import Ranges, is_launch_wide, may_be_a_size
 from cuda_refactor.analysis.flow.accesses import Accesses, MemoryAccess, element_of, path_to
 from cuda_refactor.analysis.flow.guards import Guard, guards
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
@@ -20,7 +20,7 @@ from cuda_refactor.program.program import Program
 from ..flow.contexts import frames_below
 from ..obstacles import Obstacle
 from ..values.frames import Frame
-from ..values.symbolic import AtomKind, Poly
+from ..values.symbolic import Atom, AtomKind, Poly
 from .offsets import offset_of
 from .shared_memory import is_dynamic_array, shared_variables
 
@@ -31,6 +31,8 @@ _OF_CONSTANTS = (ir.Const, ir.Symbol, ir.Convert, ir.Unary, ir.Binary, ir.Field,
 class SharedAccess(MemoryAccess):
     is_indirect: bool = False
     """It stands for whatever is done through a pointer that is put in a table."""
+    no_sizes: frozenset[Atom] = frozenset()
+    """Its bounds take every other parameter for a size, which is not negative. `signs.py` checks that."""
 
     @cached_property
     def offset(self) -> Poly | None:
@@ -49,16 +51,16 @@ class SharedAccess(MemoryAccess):
     @cached_property
     def ranges(self) -> Ranges:
         """Accesses under the same conditions share their proofs."""
-        own = Ranges(self.frame, self.node, sizes_are_positive=True)
+        own = Ranges(self.frame, self.node, sizes_are_positive=True, no_sizes=self.no_sizes)
         known: dict[object, Ranges] = table(self.frame.program, SharedAccess)
-        return known.setdefault((self.frame, *own.facts), own)
+        return known.setdefault((self.frame, self.no_sizes, *own.facts), own)
 
     @cached_property
     def ranges_from_zero(self) -> Ranges:
         """What also holds where a parameter, such as a radius, is zero."""
         ranges = Ranges(self.frame, self.node)
         values = [*ranges.facts, *self.ends, *filter(None, [self.end])]
-        sizes = {atom for value in values for atom in value.leaves() if is_launch_wide(atom)}
+        sizes = {atom for value in values for atom in value.leaves() if self._is_size(atom)}
         ranges.facts[:0] = [atom.poly for atom in sorted(sizes) if atom.kind is not AtomKind.BUILTIN]
         return ranges
 
@@ -68,13 +70,19 @@ class SharedAccess(MemoryAccess):
         ):
             return True
         gaps = [size - end for end in (*self.ends, *filter(None, [self.end]))]
-        return any(map(_is_sum_of_sizes, gaps)) or any(map(self.ranges_from_zero.proves, gaps))
+        return any(map(self._is_sum_of_sizes, gaps)) or any(map(self.ranges_from_zero.proves, gaps))
 
     def ends_no_sooner_than(self, other: "SharedAccess") -> bool:
         """In every thread that makes both, which are under the same conditions."""
         if self.ranges is not other.ranges or self.end is None or other.end is None:
             return False
-        return _is_sum_of_sizes(self.end - other.end)
+        return self._is_sum_of_sizes(self.end - other.end)
+
+    def _is_size(self, atom: Atom) -> bool:
+        return is_launch_wide(atom) and may_be_a_size(atom, self.no_sizes)
+
+    def _is_sum_of_sizes(self, value: Poly) -> bool:
+        return all(factor > 0 and all(map(self._is_size, atoms)) for atoms, factor in value.folded().terms.items())
 
     @property
     def described(self) -> str:
@@ -95,7 +103,7 @@ class SharedAccess(MemoryAccess):
         tight = [b for b in bounds if not any(other != b and self.ranges.proves(b - other - 1) for other in bounds)]
         tight.sort(key=lambda bound: sum(atom.kind is AtomKind.VARIABLE for atom in bound.leaves()))
         if len(tight) > 1 and any(map(_has_block_index, self.ranges.facts)) and not _has_block_index(self.end):
-            own = Ranges(self.frame, self.node, sizes_are_positive=True)
+            own = Ranges(self.frame, self.node, sizes_are_positive=True, no_sizes=self.no_sizes)
             own.facts = [fact for fact in own.facts if not _has_block_index(fact)]
             in_the_block = [bound.replace(simpler_quotient) for bound in own.upper_bounds(self.end, is_launch_wide)]
             tight.sort(key=lambda bound: bound not in in_the_block)
@@ -120,11 +128,6 @@ class SharedAccess(MemoryAccess):
 
     def has_index_of(self, other: "SharedAccess") -> bool:
         return self.index is not None and self.index == other.index
-
-
-def _is_sum_of_sizes(value: Poly) -> bool:
-    terms = value.folded().terms.items()
-    return all(factor > 0 and all(is_launch_wide(atom) for atom in atoms) for atoms, factor in terms)
 
 
 def _has_block_index(value: Poly) -> bool:

@@ -15,7 +15,8 @@ from ..values.symbolic import total
 from .accesses import SharedAccess, SharedArray, shared_arrays
 from .doubts import doubts_about
 from .extents import extents
-from .launch_bytes import launches_of, pay_exactly_for
+from .intent import is_overwritten_by_mistake
+from .launch_bytes import itemise, launches_of
 from .order import Order
 from .overlap import are_apart, collide, share_a_pattern, start_of
 from .witnesses import overlap
@@ -39,6 +40,8 @@ class Aliasing:
     overwrite: SharedAccess | None = None
     doubt: str | None = None
     """Evidence that it may be meant after all."""
+    is_like_a_view: bool = False
+    """One name reads what the other stored, which is gone once they are apart. No byte count outweighs that."""
 
 
 Pair = tuple[SharedArray, SharedArray]
@@ -54,14 +57,25 @@ def relations(program: Program, kernel: Function) -> dict[Pair, Aliasing]:
     if clashes and _are_paid_for_apart(program, kernel, arrays):
         for (first, second), clash in clashes.items():
             if overlap(launches_of(program, kernel), first.writes, second.writes):
-                found[first, second] = replace(clash, doubt=None)
+                doubtful = replace(clash, doubt="they are used as one object would be")
+                found[first, second] = _as_view(first, second, clash) or doubtful
     return found
 
 
 def _are_paid_for_apart(program: Program, kernel: Function, arrays: list[SharedArray]) -> bool:
-    """Every launch passes exactly the sum of their lengths, which nobody would for views of one buffer."""
+    """Every launch passes the sum of their lengths, which views of one buffer have no need of."""
     lengths = [extents(array, direct_only=True)[:1] for array in arrays]
-    return all(lengths) and pay_exactly_for(launches_of(program, kernel), total(each[0] for each in lengths))
+    return all(lengths) and itemise(launches_of(program, kernel), total(each[0] for each in lengths))
+
+
+def _as_view(first: SharedArray, second: SharedArray, clash: Aliasing) -> Aliasing | None:
+    order = Order()
+    for array, other in ((first, second), (second, first)):
+        is_unfilled = any(not any(order.can_follow(store, read) for store in array.fills) for read in array.reads)
+        if is_unfilled or _views(array, other):
+            is_plain = is_unfilled or array.element.canonical != other.element.canonical
+            return replace(clash, doubt=f"`{array.name}` is read before its first store", is_like_a_view=is_plain)
+    return None
 
 
 def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
@@ -90,8 +104,8 @@ def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
         return Aliasing(Relation.ONE_OBJECT if view or is_laid_out else Relation.APART)
 
     # Why that may be meant after all.
-    if view:
-        return replace(best, doubt=f"`{view.name}` is read before its first store")
+    if like_a_view := _as_view(first, second, best):
+        return like_a_view
     if is_meant_as_two:
         return replace(best, doubt=None)
     doubts = [doubt for pair in both_ways for doubt in doubts_about(*pair)]
@@ -99,7 +113,13 @@ def _aliasing(first: SharedArray, second: SharedArray) -> Aliasing:
         doubts.append("they may be indexed from different starts")
     if not any(start_of(own) == 0 and start_of(theirs) == 0 for own, theirs in stores):
         doubts.append("one may be meant to replace a part of the other")
-    return replace(best, doubt=doubts[0] if doubts else best.doubt)
+    doubt = doubts[0] if doubts else best.doubt
+    kernel = first.accesses[0].path[0][0]
+    if doubt or any(
+        is_overwritten_by_mistake(*pair, launches_of(kernel.program, kernel.function)) for pair in both_ways
+    ):
+        return replace(best, doubt=doubt)
+    return replace(best, doubt="one may be a view through which the other is changed")
 
 
 def _is_told_apart(array: SharedArray, other: SharedArray) -> bool:

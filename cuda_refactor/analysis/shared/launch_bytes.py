@@ -1,5 +1,6 @@
 """Whether the bytes that a launch passes pay for a size."""
 
+import re
 from collections.abc import Sequence
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
@@ -10,7 +11,7 @@ from cuda_refactor.program.program import Program
 from ..flow.contexts import under_callers
 from ..values.frames import Frame
 from ..values.sizes import at_launch, given_bytes
-from ..values.symbolic import Poly
+from ..values.symbolic import Atom, Poly
 
 
 def launch_frames(program: Program, kernel: Function, launch: Launch) -> list[Frame]:
@@ -49,3 +50,20 @@ def pay_for(frames: Sequence[Frame], size: Poly) -> bool:
 def pay_exactly_for(frames: Sequence[Frame], size: Poly) -> bool:
     """That shows what the author meant. A round number that happens to be enough does not."""
     return bool(frames) and all(surplus(frame, size).in_this_build() == 0 for frame in frames)
+
+
+def itemise(frames: Sequence[Frame], size: Poly) -> bool:
+    """They pay exactly, and by the same `sizeof`s. Neither 8 nor `sizeof(double)` says that two words are meant."""
+
+    def by_type(atom: Atom) -> Poly | int | None:
+        if not atom.is_sizeof:
+            return atom.value
+        return 1 if atom.value == 1 else Atom(atom.kind, _measured(atom)).poly
+
+    return bool(frames) and all(surplus(frame, size).replace(by_type) == 0 for frame in frames)
+
+
+def _measured(sizeof: Atom) -> str:
+    """The same for `sizeof(unsigned)` and `sizeof(const unsigned int)`."""
+    words = re.findall(r"\w+|\*", sizeof.name)
+    return " ".join(word for word in words if word not in ("const", "volatile", "int"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, product
 
 from cuda_refactor.analysis.bounds.executions import Execution, SampleLaunch, executions, sample_launches
 from cuda_refactor.analysis.flow.uniformity import variation_of
@@ -12,6 +13,7 @@ from ..values.sizes import given_bytes
 from ..values.symbolic import Poly
 from .accesses import SharedAccess, SharedArray
 from .extents import has_dense_index
+from .signs import doubt_about_signs
 
 _WIDEST = 16
 
@@ -49,7 +51,11 @@ def _setting(sample: SampleLaunch) -> str:
 
 
 def overlap(
-    launches: Sequence[Frame], stores: Sequence[SharedAccess], others: Sequence[SharedAccess]
+    launches: Sequence[Frame],
+    stores: Sequence[SharedAccess],
+    others: Sequence[SharedAccess],
+    *,
+    by_two_threads: bool = False,
 ) -> Witness | None:
     """Two stores of one block to the same bytes, on paths that depend on no data."""
     samples = [sample for launch in launches for sample in sample_launches(launch)]
@@ -65,10 +71,9 @@ def overlap(
             byte: touch for touch in theirs[::-1] for byte in range(touch.start, min(touch.end, touch.start + _WIDEST))
         }
         for first in own:
-            if second := next(
-                filter(None, map(by_byte.get, range(first.start, min(first.end, first.start + _WIDEST)))), None
-            ):
-                return Witness(f"{_setting(sample)}, {first} and {second}, in the same bytes", True)
+            for second in filter(None, map(by_byte.get, range(first.start, min(first.end, first.start + _WIDEST)))):
+                if not by_two_threads or first.execution.thread != second.execution.thread:
+                    return Witness(f"{_setting(sample)}, {first} and {second}, in the same bytes", True)
     return None
 
 
@@ -107,7 +112,8 @@ def may_run(launch: Frame, access: SharedAccess) -> bool:
 def doubt_about_length(array: SharedArray, size: Poly, launches: Sequence[Frame], is_confirmed: bool) -> str | None:
     """Unless `size` bytes hold every access. With `is_confirmed`, those that have no bound are taken to fit.
 
-    A read of one element needs no proof, as a read beyond all stores would be of nothing. It must only not be seen to.
+    A read of one element needs no proof, as a read beyond all stores would be of nothing. It must only not be seen to,
+    or be in a loop with no known end.
     """
     if launches and any(launches[0].program.mentions(user).hidden(variable) for user, variable in array.users):
         return f"assumes that code which this build leaves out stays within `{array.name}`"
@@ -118,15 +124,63 @@ def doubt_about_length(array: SharedArray, size: Poly, launches: Sequence[Frame]
         if access.ends_by(size) or (is_confirmed and access.offset is not None and not access.ends):
             continue
         is_plain_read = not access.writes and access.size.folded() == array.unit.folded()
-        if not is_plain_read or any(_always_exceeds(launch, access, size) for launch in launches):
-            return f"assumes that {access.described} stays within the part that is filled"
+        if (
+            not is_plain_read
+            or _is_open_ended(access)
+            or any(_always_exceeds(launch, access, size) for launch in launches)
+        ):
+            return _doubt_about_access(array, access, size, launches)
+    if doubt := doubt_about_signs(array.accesses, size, launches):
+        return doubt
+    for launch, store in product(launches, array.writes):
+        if _starts_below_zero(launch, store):
+            return f"assumes that {store.described} does not store before the start of `{array.name}`"
     return None
 
 
-def doubt_about_reads(array: SharedArray, size: Poly) -> str | None:
+def _is_open_ended(access: SharedAccess) -> bool:
+    """It walks along the array in a loop whose end is not known, so no sample shows how far it gets."""
+    return access.offset is not None and not access.ends and any(atom.is_loop_variable for atom in access.offset.atoms)
+
+
+def doubt_about_reads(array: SharedArray, size: Poly, launches: Sequence[Frame]) -> str | None:
     """What `doubt_about_length` takes for granted. It is said where the fix has to be reviewed anyway."""
-    unproved = next((read for read in array.reads if not read.ends_by(size)), None)
-    return f"assumes that {unproved.described} stays within the part that is filled" if unproved else None
+    unproved = [read for read in array.reads if not read.ends_by(size)]
+    likeliest = chain(
+        (read for read in unproved if _example_beyond(read, size, launches)), filter(_is_open_ended, unproved), unproved
+    )
+    return next((_doubt_about_access(array, read, size, launches) for read in likeliest), None)
+
+
+def _doubt_about_access(array: SharedArray, access: SharedAccess, size: Poly, launches: Sequence[Frame]) -> str:
+    example = _example_beyond(access, size, launches)
+    doubt = f"assumes that {access.described} stays within the length that `{array.name}` gets"
+    return f"{doubt}, though {example}" if example else doubt
+
+
+def _example_beyond(access: SharedAccess, size: Poly, launches: Sequence[Frame]) -> str | None:
+    for sample in (sample for launch in launches for sample in sample_launches(launch)[::-1]):
+        touch = max(_touches(sample, access), key=lambda touch: touch.end, default=None)
+        if touch and (length := touch.execution.value(size)) is not None and touch.end > length:
+            unit = touch.end - touch.start
+            return f"{_setting(sample)} it can reach index {touch.start // unit} of {length // unit} elements"
+    return None
+
+
+def _starts_below_zero(launch: Frame, store: SharedAccess) -> bool:
+    """At every size that is tried."""
+    offset, samples = store.offset, sample_launches(launch)
+    return (
+        offset is not None
+        and bool(samples)
+        and all(
+            any(
+                each.is_certain and (each.value(offset) or 0) < 0
+                for each in executions(sample, store.frame, store.node)
+            )
+            for sample in samples
+        )
+    )
 
 
 def _always_exceeds(launch: Frame, access: SharedAccess, size: Poly) -> bool:

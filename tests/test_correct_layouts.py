@@ -1,0 +1,105 @@
+"""Uses of dynamic shared memory that look faulty, and that a `repair` would break or change for nothing."""
+
+import pytest
+
+PARTS = """__global__ void k(int *out, int n) {{
+    extern __shared__ int counts[];
+    double *sums = (double *)(counts + n);
+    {parts}
+    if (threadIdx.x < n) {{ counts[threadIdx.x] = 1; sums[threadIdx.x] = 2; {stores} }}
+    __syncthreads();
+    if (threadIdx.x < n) out[threadIdx.x] = counts[threadIdx.x] + sums[threadIdx.x] {reads};
+}}
+int main(int argc, char **argv) {{
+    int n = atoi(argv[1]);
+    {test}
+    k<<<1, 64, n * 32>>>(nullptr, n);
+}}"""
+LARGE = """__global__ void k(int *out) {{
+    extern __shared__ int row[];
+    row[threadIdx.x * 200] = out[threadIdx.x];
+    __syncthreads();
+    out[threadIdx.x] = row[0];
+}}
+int main() {{
+    k<<<1, 64, 60000>>>(nullptr);
+    {}
+}}"""
+
+
+def parts(parts="", stores="", reads="", test=""):
+    return PARTS.format(parts=parts, stores=stores, reads=reads, test=test)
+
+
+CORRECT = {
+    "views whose launch happens to pass their sum": """
+        __global__ void k(unsigned *out) {
+            extern __shared__ unsigned words[];
+            extern __shared__ float reals[];
+            words[threadIdx.x] = out[threadIdx.x];
+            float real = reals[threadIdx.x];
+            reals[threadIdx.x] = -real;
+            __syncthreads();
+            out[threadIdx.x] = words[63 - threadIdx.x];
+        }
+        int main() { k<<<1, 64, 64 * 8>>>(nullptr); }""",
+    "a byte view that changes one word": """
+        __global__ void k(unsigned *out) {
+            extern __shared__ unsigned words[];
+            extern __shared__ unsigned char bytes[];
+            words[threadIdx.x] = out[threadIdx.x];
+            bytes[threadIdx.x * 4] = out[threadIdx.x + 64];
+            __syncthreads();
+            out[threadIdx.x] = words[63 - threadIdx.x] + bytes[0];
+        }
+        int main() { k<<<1, 64, 256>>>(nullptr); }""",
+    "a length from a parameter that is negative": """
+        __global__ void k(int *out, int shift) {
+            extern __shared__ int a[];
+            extern __shared__ int b[];
+            a[threadIdx.x] = out[threadIdx.x];
+            if (threadIdx.x < 8) a[blockDim.x + shift + threadIdx.x] = 0;
+            b[threadIdx.x] = threadIdx.x;
+            __syncthreads();
+            out[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x];
+        }
+        int main() { k<<<1, 64, 512>>>(nullptr, -16); }""",
+    "a refusal that the program expects": LARGE.format('puts(cudaGetLastError() ? "refused" : "ran");'),
+    "an odd size that the host refuses": parts(test="if (n % 2) return 1;"),
+    "an odd size that a helper refuses": "void require(bool ok) { if (!ok) exit(1); }\n"
+    + parts(test="require(n % 2 == 0);"),
+    "a distance between two parts": parts(reads="+ ((int *)sums - counts)"),
+    "an index from the start that names a part which moves": parts(
+        stores="counts[3 * n + threadIdx.x + (sums == nullptr)] = 3;"
+    ),
+    "a scalar whose address is the base of a buffer": """
+        __device__ void fill(int *row) { row[threadIdx.x] = threadIdx.x; }
+        __global__ void k(int *out) {
+            extern __shared__ int first;
+            fill(&first);
+            __syncthreads();
+            out[threadIdx.x] = first;
+        }
+        int main() { k<<<1, 64, 256>>>(nullptr); }""",
+}
+FAULTY = {
+    "a refusal that ends the program": LARGE.format("if (cudaGetLastError() != cudaSuccess) exit(1);"),
+    "an odd size from the command line": parts(),
+}
+
+
+def statuses(project, code):
+    project.write("a.cu", "#include <cstdio>\n#include <cstdlib>\n" + code)
+    result = project.analyse()
+    assert result.files[0].problems == ()
+    return {finding.status.value for finding in result.findings}
+
+
+@pytest.mark.parametrize("case", CORRECT)
+def test_no_default_patch(project, case):
+    assert statuses(project, CORRECT[case]) <= {"review", "declined"}
+
+
+@pytest.mark.parametrize("case", FAULTY)
+def test_the_faulty_twin_is_repaired(project, case):
+    assert statuses(project, FAULTY[case]) == {"repair"}
