@@ -17,6 +17,8 @@ def require_same_resolutions(before: Compilation, after: Compilation, offsets: O
     for template in filter(offsets.is_edited, before.templates):
         raise Obstacle("the fix was withdrawn, as its template has too many instantiations to check", template)
     homes = _Homes(before, offsets)
+    variables = ((span, new.name) for span, each in after.resolutions.items() for new in each if new.is_variable)
+    declared_anew = {name for span, name in variables if not _is_runtime(span) and not offsets.original(span)}
     for span, resolutions in after.resolutions.items():
         if _is_runtime(span):
             continue
@@ -26,7 +28,7 @@ def require_same_resolutions(before: Compilation, after: Compilation, offsets: O
             changed = [new for new in resolutions if old and not _is_among(new, old, offsets)]
         else:
             place = offsets.edit_at(span)
-            changed = list(_captured(resolutions, homes.around(place), offsets))
+            changed = list(_captured(resolutions, place, homes.around(place), declared_anew, offsets))
         for new in sorted(changed, key=lambda each: each.name):
             raise Obstacle(f"the fix was withdrawn, because `{new.name}` would no longer mean the same here", place)
 
@@ -37,10 +39,14 @@ class _Home:
 
     span: Span
     is_on_device: bool
-    removed: dict[str, set[Span]]
-    """The declarations that each name meant in its edited text."""
-    named: set[Span]
-    """Its own declarations that it names. New text can copy one from code that stays, such as a loop's counter."""
+    removed: dict[str, set[Resolution]]
+    """What each name meant in its edited text."""
+    last_uses: dict[Span, int]
+    """Of its own declarations."""
+
+    def has_in_scope(self, declaration: Span, place: Span) -> bool:
+        """A local is known to be from its declaration to its last use."""
+        return not self.span.covers(declaration) or declaration.end <= place.start <= self.last_uses[declaration]
 
 
 class _Homes:
@@ -59,25 +65,42 @@ class _Homes:
         return self._by_edit[edit]
 
     def _read(self, span: Span) -> _Home:
-        home = _Home(span, span in self._before.device_functions, {}, set())
+        home = _Home(span, span in self._before.device_functions, {}, {})
         first, last = (bisect_left(self._places, Span(span.path, at, 0)) for at in (span.start, span.end + 1))
         for place in filter(span.covers, self._places[first:last]):
             for old in self._before.resolutions[place]:
                 if old.declaration and span.covers(old.declaration):
-                    home.named.add(old.declaration)
-                if old.declaration and self._offsets.is_edited(place):
-                    home.removed.setdefault(old.name, set()).add(old.declaration)
+                    home.last_uses[old.declaration] = place.start
+                if self._offsets.is_edited(place):
+                    home.removed.setdefault(old.name, set()).add(old)
         return home
 
 
-def _captured(resolutions: set[Resolution], home: _Home, offsets: Offsets) -> Iterator[Resolution]:
+def _captured(
+    resolutions: set[Resolution], edit: Span, home: _Home, declared_anew: set[str], offsets: Offsets
+) -> Iterator[Resolution]:
     """Of new text: the names that were taken from edited text of the same function, and now mean something else."""
     for new in resolutions:
-        if new.declaration and not new.is_overloadable and (declaration := offsets.original(new.declaration)):
-            meant = home.removed.get(new.name)
-            hides_builtin = new.name in _BUILTINS and home.is_on_device and home.span.covers(declaration)
-            if hides_builtin or (meant and declaration not in meant and declaration not in home.named):
+        namesakes = home.removed.get(new.name, set())
+        if new.is_variable:
+            if _changes_type(new, [old for old in namesakes if old.is_variable]):
                 yield new
+        elif new.declaration and not new.is_overloadable and (declaration := offsets.original(new.declaration)):
+            meant = {old.declaration for old in namesakes if old.declaration}
+            if new.name in _BUILTINS and home.is_on_device and home.span.covers(declaration):
+                yield new
+            elif meant and declaration not in meant:
+                # New text can also copy a name from code that stays, if that hides none of those that were meant.
+                is_moved = new.name in declared_anew and any(map(offsets.is_edited, meant))
+                if is_moved or declaration not in home.last_uses or any(home.has_in_scope(m, edit) for m in meant):
+                    yield new
+
+
+def _changes_type(new: Resolution, old: list[Resolution]) -> bool:
+    """Of a variable whose declaration is moved or edited. Fixes give another type only to pointers and arrays."""
+    types = {each.detail.removeprefix("const ") for each in old}
+    is_storage = any("*" in each or "[" in each for each in types)
+    return bool(types) and not is_storage and new.detail.removeprefix("const ") not in types
 
 
 def _is_among(new: Resolution, old: set[Resolution], offsets: Offsets) -> bool:

@@ -22,6 +22,7 @@ _REFERENCES = codes_of(
 _TEMPLATES = (CursorKind.FUNCTION_TEMPLATE, CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _LISTED = _REFERENCES | codes_of(CursorKind.CXX_UNARY_EXPR, CursorKind.VAR_DECL, *FUNCTION_KINDS, *_TEMPLATES)
 _ON_DEVICE = (CursorKind.CUDAGLOBAL_ATTR, CursorKind.CUDADEVICE_ATTR)
+_DEPENDENT = re.compile(r"type-parameter|dependent type|\b(?:auto|decltype|typename)\b")
 _POSITION = re.compile(r" at [^)]*:\d+:\d+")
 """In the name of a lambda or an unnamed class. An edit above moves it."""
 
@@ -43,7 +44,8 @@ def compilation(root: Cursor, entities: Entities, problems: list[Problem]) -> Co
             size = Resolution("sizeof", None, str(cursor.evaluate()))
             found.resolutions.setdefault(entities.extent(cursor), set()).add(size)
         elif kind == CursorKind.VAR_DECL:
-            type_ = Resolution(entities.name_of(cursor), None, _type_of(cursor))
+            text = _type_of(cursor)
+            type_ = Resolution(entities.name_of(cursor), None, text, is_variable=not _DEPENDENT.search(text))
             found.resolutions.setdefault(entities.extent(cursor), set()).add(type_)
         elif kind in FUNCTION_KINDS and not is_instantiated:
             found.functions.append(entities.extent(cursor))

@@ -27,6 +27,8 @@ class Resolution(NamedTuple):
     """A library function's symbol, an instantiation's signature, a size or a type."""
     is_overloadable: bool = False
     is_extern: bool = False
+    is_variable: bool = False
+    """It is a variable's declaration, and the detail is its type, which depends on no template."""
 
 
 @dataclass(frozen=True)

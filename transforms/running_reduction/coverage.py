@@ -15,6 +15,7 @@ from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
 from .fill import Fill, increments
+from .headers import reaches_its_limit
 from .loop_body import LoopBody
 from .reduction import Reducer, Reduction
 from .slots import Slot
@@ -70,7 +71,8 @@ def _nest(fill: Fill, slot: Slot) -> list[CountedLoop] | None:
         node.kind is Kind.BLOCK or (node.kind in LOOPS and not jumps_out(region.frame.body, [node[-1]]))
         for node in above
     )
-    return list(filter(None, loops)) if is_certain and all(loops) else None
+    whole = [loop for loop in loops if loop and reaches_its_limit(region.frame, loop)]
+    return whole if is_certain and len(whole) == len(loops) else None
 
 
 def _is_the_same_in(fill: Fill, outer: Node, wanted: Box) -> bool:

@@ -15,6 +15,7 @@ from cuda_refactor.model.types import Variable
 
 from .array import Needed, subscripts
 from .cursor import Cursor
+from .headers import stops_at_its_limit
 from .region import FusionRegion
 from .slots import Slot, Subscript, dead_end, is_never_negative, read_slots
 
@@ -134,7 +135,7 @@ def _counter(region: FusionRegion, slots: list[Slot]) -> Variable | None:
 
 def _counted(region: FusionRegion, loop: Node) -> CountedLoop:
     counted = counted_loop(region.frame, loop)
-    if counted is None or counted.step.constant is None:
+    if counted is None or counted.step.constant is None or not stops_at_its_limit(region.frame, counted):
         remedy = "use a for loop with a constant step, and a limit that it does not change"
         raise Obstacle("it is filled by a loop whose passes cannot be counted", loop, remedy)
     return counted

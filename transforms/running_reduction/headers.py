@@ -1,9 +1,12 @@
-"""How a counted loop is written."""
+"""How a counted loop is written, and whether it runs as it reads."""
 
+from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.analysis.flow.loops import CountedLoop
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.values.frames import Frame
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.code import JUMPS, Kind, Node
+from cuda_refactor.model.types import TypeKind
+from cuda_refactor.program.templates import types_of
 
 
 def start_of(loop: CountedLoop) -> Node | None:
@@ -22,6 +25,29 @@ def start_of(loop: CountedLoop) -> Node | None:
 def statements_of(loop: CountedLoop) -> list[Node]:
     """Of the body, without the step that ends a `while`."""
     return loop.body.statements[: None if loop.node.kind is Kind.FOR else -1]
+
+
+def reaches_its_limit(frame: Frame, loop: CountedLoop) -> bool:
+    """Whether the test holds from `first` to `last`. Compared as unsigned, a lower end below zero lets no pass run."""
+    operands = loop.condition.children
+    types = [[each.converted] if each.converted.size else types_of(frame.program, each) for each in operands]
+    is_signed = all(own and all(each.signed or each.kind is TypeKind.FLOAT for each in own) for own in types)
+    if is_signed or loop.condition.op == "!=":
+        return True
+    lowest = loop.first if loop.direction > 0 else loop.last - (loop.condition.op not in ("<=", ">="))
+    return Ranges(frame, loop.node).proves(lowest)
+
+
+def stops_at_its_limit(frame: Frame, loop: CountedLoop) -> bool:
+    """Whether no pass lies beyond `last`. A counter that misses it leaves the array, unless it wraps or jumps first."""
+    type_, is_inequality = loop.variable.type, loop.condition.op == "!="
+    limits = type_.limits if (type_.size or 4) < 4 else None
+    can_jump = any(each.kind is not Kind.CONTINUE for each in loop.body.find(*JUMPS))
+    if not (limits and (is_inequality or can_jump)) and not (is_inequality and can_jump):
+        return True
+    ranges, end = Ranges(frame, loop.node), loop.last + loop.step
+    starts_before = not is_inequality or ranges.proves((end - loop.first) * loop.direction)
+    return starts_before and (not limits or (ranges.proves(end - limits[0]) and ranges.proves(-end + limits[1])))
 
 
 def only_counts(frame: Frame, loop: CountedLoop) -> bool:

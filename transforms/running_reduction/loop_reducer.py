@@ -8,7 +8,7 @@ from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.flow.loops import CountedLoop
 from cuda_refactor.analysis.flow.running import code_run_by
 from cuda_refactor.analysis.memory.effects import side_effect
-from cuda_refactor.analysis.memory.hidden_reads import hidden_reader
+from cuda_refactor.analysis.memory.hidden_reads import hidden_reader, is_held
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.expressing import expressed
 from cuda_refactor.analysis.source.render import parenthesised
@@ -16,7 +16,7 @@ from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings import edit
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.ir import instructions as ir
-from cuda_refactor.model.code import Kind, Node
+from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import strip_casts, type_of, whole_use
 from cuda_refactor.model.types import INT, Type, TypeKind, Variable
 
@@ -92,7 +92,7 @@ class LoopReducer:
             if part.parent.is_op(Kind.UNARY, "&") or type_of(part).kind is TypeKind.ARRAY:
                 raise Obstacle("the reduction takes an element's address", part, "copy the element instead")
         for variable in (*body.accumulators, *traversal.counters):
-            if reader := hidden_reader(program, variable, traversal.node):
+            if reader := hidden_reader(program, variable, traversal.node) or self._held_since_last_pass(variable):
                 reason = f"`{variable.name}` can also be read through this reference or lambda"
                 raise Obstacle(reason, reader, "give the loop a variable of its own")
         for loop in traversal.loops:
@@ -102,6 +102,19 @@ class LoopReducer:
                 raise Obstacle(reason, use, "give the loop a counter of its own")
             if not only_counts(traversal.frame, loop):
                 raise Obstacle("the reducing loop's header does more than count", loop.node, "move the rest out of it")
+
+    def _held_since_last_pass(self, variable: Variable) -> Node | None:
+        """A reference that is taken after the reducer is there for its next run, if the variable lives that long."""
+        loop, program = self.code.body.traversal.node, self.code.body.traversal.frame.program
+        declaration = loop.function.declaration(variable)
+        passes = [each for each in loop.ancestors() if each.kind in LOOPS]
+        passes = [
+            each
+            for each in passes
+            if not (declaration and each[0 if each.kind is Kind.DO else -1].contains(declaration))
+        ]
+        later = (use for use in loop.function.mentions(variable) if passes and passes[-1].contains(use))
+        return next((use for use in later if is_held(program, use)), None)
 
     def _name_variables(self) -> None:
         code, body, array = self.code, self.code.body, self.code.body.array

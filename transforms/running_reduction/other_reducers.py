@@ -75,6 +75,8 @@ def read_algorithm(array: Array, call: Node) -> _Algorithm | None:
     is_range = first.names(array.variable) and last.is_op(Kind.BINARY, "+") and last[0].names(array.variable)
     if not is_range or not last[1].exact or side_effect(program, last[1]):
         return None
+    if not all(each.is_arithmetic for each in concrete_types(program, call.function, array.element) or ()):
+        return None  # the library calls its `operator<`, which may read anything
     is_distance = user.is_op(Kind.BINARY, "-") and user[1].names(array.variable)
     is_value = user.is_op(Kind.UNARY, "*") and is_only_read(array, user)
     return _Algorithm(array, [user], call) if is_distance or is_value else None

@@ -16,6 +16,7 @@ from cuda_refactor.program.library_calls import library_name
 
 from .array import Array, Preset, subscripts
 from .headers import only_counts
+from .scopes import declared_otherwise, looked_up
 
 
 def with_preset(array: Array) -> Array:
@@ -53,6 +54,9 @@ def _is_constant(array: Array, value: Node) -> bool:
     for variable in filter(None, (node.variable for node in value.walk())):
         if not variable.type.const or sum(each.name == variable.name for each in function.variables) > 1:
             return False
+    names, rest = program.names(function.unit), function.span._replace(start=value.span.end)
+    if looked_up(names, value.source, value.tokens) & declared_otherwise(names, function, rest):
+        return False
     reads = accesses(array.frame, array.frame.body.code_of(value))
     is_fixed = all(each.place.is_constant or not each.place.is_exposed for each in reads)
     return value.exact and is_fixed and not side_effect(program, value) and not speculation_hazard(array.frame, value)

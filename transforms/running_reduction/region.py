@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cuda_refactor.analysis.flow.control import always_reaches
+from cuda_refactor.analysis.flow.control import always_reaches, may_end_the_thread
 from cuda_refactor.analysis.flow.dependence import (
     MemoryAccess,
     accesses,
@@ -12,7 +12,6 @@ from cuda_refactor.analysis.flow.dependence import (
     lvalue_accesses,
     speculation_hazard,
 )
-from cuda_refactor.analysis.flow.running import code_run_by
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.values.frames import Frame
@@ -20,8 +19,10 @@ from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.model.shapes import step_of
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.project.source import Span
 
 from .array import Array
+from .scopes import declared_otherwise, declared_variables, looked_up
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class FusionRegion:
         nodes = at.function.nodes[self.first.index : (loops[-1] if loops else step_of(at)).end]
         return [node for node in nodes if not at.contains(node) and (loops or not node.contains(at))]
 
+    def way_to(self, at: Node) -> Span:
+        """The text from the start of the fill to `at`."""
+        return self.first.span._replace(end=at.span.start)
+
     def require_movable(self, code: Node, at: Node, frame: Frame | None = None, own: Collection[Node] = ()) -> None:
         """`code` runs at `at`, or in the `frame` of the helper that is called there. It will run at the stores.
 
@@ -76,7 +81,7 @@ class FusionRegion:
                 self.require_movable(arguments[name.variable], at)
             elif name.variable and name.function is at.function:
                 self._require_in_scope(name, name.variable, at)
-        if found := dependence(self._reads(code, frame, own), self._crossed(at)):
+        if found := dependence(self._reads(code, frame, own), self.crossed(at)):
             read, write = found
             reason = f"the reduction reads `{read.node.text}`, which may change here, after the first store"
             raise Obstacle(reason, write.node if write.node.index else at, "read it into a variable before the fill")
@@ -93,7 +98,7 @@ class FusionRegion:
         found = [each for each in found if each.place.identity not in replaced | self.objects]
         return [each for each in found if not each.is_write and not any(part.contains(each.node) for part in own)]
 
-    def _crossed(self, at: Node) -> list[MemoryAccess]:
+    def crossed(self, at: Node) -> list[MemoryAccess]:
         """Those of the code that runs before `at` now, and will run after it."""
         body, loops = self.frame.body, self.loops_around(at)
         code = body.instructions[body.start_of(self.first).index : body.start_of(at).index]
@@ -113,11 +118,9 @@ class FusionRegion:
         return has_errors or bool(at.source.directives.branches_within(span.start, span.end))
 
     def _always_reaches(self, at: Node) -> bool:
-        """An assertion in a callee counts as a test too."""
+        """An assertion in a callee counts as a test too, and so does code that is out of sight."""
         outermost = (node for node in self.before(at) if node.parent.contains(at))
-        can_stop = any(
-            isinstance(each, ir.Trap) for node in outermost for each in code_run_by(self.frame.program, node)
-        )
+        can_stop = any(may_end_the_thread(self.frame.program, node) for node in outermost)
         return always_reaches(self.frame.body, self.first, at) and not can_stop and not self._has_unseen_text(at)
 
     def _require_in_scope(self, name: Node, variable: Variable, at: Node) -> None:
@@ -137,14 +140,14 @@ class FusionRegion:
         is_plain = type_.is_arithmetic or type_.kind in (TypeKind.POINTER, TypeKind.REFERENCE)
         if not is_plain or not variable.is_automatic or side_effect(program, statement):
             return False
-        passed = statement.source.tokens.between(self.first.span.start, statement.span.start)
-        declares_types = any(each.kind is Kind.DECLARATION and not each.children for each in self.before(statement))
-        is_taken = program.names(statement.function.unit).is_taken(variable.name)
-        if (
-            is_taken
-            or declares_types
-            or self._has_unseen_text(statement)
-            or any(t.text == variable.name for t in passed)
+        names, way = program.names(statement.function.unit), self.way_to(statement)
+        passed = {token.text for token in statement.source.tokens.between(way.start, way.end)}
+        if names.is_taken(variable.name) or variable.name in passed or self._has_unseen_text(statement):
+            return False
+        used = looked_up(names, statement.source, statement.tokens)
+        in_type = used - {node.variable.name for node in statement.walk() if node.variable}
+        if used & declared_otherwise(names, statement.function, way) or in_type & declared_variables(
+            self.before(statement)
         ):
             return False
         try:

@@ -1,20 +1,21 @@
 """A result in memory, or a variable that the fill could notice, is reduced in a variable of its own."""
 
-from cuda_refactor.analysis.flow.control import jumps_out
+from cuda_refactor.analysis.flow.control import jumps_out, paths_between
 from cuda_refactor.analysis.flow.dependence import (
     MemoryAccess,
     accesses,
     dependence,
     is_in_memory,
     lvalue_accesses,
+    may_synchronise,
 )
-from cuda_refactor.analysis.flow.thread_local_code import may_meet_other_threads
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import is_dereference, root_variable
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.templates import concrete_types
 
 from .array import Needed
 from .min_max_patterns import is_same
@@ -27,7 +28,13 @@ def name_stand_ins(code: MovedCode, region: FusionRegion, starts: list[Start]) -
     body, names = code.body, {}
     for variable in body.accumulators:
         place = body.outputs.get(variable)
-        if place or not (code.call or _can_run_early(variable, code.place, region, [each.node for each in starts])):
+        types = concrete_types(region.frame.program, body.traversal.node.function, variable.type) or []
+        is_destroyed = any(each.has_destructor for each in types)  # also by an exception, which has no edge in the IR
+        nodes = [each.node for each in starts]
+        if place or not (code.call or (not is_destroyed and _can_run_early(variable, code.place, region, nodes))):
+            if not all(each.plain for each in types):
+                reason = f"`{variable.name}` may be seen while it is built, and a copy of it would run code"
+                raise Obstacle(reason, code.place, "reduce into a plain variable")
             stems = [node.name for node in place.walk() if node.name.isidentifier()] if place else [variable.name]
             name = derived_name([*stems, "out"][0], "so_far")
             names[variable] = body.array.name(name, (code.place.span, variable.span))
@@ -42,6 +49,9 @@ def _can_run_early(variable: Variable, loop: Node, region: FusionRegion, starts:
     if declaration in starts and region.frame.program.names(loop.function.unit).is_taken(variable.name):
         return False
     if any(node in before and not any(start.contains(node) for start in starts) for node in namesakes):
+        return False
+    own = lvalue_accesses(region.frame, next(node for node in loop.walk() if node.names(variable)), is_write=True)
+    if dependence(own, [each for each in region.crossed(loop) if not any(s.contains(each.node) for s in starts)]):
         return False
     if loop.parent is not region.block:
         return declaration in starts and all(node.variable is variable for node in namesakes)
@@ -106,15 +116,15 @@ def _is_only_raised(code: MovedCode, place: Node) -> bool:
 
 
 def _is_stored_before(code: MovedCode, place: Node) -> bool:
-    """By this thread, so that it is no other's. But all threads may clear a flag, and then wait at a barrier."""
-    frame = code.body.traversal.frame
-    loop, address = frame.body.start_of(code.body.traversal.node), frame.location(place)
-    is_flag, dominates = _is_only_raised(code, place), frame.body.dominators.dominates
+    """By this thread, so that it is no other's. That ends wherever threads can meet: all may have stored one value."""
+    frame, node = code.body.traversal.frame, code.body.traversal.node
+    loop, address, dominates = frame.body.start_of(node), frame.location(place), frame.body.dominators.dominates
     for each in reversed(frame.body.instructions[: loop.index]):
-        if is_flag and isinstance(each, ir.Call) and may_meet_other_threads(frame.program, [each.origin]):
-            return False
         if isinstance(each, ir.Store) and dominates(each.block, loop.block) and frame.of(each.address) == address:
-            return True
+            between = paths_between(each, loop)
+            end = max(part.origin.span.end for part in (loop, *between))
+            has_unseen = node.source.directives.branches_within(each.origin.span.start, end)
+            return each.block.closure is loop.block.closure and not has_unseen and not may_synchronise(frame, between)
     return False
 
 

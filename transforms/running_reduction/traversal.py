@@ -11,7 +11,7 @@ from cuda_refactor.model.shapes import subscripted
 from cuda_refactor.model.types import TypeKind, Variable
 
 from .array import Array, subscripts
-from .headers import statements_of
+from .headers import reaches_its_limit, statements_of, stops_at_its_limit
 
 
 @dataclass(frozen=True)
@@ -77,19 +77,13 @@ def read_traversal(array: Array, frame: Frame, subject: Variable, node: Node) ->
         span, loop = dense_span(value, own), own[0] if own and value == own[0].counter.poly else None
         if span is None or not (loop is loops[0] or (is_invariant(span[0], node) and is_invariant(span[1], node))):
             return None
-        if loop is None and any(map(_may_wrap, own)):
+        if not all(reaches_its_limit(frame, each) and stops_at_its_limit(frame, each) for each in own):
             return None
         axes.append(Axis(span[0], span[1], loop))
         directions |= span[2]
     if len(directions) > 1:
         return None
     return Traversal(frame, subject, node, statements, axes, tuple(loops), index, directions.pop())
-
-
-def _may_wrap(loop: CountedLoop) -> bool:
-    """Compared as unsigned, a lower end below zero lets no pass run."""
-    lowest = (loop.first if loop.direction > 0 else loop.last - 1).folded().constant
-    return not loop.condition[0].converted.signed and (lowest is None or lowest < 0)
 
 
 def _over_range(array: Array, frame: Frame, subject: Variable, node: Node) -> Traversal | None:

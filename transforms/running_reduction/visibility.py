@@ -6,15 +6,15 @@ from itertools import pairwise
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef
-from cuda_refactor.program.names import TYPE_WORDS, Names
-from cuda_refactor.project.source import SourceFile
-from cuda_refactor.project.tokens import Token, TokenKind
+from cuda_refactor.program.names import TYPE_WORDS, Names, free_words
+from cuda_refactor.project.source import Span
+from cuda_refactor.project.tokens import Token
 
 from .moved_code import MovedCode
 from .region import FusionRegion
+from .scopes import declared_otherwise, declared_variables, looked_up
 
 _REDEFINERS = {"define", "undef", "include"}
-_DECLARERS = {"enum", "typedef", "using", "struct", "class", "union", "namespace"}
 
 
 def require_in_sight(region: FusionRegion, parts: list[Node]) -> None:
@@ -22,6 +22,7 @@ def require_in_sight(region: FusionRegion, parts: list[Node]) -> None:
     block, source, program = region.block, region.block.source, region.frame.program
     if block.parent.kind is Kind.SWITCH:
         raise Obstacle("it is filled and reduced among the cases of a switch", region.first, "put braces around them")
+    way = region.first.span._replace(end=max(each.span.end for each in (region.first, *region.elements)))
     for array in region.arrays:
         for span in program.mentions(block.function).hidden(array.variable):
             reason = "it is also used in code that this build does not compile, or that has errors"
@@ -29,6 +30,7 @@ def require_in_sight(region: FusionRegion, parts: list[Node]) -> None:
         for mention in block.function.mentions(array.variable):
             if mention.enclosing(Kind.LAMBDA) is not array.declaration.enclosing(Kind.LAMBDA):
                 raise Obstacle("it is used in a lambda", mention, "fill and reduce it in one function")
+        _require_no_clash(_hidden_in_type(region, array.element_text, array.declaration, way), array.site)
     start = min(each.span.start for each in (region.first, *(a.preset.statement for a in region.arrays if a.preset)))
     for token in _preprocessed(program.names(block.function.unit), start, parts):
         reason = "the preprocessor can change the fill or the reduction here"
@@ -49,66 +51,59 @@ def _preprocessed(names: Names, start: int, parts: list[Node]) -> Iterator[Token
     earlier = (token for token in reversed(tokens.between(parts[0].function.span.start, start)) if token.directive < 0)
     code = [next(earlier), *(token for token in inside if token.directive < 0)]
     yield from (b for a, b in pairwise(code) if branch(a) != branch(b) and a.text not in (";", "{", "}"))
-    used = {node.variable.name for part in parts for node in part.walk() if node.variable} | {
-        "break",
-        "continue",
-        "goto",
-    }
-    used -= _declared_variables([node for part in parts if part.kind in LOOPS for node in part.walk()])
+    nodes = [node for part in parts for node in part.walk()]
+    used = {node.variable.name for node in nodes if node.variable} | {"break", "continue", "goto"}
+    used |= {node.name for node in nodes if node.kind is Kind.MEMBER and node[0].kind is Kind.THIS}
+    used -= declared_variables([node for part in parts if part.kind in LOOPS for node in part.walk()])
     for token in (token for token in code[1:] if branch(token) != branch(code[1])):
         is_unmatched = token.text in "{}" and branch(tokens.partner(token)) != branch(token)
-        if is_unmatched or _words(names, source, [token]) & used:
+        if is_unmatched or looked_up(names, source, [token]) & used:
             yield token
 
 
 def require_same_meanings(code: MovedCode, region: FusionRegion, parts: list[Node]) -> None:
     """The names in a reducer's `parts`, and in its helper, must mean at the stores what they mean where they stand."""
     function, home = region.block.function, code.body.traversal.node.function
-    names, before = region.frame.program.names(function.unit), region.before(parts[0])
-    used = _words(names, function.source, [token for part in parts for token in part.tokens])
+    names, way = region.frame.program.names(function.unit), region.way_to(parts[0])
+    used = looked_up(names, function.source, [token for part in parts for token in part.tokens])
     variables = {node.variable.name for part in parts for node in part.walk() if node.variable}
-    clashes = used & _declared_types(before) | (used - variables) & _declared_variables(before)
+    clashes = used & declared_otherwise(names, function, way)
+    clashes |= (used - variables) & declared_variables(region.before(parts[0]))
+    for variable in (*code.body.accumulators, *code.body.traversal.counters) if not code.call else ():
+        place = code.body.outputs.get(variable)
+        for each in filter(None, (node.variable for node in place.walk()) if place else [variable]):
+            clashes |= _hidden_in_type(region, variable.type.spelling, function.declaration(each), way)
     if code.call:
-        own = _declared_variables(home.nodes) | set(home.template_parameters)
+        own = declared_variables(home.nodes) | set(home.template_parameters)
         theirs = region.frame.program.names(home.unit)
-        free = _words(theirs, home.source, home.body.tokens) - own
-        hiding = _declared_variables(function.nodes) | set(function.template_parameters)
-        clashes |= free & (hiding | _declared_types(function.nodes + home.nodes))
+        casts = [home.result, *(each.type for each in home.parameters if each is not code.body.traversal.subject)]
+        free = looked_up(theirs, home.source, home.body.tokens)
+        free = free.union(*(free_words(each.spelling) for each in casts)) - TYPE_WORDS - own
+        hiding = declared_variables(function.nodes) | set(function.template_parameters)
+        hiding |= declared_otherwise(names, function, function.span) | declared_otherwise(theirs, home, home.span)
+        clashes |= free & hiding
         clashes |= {word for word in free if _is_found_elsewhere(word, home, function)}
         if home.unit is not function.unit:
             clashes |= {word for word in free if not theirs.means_the_same_in(names, word)}
         clashes |= set(filter(names.is_redefined, free))
+    _require_no_clash(clashes, parts[0])
+
+
+def _require_no_clash(clashes: set[str], at: Node) -> None:
     if clashes:
-        raise Obstacle(f"`{min(clashes)}` may mean something else at the stores", parts[0], "give it a name of its own")
+        raise Obstacle(f"`{min(clashes)}` may mean something else at the stores", at, "give it a name of its own")
 
 
-def _words(names: Names, source: SourceFile, tokens: list[Token]) -> set[str]:
-    """Those that are looked up in the scopes around them, also through macros."""
-    free = (token for token in tokens if source.tokens.after(token, -1).text not in (".", "->", "::"))
-    found = [token.text for token in free if token.kind is TokenKind.WORD]
-    for word in found:
-        inner = {token.text for _, macro in names.macros.get(word, ()) for token in macro.free_words}
-        found += inner.difference(found)
-    return set(found) - TYPE_WORDS
-
-
-def _declared_variables(nodes: list[Node]) -> set[str]:
-    return {node.variable.name for node in nodes if node.kind is Kind.VARIABLE and node.variable}
-
-
-def _declared_types(nodes: list[Node]) -> set[str]:
-    """What local declarations of types, enumerators and aliases may name. These have no nodes of their own."""
-    found: set[str] = set()
-    for node in (node for node in nodes if node.kind is Kind.DECLARATION):
-        variables = [each.variable.span.start for each in node.children if each.variable]
-        texts = [token.text for token in node.tokens if token.start < min(variables, default=node.span.end)]
-        if texts[:1] == ["using"] and texts[2:3] == ["="]:
-            found.add(texts[1])
-        elif texts[:1] == ["typedef"] and not {"{", "(", "[", ","}.intersection(texts):
-            found.update(texts[-2:])
-        elif _DECLARERS.intersection(texts) and ("{" in texts or not variables):
-            found.update(texts)
-    return found
+def _hidden_in_type(region: FusionRegion, text: str, declaration: Node | None, way: Span) -> set[str]:
+    """The fix spells a declaration's type on the `way`. These are its words that may mean something else there."""
+    function = region.block.function
+    names, origin = region.frame.program.names(function.unit), declaration.span if declaration else function.name_span
+    if declaration and declaration.parent.kind is Kind.DECLARATION:
+        origin = declaration.parent.span
+    between = way._replace(start=min(way.start, origin.end))
+    passed = [node for node in function.nodes if between.covers(node.span) and not origin.covers(node.span)]
+    hiding = declared_variables(passed) | declared_otherwise(names, function, between)
+    return hiding.intersection(names.expanded_words(" ".join(free_words(text))))
 
 
 def _scope(qualified_name: str) -> str:

@@ -6,6 +6,9 @@ from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.body import Body
 from cuda_refactor.ir.instructions import Node
 from cuda_refactor.ir.paths import reachable_after
+from cuda_refactor.program.program import Program
+
+from .running import code_run_by
 
 
 def extent_of(body: Body, statements: Sequence[Node]) -> range:
@@ -20,6 +23,31 @@ def paths_from(start: ir.Instruction, stops: Callable[[ir.Instruction], bool]) -
         yield from (each for each in reachable_after(start, stops) if each.block.closure is start.block.closure)
 
 
+def paths_between(first: ir.Instruction, later: ir.Instruction) -> list[ir.Instruction]:
+    """What can run after `first` and before `later`, without `first` running again. That can go around loops."""
+    leading, pending = set[ir.Block](), [later.block] * (later.block is not first.block or later.index < first.index)
+    while pending:
+        fresh = set(pending.pop().predecessors) - leading
+        leading |= fresh
+        pending += fresh - {first.block}
+    following = reachable_after(first, lambda each: each is first)
+    return [
+        each
+        for each in following
+        if (each.block in leading and (each.block is not first.block or each.index > first.index))
+        or (each.block is later.block and each.index < later.index and (leading or each.index > first.index))
+    ]
+
+
+def may_end_the_thread(program: Program, node: Node) -> bool:
+    """By a trap, or by code that is not understood, such as an `exit` in PTX."""
+    return any(
+        isinstance(each, ir.Trap | ir.Unknown | ir.Unseen)
+        or (isinstance(each, ir.Call) and program.calls_unknown(each.origin))
+        for each in code_run_by(program, node)
+    )
+
+
 def always_reaches(body: Body, first: Node, later: Node) -> bool:
     """Whether `later` is evaluated whenever `first` begins, in the same pass of any loop around them."""
     start, target = body.start_of(first), body.start_of(later)
@@ -31,13 +59,13 @@ def always_reaches(body: Body, first: Node, later: Node) -> bool:
 
 
 def jumps_out(body: Body, statements: Sequence[Node]) -> list[Node]:
-    """Each `break` and `continue` that leaves the statements, also in another build."""
+    """Each `break`, `continue` and caught exception that leaves the statements, also in another build."""
     extent = extent_of(body, statements)
-    jumps = (each for each in body.instructions[extent.start : extent.stop] if isinstance(each, ir.Jump))
+    jumps = (each for each in body.instructions[extent.start : extent.stop] if isinstance(each, ir.Jump | ir.Fork))
     return [
         jump.origin
         for jump in jumps
-        if not extent.start <= jump.block.successors[0].instructions[0].index <= extent.stop
+        if not all(extent.start <= block.instructions[0].index <= extent.stop for block in jump.block.successors)
     ]
 
 

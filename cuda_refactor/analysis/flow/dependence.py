@@ -12,6 +12,7 @@ from cuda_refactor.analysis.memory.pointers.cells import (
     WRITES,
     Action,
     Cell,
+    Effect,
     Region,
     alias_class,
 )
@@ -19,6 +20,7 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.body import Body
 from cuda_refactor.ir.instructions import Node
+from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.shapes import type_of
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.templates import concrete_types
@@ -26,6 +28,10 @@ from cuda_refactor.program.templates import concrete_types
 from .running import code_run_by
 
 _CHANGES = (*WRITES, Action.FREE)
+_TOTAL = (
+    *(ir.Const, ir.Symbol, ir.Param, ir.Builtin, ir.Unary, ir.Compare, ir.Convert, ir.Phi, ir.FunctionAddress),
+    *(ir.Closure, ir.Local, ir.Global, ir.Declare, ir.Load, ir.Store, ir.Jump, ir.Branch, ir.Fork, ir.Return),
+)
 
 
 class MemoryAccess(NamedTuple):
@@ -99,18 +105,43 @@ def _callee_code(frame: Frame, node: Node) -> list[ir.Instruction]:
     return code_run_by(frame.program, node)[len(frame.body.code_of(node)) :]
 
 
+def may_synchronise(frame: Frame, code: Sequence[ir.Instruction]) -> bool:
+    """Whether other threads' stores may be ordered after it: by a barrier, a fence, an atomic or unknown code."""
+    effects = (each for at in code for each in frame.graph.effects_of(at))
+    return any(
+        effect == VOLATILE or effect.action is Action.ATOMIC or (cell == UNKNOWN and _is_any_write(effect))
+        for cell, effect in effects
+    )
+
+
+def _is_any_write(effect: Effect) -> bool:
+    """Unlike a store of some type through an unknown pointer."""
+    return effect.action in WRITES and not effect.text
+
+
 def speculation_hazard(frame: Frame, node: Node, ignored: Collection[Node] = ()) -> Node | None:
     """A part that could fault or hang if the node ran where it does not now."""
-
-    def may_fault(at: ir.Instruction) -> bool:
-        return _may_follow_pointer(frame, at) or _may_divide_by_zero(at)
-
-    code = frame.body.code_of(node)
-    found = [each.origin for each in code if may_fault(each) or _loads_reference(each)]
+    code, program = frame.body.code_of(node), frame.program
+    found = [each.origin for each in code if not _is_total(frame, each) or _loads_reference(each)]
     found += [each.node for each in accesses(frame, code) if not each.place.is_distinct]
-    if any(may_fault(each) or _jumps_back(each) for each in _callee_code(frame, node)):
+    recurs = any(program.reach(callee).recursive for callee in program.run_by(*node.walk()))
+    if recurs or any(not _is_total(frame, each) or _jumps_back(each) for each in _callee_code(frame, node)):
         found.append(node)
     return next((each for each in found if not any(part.contains(each) for part in ignored)), None)
+
+
+def _is_total(frame: Frame, at: ir.Instruction) -> bool:
+    """Whether it is defined for all operands, apart from the memory that it touches and the code that it calls."""
+    match at:
+        case ir.Call() | ir.Field():
+            return not _may_follow_pointer(frame, at)
+        case ir.Binary():
+            return not _may_divide_by_zero(at)
+        case ir.Return(None):
+            body, function = body_of(frame.program, at.origin.function), at.origin.function
+            return at not in body.returns or function.result.kind is TypeKind.VOID
+        case _:
+            return isinstance(at, _TOTAL)
 
 
 def _may_follow_pointer(frame: Frame, at: ir.Instruction) -> bool:
@@ -126,8 +157,8 @@ def _loads_reference(at: ir.Instruction) -> bool:
     return is_reference and variable not in at.origin.function.parameters
 
 
-def _may_divide_by_zero(at: ir.Instruction) -> bool:
-    if not isinstance(at, ir.Binary) or at.operator not in ("/", "%"):
+def _may_divide_by_zero(at: ir.Binary) -> bool:
+    if at.operator not in ("/", "%"):
         return False
     return not at.right.origin.value and TypeKind.FLOAT not in (at.left.type.kind, at.right.type.kind)
 
