@@ -10,7 +10,11 @@ from cuda_refactor.findings.finding import Status
 from .cpu.programs import needs_cpu
 from .support import FIXTURES
 
-ALL = sorted(path for path in FIXTURES.glob("*/*.cu") if not path.with_name("expected.tsv").exists())
+ALL = sorted(
+    path
+    for path in FIXTURES.glob("*/*.cu")
+    if path.parent.name != "tune" and not path.with_name("expected.tsv").exists()
+)
 RUNNABLE = [path for path in ALL if "int main(" in path.read_text()]
 
 

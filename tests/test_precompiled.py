@@ -100,9 +100,9 @@ def test_min_and_max_on_the_host_may_be_the_users_own(project, own):
 
 def package(project, text):
     """A stand-in for PyTorch, and the flags that lead to it."""
-    project.write(".venv/torch/include/ATen/ATen.h", "#pragma once\n" + text)
+    project.write(".venv/site-packages/torch/include/ATen/ATen.h", "#pragma once\n" + text)
     project.write("src/a.cu", "#include <ATen/ATen.h>\nint n = at::size;\n" + SMALL)
-    return ("-I", ".venv/torch/include", "-I", "libraries")
+    return ("-I", ".venv/site-packages/torch/include", "-I", "libraries")
 
 
 def test_pytorch_is_precompiled_with_the_users_macros(project):
@@ -110,7 +110,10 @@ def test_pytorch_is_precompiled_with_the_users_macros(project):
     path, tree = str(project.folder / "src/a.cu"), Tree((project.folder,))
     assert preamble_of(path, parse_flags(flags, project.folder), tree).headers == ["ATen/ATen.h"]
     assert (
-        preamble_of(path, ParseFlags(include_dirs=(str(project.folder / ".venv/torch/include"),)), tree).headers == []
+        preamble_of(
+            path, ParseFlags(include_dirs=(str(project.folder / ".venv/site-packages/torch/include"),)), tree
+        ).headers
+        == []
     )
     states = [project.analyse("src", nvcc_flags=(*flags, f"-DWIDE={wide}")).files[0].state for wide in (1, 0)]
     assert states == ["ok", "partial"]

@@ -59,16 +59,16 @@ CASES = {
             }}
             out[threadIdx.x] = m;
         }}""",
-    "a recursion that ends only for what is reduced": f"""
-        __device__ int depth(int n) {{ return n == 0 ? 0 : 1 + depth(n - 1); }}
-        __device__ void test(const int *in, int *out) {{
+    "a recursion that ends only for what is reduced": """
+        __device__ int depth(int n) { return n == 0 ? 0 : 1 + depth(n - 1); }
+        __device__ void test(const int *in, int *out) {
             int a[8], least = 0;
-            for (int j = 0; j < 8; j++) {{ a[j] = in[j] - 3; least = min(least, in[j] - 3); }}
+            for (int j = 0; j < 8; j++) { a[j] = in[j] - 3; least = min(least, in[j] - 3); }
             if (least < 0) return;
             int m = 0;
             for (int i = 0; i < 8; i++) m = max(m, depth(a[i]));
             out[threadIdx.x] = m;
-        }}""",
+        }""",
     "a count of -1 that is compared with an unsigned limit": f"""
         __device__ int run(const int *in, int first, unsigned n) {{
             {FILL}

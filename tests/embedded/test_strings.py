@@ -113,6 +113,7 @@ def test_cupy_takes_an_unmarked_function_for_device_code(project):
 
 def test_pasted_helpers_do_not_change_how_a_string_is_parsed():
     device_parts = {name for name, part in PARTS.items() if not part.is_for_host}
+    device_parts.remove("stack_room")  # only a launch from C++ fills it in
     assert not has_unmarked_function(missing_text(device_parts, "") + SIZED)
 
 

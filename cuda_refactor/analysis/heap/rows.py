@@ -81,8 +81,10 @@ def alternating(program: Program, origin: Node, flow: Flow, survivor: Variable) 
         return ()
     if not all(_returns_a_start(program, each) for each in program.targets(origin).functions):
         return ()
+    if len(paths) != 1 or not all(paths):  # a reference has an empty path
+        return ()
     *fields, _ = next(iter(paths))
-    if len(paths) > 1 or not all(step[1:].isidentifier() for step in fields):
+    if not all(step[1:].isidentifier() for step in fields):
         return ()
     for holder, own in flow.alias_variables.items():
         accesses = body.registers.get(body.slots[holder])
