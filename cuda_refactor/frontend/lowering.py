@@ -14,6 +14,7 @@ from .cursors import Cursor
 from .declarations import lower_declarations, template_instances
 from .entities import Entities
 from .instantiations import instantiated_calls
+from .silent_errors import silent_errors
 from .survey import survey
 from .translation import Translation
 
@@ -60,6 +61,9 @@ class UnitLowering:
     def survey(self, function: Function) -> Survey:
         self._open_for(function)
         return survey(function, self._cursors[function], self._parsed.entities)
+
+    def silent_errors(self, function: Function, reported: list[Problem]) -> list[Problem]:
+        return silent_errors(function, reported)
 
     def parameter_types(self, function: Function) -> list[Type]:
         self._open(needs_skipped_body=False)

@@ -258,7 +258,8 @@ class Function:
     @cached_property
     def problems(self) -> "list[Problem]":
         _ = self.nodes  # the first parse may have skipped its body
-        return [problem for problem in self.unit.problems if self.span.covers(problem.span)]
+        reported = [problem for problem in self.unit.problems if self.span.covers(problem.span)]
+        return reported + self.unit.lowering.silent_errors(self, reported) if self.unit.problems else []
 
     @property
     def root(self) -> Node:
@@ -358,6 +359,8 @@ class Lowering(Protocol):
     def nodes(self, function: Function) -> list[Node]: ...
 
     def survey(self, function: Function) -> Survey: ...
+
+    def silent_errors(self, function: Function, reported: list[Problem]) -> list[Problem]: ...
 
     def parameter_types(self, function: Function) -> list[Type]: ...
 

@@ -82,7 +82,7 @@ def _can_wrap(program: Program, statements: list[Node], is_uniform: bool) -> boo
         problem.span.path == source.path
         and start <= problem.span.start < end
         and not _is_assertion(block, problem.span.start)
-        for problem in function.unit.problems
+        for problem in function.problems
     )
     if (
         has_directives

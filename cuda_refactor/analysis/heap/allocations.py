@@ -244,7 +244,7 @@ def _require_no_error(node: Node) -> None:
     """Clang drops what it cannot read, so that `new float[N]` with no `N` in sight looks like `new float`."""
     end = node.source.skim.code.find(";", node.span.end)
     statement = node.span._replace(start=node.statement.span.start, end=max(end, node.span.end))
-    for problem in node.function.unit.problems:
+    for problem in node.function.problems:
         if statement.covers(problem.span):
             remedy = "give the flags that the file needs, with -I, -D or -p"
             raise Obstacle(f"the allocation has an error: {problem.message}", problem.span, remedy)
