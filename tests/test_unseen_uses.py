@@ -202,6 +202,19 @@ def test_a_call_that_is_not_understood_keeps_an_overload(project):
     project.compile("-c", "-DOTHER", "a.cu")
 
 
+@pytest.mark.nvcc
+def test_prototypes_that_others_and_plain_cpp_read_stay_as_they_are(project):
+    header = "#include <cuda_runtime_api.h>\n__host__ __device__ void pick(const int *in, int *out, int n);\n"
+    header += "__global__ void k(int *p, int n);\n"
+    project.write("include/k.h", header)
+    project.write("k.cu", '#include "include/k.h"\n' + HELPER + HELPED.replace("1, 32", "1, n"))
+    project.write("user.cpp", '#include "include/k.h"\n')
+    assert [finding.status for finding in project.apply().findings] == ["safe"]
+    assert "__launch_bounds__(1024, 1) k(" in project.read("k.cu")
+    assert project.read("include/k.h") == header
+    project.compile("-c", "k.cu", "user.cpp")
+
+
 @pytest.mark.parametrize(
     "text",
     [

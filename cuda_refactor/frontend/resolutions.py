@@ -77,7 +77,8 @@ def _resolution(target: Cursor, has_object: bool, entities: Entities) -> Resolut
     if not entities.owns(target) or (is_function and target.spelling.startswith("__") and target.definition is None):
         return Resolution(target.spelling, None, _type_of(target) if is_function else "", is_function)
     is_instantiation = is_function and target.specialized_template is not None
-    detail = _type_of(target) if is_instantiation else ""
+    type_ = _type_of(target) if is_function else ""
+    detail = type_ if is_instantiation or "cuda_refactor::" in type_ else ""
     name = entities.name_of(target) + "()" * (
         target.kind == CursorKind.CONSTRUCTOR
     )  # else its class would count as a namesake

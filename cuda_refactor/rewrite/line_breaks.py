@@ -13,7 +13,7 @@ _SHORTEST = 24
 """A break leaves at least this many characters of code on a line."""
 _COSTS = {"*": 1.5, "-": 0.5, ")": 1.5, "=": 0.5, ";": -1, "{": -1}
 """Of breaking after these characters, in levels of brackets."""
-_SPACE = re.compile(r"(?:(?<=[,;{)])|(?<= [-+=?:*|])) (?! |\{\})")
+_SPACE = re.compile(r"(?:(?<=[,;{)])|(?<= [-+=?:*|])) (?! |\{\}|\d\))")
 
 
 def within_line_limit(tree: Tree, path: str, edits: list[Edit]) -> list[Edit]:

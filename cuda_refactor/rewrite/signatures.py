@@ -1,4 +1,4 @@
-"""Adds parameters and attributes to every declaration of a function, and arguments to its calls."""
+"""Adds parameters to every declaration of a function, arguments to its calls, and attributes to its definition."""
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
@@ -162,15 +162,14 @@ class Signatures:
             raise Obstacle(f"a call of `{call.name}` needs an argument among some that a macro writes", call)
 
     def add_attribute(self, function: Function, attribute: str) -> None:
-        uses = self.program.uses(function)
-        for name in sorted({function.name_span, *uses.declarations} - set(uses.explicit_instantiations)):
-            tokens = self.program.tree.source(name.path).tokens
-            first = tokens.at(name.start)
-            if first.text != function.name:
-                raise Obstacle(f"`{function.name}` needs {attribute}, but is declared by a macro", name)
-            while tokens.after(first, -1).text == "::":
-                first = tokens.after(first, -2)
-            self._attributes.append(insert(name.path, first.start, attribute + " "))
+        """On the definition alone, which is enough for nvcc. Plain C++ may read a prototype, and not know the word."""
+        tokens, name = function.source.tokens, function.name_span
+        first = tokens.at(name.start)
+        if first.text != function.name:
+            raise Obstacle(f"`{function.name}` needs {attribute}, but is declared by a macro", name)
+        while tokens.after(first, -1).text == "::":
+            first = tokens.after(first, -2)
+        self._attributes.append(insert(name.path, first.start, attribute + " "))
 
     def edits(self) -> list[Edit]:
         edits = [*self._attributes, *(self._overload(*each) for each in self._overloads.values())]
