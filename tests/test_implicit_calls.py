@@ -111,3 +111,23 @@ def test_recursion_through_a_pointer_keeps_a_buffer_off_the_stack(project):
         int main() { k<<<1, 1>>>(0); }""",
     )
     assert [status for _, status in project.outcomes()] == ["declined"]
+
+
+POLYMORPHIC = """\
+__device__ void *kept;
+struct Base { int genes[4]; %s __device__ virtual void print() {} };
+template <typename T> struct Tour : Base { T length; };
+template <typename T> __global__ void breed(int *out) {
+    T *child = new T();
+    child->genes[0] = *out;
+    *out = child->genes[1] + child->length;
+    delete child;
+}
+int main() { breed<Tour<int>><<<1, 1>>>(0); }
+"""
+
+
+@pytest.mark.parametrize(("member", "is_fixed"), [("", True), ("__device__ Base() { kept = this; }", False)])
+def test_a_generated_constructor_runs_only_those_of_its_parts(project, member, is_fixed):
+    project.write("a.cu", POLYMORPHIC % member)
+    assert bool(project.analyse(unsafe=True).changes) == is_fixed

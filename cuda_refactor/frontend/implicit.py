@@ -40,6 +40,11 @@ def implicit_calls(cursor: Cursor, entities: Entities) -> tuple[ImplicitCall, ..
     return tuple(dict.fromkeys(_Finder(entities).at(cursor))) if cursor.code in MAY_CALL_IMPLICITLY else ()
 
 
+def is_generated_default_constructor(function: Cursor) -> bool:
+    """It has no body to follow. What it runs for bases and members is among the implicit calls of each use."""
+    return function.kind == CursorKind.CONSTRUCTOR and function.is_defaulted and function.is_default_constructor
+
+
 def indirect_member(member: Cursor) -> str:
     """Describes a member access that does not name a part of its object by that part's own name, else ''."""
     field = member.referenced
@@ -120,7 +125,7 @@ class _Finder:
             return
         if target.result_type.canonical.kind not in _REFERENCES:
             yield from self._destructors(call.type)
-        if target.kind == CursorKind.CONSTRUCTOR and target.is_defaulted and target.is_default_constructor:
+        if is_generated_default_constructor(target):
             yield from self._members(call.type, Role.INITIALISER)
         if self.entities.has_default_arguments(target):
             omitted = sum(each.kind == CursorKind.UNEXPOSED_EXPR and not each.extent.start for each in call.children)

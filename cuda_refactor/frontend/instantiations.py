@@ -13,7 +13,7 @@ from cuda_refactor.project.source import Span
 
 from .cursors import Cursor, codes_of
 from .entities import FUNCTION_KINDS, Entities, template_chain
-from .implicit import MAY_CALL_IMPLICITLY, implicit_calls, indirect_member
+from .implicit import MAY_CALL_IMPLICITLY, implicit_calls, indirect_member, is_generated_default_constructor
 
 _MAX_CURSORS = 150_000
 """About a second's work. A library that instantiates its kernels by the hundred has millions."""
@@ -104,7 +104,7 @@ def instantiated_calls(roots: Iterable[Cursor], entities: Entities) -> Instantia
             target = cursor.referenced
             if target is None or target.code not in _FUNCTIONS:
                 found.append(ImplicitCall(Role.TARGET, None, "a call through a pointer"))
-            elif not entities.callee(target).is_implicit:
+            elif not entities.callee(target).is_implicit and not is_generated_default_constructor(target):
                 found.append(_chosen(target, entities))
         elif kind is CursorKind.MEMBER_REF_EXPR and (member := indirect_member(cursor)):
             found.append(ImplicitCall(Role.OPERATOR, None, member))
