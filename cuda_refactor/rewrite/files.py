@@ -114,16 +114,21 @@ def _without_blank_lines(source: SourceFile, edits: list[Edit]) -> list[Edit]:
 
 
 def _with_one_gap(source: SourceFile, edits: list[Edit]) -> list[Edit]:
-    """Lines that are removed from between two blank ones take the second along."""
-    result, start = [], 0
+    """A paragraph that is removed takes a blank line along: the next one, or at a block's end the one before it."""
+    result: list[Edit] = []
+    first = 0
     for before, edit, after in zip([None, *edits], edits, [*edits[1:], None], strict=False):
         if not before or before.text or before.span.end != edit.span.start:
-            start = edit.span.start
+            first = len(result)
+        start = edits[first].span.start
         end = source.next_line_start(edit.span.end)
         is_whole = not edit.text and start > 0 and all(source.line_start(at) == at for at in (start, edit.span.end))
-        is_between = is_whole and not (source.line(start - 1) + source.line(edit.span.end)).strip()
-        takes_blank = is_between and (not after or after.span.start > end)
-        result.append(Edit(edit.span._replace(end=end), "") if takes_blank else edit)
+        follows_blank, following = is_whole and not source.line(start - 1).strip(), source.line(edit.span.end).strip()
+        takes_next = follows_blank and not following and (not after or after.span.start > end)
+        result.append(Edit(edit.span._replace(end=end), "") if takes_next else edit)
+        blank = source.line_start(max(start - 1, 0))
+        if follows_blank and following.startswith("}") and (not first or result[first - 1].span.end <= blank):
+            result[first] = Edit(result[first].span._replace(start=blank), "")
     return result
 
 

@@ -166,4 +166,16 @@ def _wrap(statements: list[Node], pointers: list[Pointer], is_strided: bool) -> 
         start = source.next_line_start(start)
     closing = f"{indent}}}, {', '.join(names.values())});\n"
     edits = [insert(source.path, start, f"{indent}{opening}\n")]
-    return [*edits, insert(source.path, source.line_start(_end_of(statements)), closing)] if names else []
+    return [*edits, insert(source.path, _closing_line(statements), closing)] if names else []
+
+
+def _closing_line(statements: list[Node]) -> int:
+    """Above the comments that lead to the next statement."""
+    source = statements[0].source
+    start = source.line_start(_end_of(statements))
+    while statements[-1] is not statements[-1].parent[-1] and source.line(start - 1).lstrip().startswith("//"):
+        above = source.line_start(start - 1)
+        if not any(begin == above + len(source.indentation(above)) for begin, _ in source.tokens.comments):
+            break  # it lies in a longer comment or a string
+        start = above
+    return start

@@ -122,7 +122,7 @@ class Allocation:
         if factors is not None:
             texts = [factor.source.slice(factor.outer if len(factors) > 1 else factor.span) for factor in factors]
             return " * ".join(texts) or "1"
-        if self.form is Form.ARRAY or self.element.canonical.endswith("char"):
+        if self.form is Form.ARRAY or self.element.canonical.endswith(("char", "bool")):
             return self.size.text
         unit = f"sizeof({self.element_text})"
         if self.size.text.isdecimal() and self.element.canonical in ("int", "float") and not int(self.size.text) % 4:
