@@ -81,6 +81,8 @@ def _as_written(program: Program, release: Node, releases: Collection[Node]) -> 
     is_plain = (
         all(step is release or step in resets for step in steps)
         and not use.find(Kind.CALL)[release.kind is Kind.CALL :]
+        and all(change in resets for change in use.find(Kind.ASSIGN))
+        and not any(node.op.endswith(("++", "--")) for node in use.find(Kind.UNARY))
     )
     is_own = pointer is not None and pointer.is_automatic and pointer.type.kind is not TypeKind.REFERENCE
     if not (pointer and use.is_statement and is_plain and (is_own or not resets)) or next_read(

@@ -18,6 +18,7 @@ from cuda_refactor.rewrite.offsets import Offsets
 from cuda_refactor.rewrite.pasting import is_pasted
 
 from .portability import require_portable
+from .printed_arguments import require_no_printed_argument
 from .resolutions import require_same_resolutions
 from .units import Units
 
@@ -44,6 +45,7 @@ class Recheck:
             overlay = {path: text for path, text in changed.items() if path in seen or not tree.text(path)}
             key = root, *(path + source.digest for path, source in overlay.items())
             if key not in self._passed:
+                require_no_printed_argument(tree, seen, edits)
                 for side in self._sides(root, seen, edits):
                     self._check(side, root, overlay, offsets)
                 self._passed.add(key)

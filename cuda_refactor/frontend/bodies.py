@@ -13,7 +13,7 @@ from cuda_refactor.project.tokens import Token, TokenKind
 from .calls import Calls
 from .cursors import Cursor
 from .dependent_calls import resolve_dependent_calls
-from .drafts import Draft, mark_macro_parts, mark_printed_arguments
+from .drafts import Draft, mark_macro_parts
 from .entities import VARIABLE_KINDS, Entities
 from .implicit import implicit_calls, indirect_member
 from .reading import Parts, Reader, code_in
@@ -87,7 +87,6 @@ _SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
 def lower_body(function: Function, cursor: Cursor, entities: Entities) -> list[Node]:
     drafts = _Lowering(function, entities).run(cursor)
     mark_macro_parts(drafts, function)
-    mark_printed_arguments(drafts, function, entities.printing_macros)
     resolve_dependent_calls(drafts, function)
     ends = list(range(1, len(drafts) + 1))
     for index in reversed(range(1, len(drafts))):

@@ -68,16 +68,6 @@ def mark_macro_parts(drafts: list[Draft], function: Function) -> None:
         draft.exact = draft.exact and _is_balanced(draft.span, function)
 
 
-def mark_printed_arguments(drafts: list[Draft], function: Function, macros: set[str]) -> None:
-    """An edit in such an argument would change the string that the macro makes of it."""
-    tokens = function.source.tokens
-    for name in (each for macro in macros for each in tokens.spelling(macro)):
-        if function.span.start <= name.start < function.span.end:
-            end = tokens.partner(tokens.after(name)).end
-            for draft in drafts:
-                draft.exact = draft.exact and not name.start < draft.span.start < end
-
-
 def _mark_overlap(drafts: list[Draft], left: Draft, right: Draft) -> None:
     """With `#define N 3 + 1`, `2 * N` is `(2 * 3) + 1`: no node that reaches into `N` means what its text says."""
     zone = left.outer._replace(start=max(left.outer.start, right.outer.start), end=min(left.outer.end, right.outer.end))

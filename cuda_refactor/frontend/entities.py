@@ -1,10 +1,8 @@
 """Lowers what expressions refer to: files, types, variables and callees."""
 
 import os
-import re
 import sys
 from dataclasses import replace
-from functools import cached_property
 
 from clang.cindex import CursorKind, TypeKind
 
@@ -35,7 +33,6 @@ VARIABLE_KINDS = (
 )
 _ARRAY_VALUES = (CursorKind.INIT_LIST_EXPR, CursorKind.STRING_LITERAL, CursorKind.CALL_EXPR, CursorKind.UNEXPOSED_EXPR)
 _SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/local/cuda", str(STUBS.resolve()))
-_MACRO_TOKEN = re.compile(r"\w+|##|[#?]")
 _FIRST_MACRO_CODE = 1 << 31
 
 
@@ -91,16 +88,6 @@ class Entities:
         self._callees: dict[Cursor, Callee] = {}
         self._has_defaults: dict[Cursor, bool] = {}
         self._recent_path, self._recent_codes = "", range(0)
-
-    @cached_property
-    def printing_macros(self) -> set[str]:
-        """Those that always make a string of an argument. A check does that only for its message."""
-        macros = (macro for source in self.sources.values() for macro in source.skim.macros)
-        split = ((name, *rest.partition(")")) for name, rest in macros if rest.startswith("("))
-        bodies = {name: set(_MACRO_TOKEN.findall(body)) for name, head, _, body in split if head.strip("( \t")}
-        bodies = {name: body for name, body in bodies.items() if not re.search("assert|check|safe|err", name, re.I)}
-        found = {name for name, body in bodies.items() if "#" in body and body.isdisjoint(("if", "?"))}
-        return found | {name for name, body in bodies.items() if not found.isdisjoint(body)}
 
     def place(self, location: Location, spelled: bool = False) -> tuple[str, int]:
         """Outside macros, Clang numbers a file's bytes in a row, so most places follow from the one before."""

@@ -42,7 +42,7 @@ def implicit_calls(cursor: Cursor, entities: Entities) -> tuple[ImplicitCall, ..
 
 def is_generated_default_constructor(function: Cursor) -> bool:
     """It has no body to follow. What it runs for bases and members is among the implicit calls of each use."""
-    return function.kind == CursorKind.CONSTRUCTOR and function.is_defaulted and function.is_default_constructor
+    return function.kind is CursorKind.CONSTRUCTOR and bool(function.is_defaulted and function.is_default_constructor)
 
 
 def indirect_member(member: Cursor) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from cuda_refactor.model.code import Function, Kind, Unit
 from cuda_refactor.project.directives import Macro
+from cuda_refactor.project.skim import words_in
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import TokenKind, Tokens
 
@@ -70,6 +71,10 @@ def _is_only_aliased(word: str, statement: list[str]) -> bool:
 def _is_in_its_typedef(name: str, span: Span, named: set[tuple[str, Span]]) -> bool:
     """`typedef struct {…} Point;` declares one thing twice."""
     return any(other == name and around != span and around.covers(span) for other, around in named)
+
+
+def _is_constexpr(function: Function) -> bool:
+    return "constexpr" in function.source.skim.code[function.span.start : function.name_span.start].lower()
 
 
 class _Macros(Mapping[str, list[tuple[SourceFile, Macro]]]):
@@ -146,6 +151,11 @@ class Names:
                 mentions.setdefault(name, set()).update(t.text for t in home.tokens.between(span.start, span.end))
                 if home.directives.branch_at(span.start) >= 0 or home.directives.branches_within(span.start, span.end):
                     names.add(name)
+        for function in filter(_is_constexpr, self.unit.functions):
+            source, span = function.source, function.span
+            mentions.setdefault(function.name, set()).update(words_in(source.skim.code[span.start : span.end]))
+            if source.directives.branch_at(span.start) >= 0 or source.directives.branches_within(span.start, span.end):
+                names.add(function.name)
         while grown := {name for name, used in mentions.items() if name not in names and used & names}:
             names |= grown
         return names

@@ -15,6 +15,7 @@ from .launches import Launch, instance_of, macro_around, read_api_launch, read_l
 from .linker import Linker
 from .names import Names
 from .outsiders import OtherUse, outside_uses
+from .protocols import follows_a_protocol, unwritten_call
 from .reference_scope import ReferenceScope
 from .scripts import has_only_script_users, script_uses
 from .spellings import function_mentions, is_explicit_instantiation
@@ -63,6 +64,11 @@ class UseFinder:
     def find(self, function: Function) -> Uses:
         uses = self._in_tree(function)
         is_linkable = not function.template_parameters or bool(uses.explicit_instantiations)
+        if follows_a_protocol(function):
+            roots = {root for name in uses.declarations for root in self.tree.units_of(name.path)}
+            units = dict.fromkeys([function.unit, *filter(None, map(self.linker.load, sorted(roots)))])
+            if call := unwritten_call(function, units):
+                uses.others.append(OtherUse(call.span, "called without being named"))
         uses.others += script_uses(self.tree, function)
         is_linked = not has_only_script_users(self.tree, function)
         if is_linked and (export := exported_use(self.tree, function, uses.declarations, is_linkable)):

@@ -3,10 +3,10 @@
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects
 from cuda_refactor.analysis.heap.elements import element_types
-from cuda_refactor.analysis.memory.access import only_value
 from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.memory.pointers.flow import POINTER
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
+from cuda_refactor.analysis.values.frames import frame_of
 from cuda_refactor.findings.edit import Edit, insert, replace
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import escapes_from
@@ -60,11 +60,18 @@ def is_destroyed_in_time(program: Program, group: Group, route: AllocationRoute,
     return not has_destructor(program, route.allocation) or not (
         group.flow.frees != rest[-1:]
         or rest[-1].kind is not Kind.DELETE
+        or not _always_releases(program, rest[-1], route.allocation)
         or group.flow.common_frees
         or defects(route.allocation, route.buffer)
         or any(map(escapes_from, rest))
         or any(variable.type.scalar.has_destructor for variable in later)
     )
+
+
+def _always_releases(program: Program, release: Node, allocation: Allocation) -> bool:
+    """Its operand is never null, nor anything else than the allocation."""
+    frame = frame_of(program, release.function)
+    return frame.value(release[0]) == frame.value(allocation.node)
 
 
 def late_destruction(allocation: Allocation) -> Obstacle:
@@ -78,12 +85,13 @@ def destructor_calls(program: Program, group: Group, route: AllocationRoute) -> 
         raise late_destruction(route.allocation)
     for release in flow.frees:
         pointer = release[0].variable if release.kind is Kind.DELETE and release.exact else None
-        name = pointer.type.pointee.canonical if pointer else ""
+        is_class = pointer is not None and pointer.type.pointee.kind is TypeKind.RECORD
+        name = pointer.type.pointee.canonical.rpartition("::")[2] if pointer and is_class else ""
         is_plain = release.is_statement and [token.text for token in release.tokens] == ["delete", release[0].text]
         if pointer is None or not is_plain or not name.isidentifier():
             raise late_destruction(route.allocation)
         call = f"{pointer.name}->~{name}()"
-        is_never_null = only_value(program, release.function, pointer) is route.allocation.node
+        is_never_null = _always_releases(program, release, route.allocation)
         edits.append(replace(release, call if is_never_null else f"{pointer.name} ? {call} : void()"))
     return edits
 

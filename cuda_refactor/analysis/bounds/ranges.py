@@ -253,6 +253,8 @@ class Ranges:
         if name == ("min" if sign > 0 else "max"):
             sides = [side for side in (right, left) if not is_unsigned or self.proves(side)]
             yield from ((1, side) for side in sides)
+        elif name == "max" and is_unsigned and not (self.proves(left) and self.proves(right)):
+            return  # a side that wraps is the larger
         elif name in ("min", "max", "either"):
             bounds = [self.upper_bound(side * sign, keep) for side in (left, right)]
             if bounds[0] is not None and bounds[1] is not None:

@@ -109,8 +109,23 @@ def counted_loop(frame: Frame, node: Node) -> CountedLoop | None:
             return None
         last = limit if operator in ("<=", ">=") else limit + (1 if descends else -1)
         first = frame.variable_at(variable, (), loop.entry)
-        return CountedLoop(loop, variable, counter[0], first, last, step, test.origin, bound.origin)
+        counted = CountedLoop(loop, variable, counter[0], first, last, step, test.origin, bound.origin)
+        return None if _may_wrap(counted, operator) else counted
     return None
+
+
+def _may_wrap(loop: CountedLoop, operator: str) -> bool:
+    """An unsigned or narrow counter can pass the end of its type and go on."""
+    type_, limits = loop.variable.type, loop.variable.type.limits
+    is_narrow = (type_.size or 0) < 4
+    if limits is None or (type_.signed and not is_narrow):
+        return False
+    if operator == "!=":
+        passes = ((loop.last - loop.first) * loop.direction + 1).folded()
+        low = (loop.first if loop.direction > 0 else loop.last - 1).folded().constant
+        return (passes.constant or 0) < 0 or (passes.constant is None and low != 0)
+    end = (loop.last + loop.step).folded().constant
+    return not limits[0] <= end <= limits[1] if end is not None else is_narrow and not loop.is_dense
 
 
 def _ends_each_pass(update: Update, loop: ir.Loop) -> bool:

@@ -85,15 +85,15 @@ class Allocation:
                 pending += reversed(factor.children)
             else:
                 factors.append(factor)
-        wanted: tuple[str, ...] = (
-            "".join(f"sizeof({self.element_text})".split()),
-            f"sizeof(*{self.name})",
-            f"sizeof*{self.name}",
-        )
-        wanted += (f"sizeof({self.element_text.removeprefix('struct ')})", f"sizeof(struct{self.element_text})")
-        wanted += (f"sizeof({self.name}[0])", f"sizeof{self.name}[0]")
-        unit = next((factor for factor in factors if "".join(factor.text.split()) in wanted), None)
+        unit = next(filter(self._is_element_size, factors), None)
         return None if unit is None else [factor for factor in factors if factor is not unit]
+
+    def _is_element_size(self, factor: Node) -> bool:
+        operand = factor[0] if factor.kind is Kind.SIZEOF and factor.children else None
+        if operand and factor.exact and factor.tokens[0].text == "sizeof" and operand.outer.end == factor.span.end:
+            return type_of(operand).canonical == self.element.canonical
+        name = self.element_text.removeprefix("struct ")
+        return "".join(factor.text.split()) in ("".join(f"sizeof({tag}{name})".split()) for tag in ("", "struct"))
 
     def count(self, frame: Frame) -> Poly:
         """The number of elements."""

@@ -10,7 +10,7 @@ from cuda_refactor.ir.paths import loops_around, reachable_after
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import LOOPS, Function, Kind, Node
 from cuda_refactor.model.shapes import strip_casts
-from cuda_refactor.model.types import Variable
+from cuda_refactor.model.types import Type, Variable
 from cuda_refactor.program.program import Program
 
 from ..flow.loops import counted_loop, is_invariant
@@ -110,6 +110,8 @@ def _keeps_start(access: ir.Instruction, origin: Node, flow: Flow) -> bool:
     if not isinstance(access, ir.Store) or access.value.origin not in flow.alias_expressions:
         return True
     value = ir.without_conversions(access.value)
+    if _is_other_class(value.type, access.type):
+        return False
     return value.origin is origin or (
         isinstance(value, ir.Load) and isinstance(ir.split_fields(value.address)[0], ir.Local)
     )
@@ -119,7 +121,18 @@ def _returns_a_start(program: Program, factory: Function) -> bool:
     """Each result is a fresh buffer's first element."""
     values = [statement[0] for statement in factory.root.find(Kind.RETURN) if statement.children]
     sources = [only_value(program, factory, value.variable) if value.variable else value for value in values]
-    return all(source and strip_casts(source) in allocation_nodes(factory) for source in sources)
+    return all(
+        source
+        and strip_casts(source) in allocation_nodes(factory)
+        and not _is_other_class(strip_casts(source).type, factory.result)
+        for source in sources
+    )
+
+
+def _is_other_class(pointer: Type, converted: Type) -> bool:
+    """A base need not lie at the start of its object."""
+    own, other = (each.pointee.canonical.removeprefix("const ") for each in (pointer, converted))
+    return own != other and not (pointer.pointee.is_arithmetic or "void" in (own, other))
 
 
 def steady_bound(frame: Frame, at: Node, value: Poly, loop: Node) -> Poly:

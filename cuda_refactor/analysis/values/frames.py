@@ -21,7 +21,7 @@ from cuda_refactor.project.recursion import deep_recursion
 from ..memory.pointers.cells import Fields
 from .locations import ELEMENTS, field_address
 from .memory import Memory
-from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation
+from .symbolic import Atom, AtomKind, Poly, TooComplexError, builtin, operation, wrapped
 
 _MAX_RETURNS = 64
 """Joining their values takes cubic time, and a generated table can have hundreds."""
@@ -33,7 +33,8 @@ _OPERATORS = ("+", "-", "*", "/", "%", "<<", ">>", "&", "|")
 class Frame(Memory):
     """One activation of a function. With a caller, its parameters have the values of the call's arguments.
 
-    A pointer's value is an address in bytes. Arithmetic in `int` and wider types is taken not to wrap.
+    A pointer's value is an address in bytes. Arithmetic in `int` and wider types is taken not to wrap, except on
+    unsigned constants.
     """
 
     _nesting = 0
@@ -212,8 +213,8 @@ class Frame(Memory):
         if types[0].is_indexable and types[1].is_indexable:
             return operation("/", [left - right, self.size_of(types[0].pointee)])
         if operator in ("+", "-"):
-            return left + right if operator == "+" else left - right
-        return left * right if operator == "*" else operation(operator, [left, right], value.type)
+            return wrapped(left + right if operator == "+" else left - right, value.type)
+        return wrapped(left * right if operator == "*" else operation(operator, [left, right], value.type), value.type)
 
     def converted(self, number: Poly, value: ir.Instruction, target: Type, source: Type | None = None) -> Poly | None:
         """None unless the conversion keeps the value."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.ir.instructions import Instruction, Loop, Node
-from cuda_refactor.model.types import UNKNOWN_TYPE, Type, Variable
+from cuda_refactor.model.types import UNKNOWN_TYPE, Type, TypeKind, Variable
 
 _MAX_TERMS = 200
 _MAX_KEY = 1500
@@ -227,9 +227,16 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
 }
 
 
+def wrapped(poly: Poly, type_: Type) -> Poly:
+    """A constant as an unsigned type holds it."""
+    limits = None if type_.signed or type_.kind is not TypeKind.INTEGER else type_.limits
+    number = poly.folded().constant if limits else None
+    return Poly(number % (limits[1] + 1)) if limits and number is not None and not 0 <= number <= limits[1] else poly
+
+
 def operation(name: str, operands: list[Poly], type_: Type = UNKNOWN_TYPE) -> Poly:
     """`name` is an operator of `_FOLDS`, or `either` for one of two values."""
-    left, right = operands
+    left, right = (wrapped(each, type_) for each in operands)
     first, second = left.constant, right.constant
     is_unsigned = type_.is_integer and not type_.signed
     if first is not None and second is not None and name in _FOLDS:

@@ -5,7 +5,7 @@ template <typename Item> struct Strided {
     Item *data;
     int stride = 1;
     CUDA_REFACTOR_INLINE Strided(Scratch &scratch, size_t count, bool zeroed = false)
-        : data(scratch.take<Item>(count, 1)) {  // With no padding, all threads keep to their own places.
+        : data(scratch.take<Item>(count + !count, 1)) {  // With whole elements only, threads keep to their places.
 #ifdef __CUDA_ARCH__
         const Arena *arena = scratch.arena;
         if (arena && arena->memory != Stack && in_arena(scratch, data)) {

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
-from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.shapes import strip_casts, type_of
+from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library import LibraryFunction, Use
 from cuda_refactor.program.library_calls import doubt_about_algorithm, is_sequential_algorithm, printed_as
 from cuda_refactor.project import annotations
@@ -103,6 +104,11 @@ def add_library_call(
     if name.endswith(("memcpy", "memmove")) and len(arguments) > 1:
         target, source = ({cell.anywhere for cell in graph.pointers(each.cells)} for each in arguments[:2])
         graph.store(at, target, [cell.contents for cell in source])
+        to, from_ = (type_of(strip_casts(each)).pointee.scalar for each in at.origin.arguments[:2])
+        if to.kind is TypeKind.VOID or to.canonical.removeprefix("const ") != from_.canonical.removeprefix("const "):
+            held = [cell.contents for cell in source if not from_.is_arithmetic]
+            graph.leak(at, held, "the variable that holds it is copied as bytes")
+            graph.store(at, target, [] if to.is_arithmetic else [UNKNOWN])
     if not at.type.is_arithmetic and not known.may_return_pointer and not known.is_pure:
         graph.define(at, [UNKNOWN])
 

@@ -1,5 +1,7 @@
 """Which statements free a piece of memory, and whether they can be removed with it."""
 
+from functools import partial
+
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.ir.instructions import Node
@@ -51,11 +53,15 @@ def _only_frees(graph: PointsTo, call: ir.Instruction) -> bool:
 def _reader_of_cleared(
     graph: PointsTo, release: ir.Instruction, frees: list[Node], objects: set[Object]
 ) -> Node | None:
-    cleared = {cell for cell, effect in graph.effects[release] if effect.action is Action.CLEAR}
-    for cell in sorted((cell for cell in cleared if cell.object not in objects), key=repr):
-        if cell.object.region is not Region.LOCAL or graph.is_exposed(cell.object) or release.block.closure:
+    effects = graph.effects[release]
+    freed = {cell.object for cell, effect in effects if effect.action is Action.FREE}
+    for cell in sorted({cell for cell, effect in effects if effect.action is Action.CLEAR}, key=repr):
+        is_private = cell.object in objects or (
+            cell.object.region is Region.LOCAL and not graph.is_exposed(cell.object)
+        )
+        if not is_private or (release.block.closure and cell.object not in freed):
             return release.origin
-        for later in reachable_after(release, lambda each: _replaces(graph, each, cell)):  # noqa: B023
+        for later in reachable_after(release, partial(_replaces, graph, cell, cell.object in freed)):
             reads = (each for each, effect in graph.effects_of(later) if effect.action is Action.READ)
             is_read = any(each.object == cell.object and overlap(each.fields, cell.fields) for each in reads)
             if is_read and not any(free.contains(later.origin) for free in frees):
@@ -63,7 +69,9 @@ def _reader_of_cleared(
     return None
 
 
-def _replaces(graph: PointsTo, instruction: ir.Instruction, cell: Cell) -> bool:
+def _replaces(graph: PointsTo, cell: Cell, is_freed: bool, instruction: ir.Instruction) -> bool:
+    if is_freed and isinstance(instruction, ir.Alloc | ir.Call):  # the next pass of a loop allocates it anew
+        return any(each.object == cell.object for each in graph[instruction])
     if not isinstance(instruction, ir.Store | ir.Declare):
         return False
     base, fields = ir.split_fields(instruction.address)
