@@ -117,3 +117,20 @@ def test_small_arrays_that_together_need_a_cap_on_registers_are_reviewed(project
         ("safe", ""),
         ("review", "assumes that the blocks of `k` still have enough registers"),
     ]
+
+
+def test_a_linked_structure_is_traced_without_listing_its_every_path(project):
+    pushes = "".join(f"push(queue, o[{position}]); " for position in range(12))
+    project.write(
+        "a.cu",
+        f"""struct Node {{ Node *next, *last; int value; }};
+        struct Queue {{ Node *first, *last; }};
+        __device__ Queue *make() {{ return new Queue(); }}
+        __device__ void push(Queue *q, int value) {{
+            Node *node = new Node{{q->first, q->last, value}};
+            q->first = q->last = node;
+        }}
+        __global__ void k(int *o) {{ Queue *queue = make(); {pushes} *o = queue->first->next->value; }}
+        int main() {{ k<<<1, 1>>>(0); }}""",
+    )
+    assert [file.state for file in project.analyse(max_file_seconds=20).files] == ["ok"]

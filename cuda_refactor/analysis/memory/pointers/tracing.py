@@ -16,6 +16,7 @@ from .releases import add_releases
 from .solver import points_to
 
 _MAX_PATH = 4
+_MAX_PATHS = 256
 
 
 def trace(program: Program, origins: Iterable[Node], made_at: Collection[Node] = (), may_share: bool = False) -> Flow:
@@ -63,6 +64,7 @@ def trace_result(program: Program, node: Node) -> Flow:
 class _Tracer:
     def __init__(self, graph: PointsTo, objects: set[Object], may_share: bool = False) -> None:
         self.graph, self.objects, self.may_share = graph, objects, may_share
+        self._known_paths: dict[tuple[Cell, int], list[Path]] = {}
         self._holders = set[Object]()
         """The objects from which one of `objects` can be reached. A lambda has the mentions of what it captures."""
         others = [each for each in graph.memory if each.region is not Region.CLOSURE]
@@ -129,19 +131,22 @@ class _Tracer:
     def _is_ours(self, address: ir.Instruction) -> bool:
         return any(cell.object in self.objects for cell in self.graph.targets(address))
 
-    def _paths(self, values: Iterable[Cell], above: tuple[Cell, ...] = ()) -> set[Path]:
+    def _paths(self, values: Iterable[Cell], depth: int = 0) -> set[Path]:
         """How these values lead to the memory."""
-        found: set[Path] = set()
-        for value in values:
-            for fields, cell in self.graph.entries(value) if value.is_contents else [((), value)]:
+        return {path for value in values for path in self._paths_from(value, depth)}
+
+    def _paths_from(self, value: Cell, depth: int) -> list[Path]:
+        """In a linked structure there is no end to them, and the shortest stand for all."""
+        if (value, depth) not in self._known_paths:
+            found: set[Path] = set()
+            for fields, cell in set(self.graph.entries(value)) if value.is_contents else [((), value)]:
                 steps = (*(f".{name}" for name in fields), "*")
-                if cell.object in self.objects:
+                if cell.object in self.objects or (cell.object in self._holders and depth > _MAX_PATH):
                     found.add(steps)
-                if cell.object in self._holders and len(above) > _MAX_PATH:
-                    found.add(steps)
-                elif cell.object in self._holders and cell not in above:
-                    found |= {(*steps, *rest) for rest in self._paths([cell.contents], (*above, cell))}
-        return found
+                if cell.object in self._holders and depth <= _MAX_PATH:
+                    found.update((*steps, *rest) for rest in self._paths_from(cell.contents, depth + 1))
+            self._known_paths[value, depth] = sorted(found, key=lambda path: (len(path), path))[:_MAX_PATHS]
+        return self._known_paths[value, depth]
 
     def _add_aliases(self, flow: Flow) -> None:
         graph, body = self.graph, self.graph.body
