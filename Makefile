@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 		cd "$$copy" && "$(abspath $(BIN))/cuda-refactor" diff composed/all-four.cu
 
 test: $(VENV)/.installed-for-tests
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(VENV)/.installed-for-tests
 	$(BIN)/ruff check .

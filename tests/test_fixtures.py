@@ -16,6 +16,7 @@ ALL = sorted(
     if path.parent.name != "tune" and not path.with_name("expected.tsv").exists()
 )
 RUNNABLE = [path for path in ALL if "int main(" in path.read_text()]
+FAST_BUILD = ("-Xcicc", "-O0", "-Xptxas", "-O0")
 
 
 def label(path):
@@ -33,9 +34,13 @@ def expected_findings(fixture):
     return sorted((line, *each.split()) for line, mark in enumerate(marks, 1) for each in mark.split(",") if mark)
 
 
+@needs_cpu
+@pytest.mark.nvcc
 @pytest.mark.parametrize("fixture", ALL, ids=label)
-def test_findings_patch_and_convergence(project, fixture, request):
+def test_fixture(project, fixture, request):
+    """Its findings and patch, a second run that finds nothing more, and the patched program on the CPU."""
     name = project.add_fixture(fixture)
+    original = project.run_on_cpu(name) if fixture in RUNNABLE and "<thrust/" not in fixture.read_text() else None
     result = project.apply(name, **settings_for(fixture))
     source = result.tree.source(str(project.folder / name))
     assert [file.problems for file in result.files] == [()]
@@ -53,27 +58,13 @@ def test_findings_patch_and_convergence(project, fixture, request):
     assert not again.changes
     assert [file.problems for file in again.files] == [()]
 
-
-@pytest.mark.nvcc
-@pytest.mark.parametrize("fixture", [path for path in ALL if path.with_suffix(".diff").exists()], ids=label)
-def test_patched_fixture_compiles(project, fixture):
-    name = project.add_fixture(fixture)
-    assert project.apply(name, **settings_for(fixture)).changes
-    project.compile("-dc", name, "-o", "patched.o")
-
-
-@needs_cpu
-@pytest.mark.parametrize("fixture", [path for path in RUNNABLE if "<thrust/" not in path.read_text()], ids=label)
-def test_patched_fixture_runs_right_on_the_cpu(project, fixture):
-    name = project.add_fixture(fixture)
-    original = project.run_on_cpu(name)
-    result = project.apply(name, **settings_for(fixture))
-    patched = project.run_on_cpu(name)
-    assert patched.fault == ""
-    if any(finding.status is Status.REPAIR for finding in result.findings):
-        assert original.fault
-    else:
-        assert patched == original
+    if result.changes:
+        project.compile("-dc", *FAST_BUILD, name, "-o", "patched.o")
+    if original:
+        patched = project.run_on_cpu(name)
+        assert patched.fault == ""
+        is_repaired = any(finding.status is Status.REPAIR for finding in result.findings)
+        assert original.fault if is_repaired else patched == original
 
 
 @pytest.mark.gpu

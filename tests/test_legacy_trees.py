@@ -251,3 +251,9 @@ def test_a_fix_that_needs_a_file_which_is_off_limits_is_declined(project, is_ign
     result = project.analyse(exclude=() if is_ignored else ("generated",), select=("shared-slice",))
     assert (result.changes, [finding.status for finding in result.findings]) == ((), ["declined"])
     assert "main.cu" in result.findings[0].reason
+
+
+def test_the_metadata_files_of_macos_are_no_sources(project):
+    project.write("a.cu", SMALL)
+    project.write("._a.cu", b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X")
+    assert [file.state for file in project.analyse().files] == ["ok"]

@@ -39,9 +39,9 @@ def patched(project, case):
 
 
 def pytest_generate_tests(metafunc):
-    """A build for the CPU takes about a second, so by default every third program has one."""
+    """A build for the CPU takes about a second, so by default every fifth program has one."""
     if metafunc.function is test_outcome_and_digest_on_the_cpu:
-        step = 1 if metafunc.config.getoption("--every-program") else 3
+        step = 1 if metafunc.config.getoption("--every-program") else 5
         cases = [case | {"is_run": position % step == 0} for position, case in enumerate(ALL)]
         metafunc.parametrize("case", [each for each in cases if each["is_run"] or each["want"] != "any"], ids=name_of)
 

@@ -62,7 +62,8 @@ def entries(
         if is_hidden and any(entry.name in _MARKS_OF_A_TOOL for entry in found):
             continue
         for entry in found:
-            if entry.name.lower().endswith(suffixes) and _is_file(entry):
+            is_metadata = entry.name.startswith("._")  # macOS writes one beside each file that it copies out
+            if entry.name.lower().endswith(suffixes) and not is_metadata and _is_file(entry):
                 yield entry.path, os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         folders = [entry for entry in found if entry.is_dir(follow_symlinks=False) and entry.name not in _TOOL_FOLDERS]
         wanted = [entry for entry in reversed(folders) if hidden or entry.name[0] != "."]
