@@ -180,9 +180,10 @@ def test_ctrl_c_is_quiet_and_the_next_run_finishes(project):
     for number in range(12):
         project.write(f"{number}.cu", SMALL.replace("pick", f"pick{number}"))
     command = [*COMMAND, "migrate", ".", "-o", "out"]
+    command = ["env", "--default-signal=INT", *command]  # a shell's background job would ignore it
     with subprocess.Popen(command, cwd=project.folder, stderr=subprocess.PIPE, start_new_session=True) as process:
         assert process.stderr.readline().startswith(b"Analysing: ")
         os.killpg(process.pid, signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
-    assert project.cli(*command[3:]).returncode == 0
+    assert project.cli(*command[-4:]).returncode == 0
     assert len(list(project.folder.glob("out/*.patch"))) == 12

@@ -164,6 +164,6 @@ def test_no_default_patch(project, kind):
 def test_a_launch_that_a_macro_prints_is_not_edited(project):
     timed = "#define TIMED(...) do { puts(#__VA_ARGS__); __VA_ARGS__; } while (0)\n"
     project.write("a.cu", program([(timed + SIZED, f"TIMED({LAUNCH[:-1]});")]))
-    assert [finding.reason for finding in project.analyse().findings] == [
-        "the fix would change the text that `TIMED` prints"
-    ]
+    result = project.analyse()
+    assert not result.changes
+    assert result.findings[0].reason.endswith("the fix would change the text that `TIMED` prints")

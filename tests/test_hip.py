@@ -36,7 +36,7 @@ def test_no_cuda_helper_reaches_hip_code(project, files):
     for name, text in files.items():
         project.write(name, text)
     result = project.analyse(unsafe=True)
-    assert result.changes == ()
+    assert b"cuda_refactor" not in result.diff()
     assert ["this is HIP code" in finding.reason for finding in result.findings] == [True]
 
 

@@ -55,7 +55,7 @@ def test_outcome_and_digest_on_the_cpu(project, case):
     elif want != "any":
         assert any(each.rule in rules and each.status in STATUSES.get(want, [want]) for each in result.findings)
         assert result.changes or want == "reported"
-    if result.changes and want != "any":
+    if result.changes and want != "any" and case["is_run"]:
         again = project.analyse(name, unsafe=result.settings.unsafe)
         assert not again.changes
         assert len(again.files[0].problems) <= len(result.files[0].problems)

@@ -102,7 +102,8 @@ def test_the_fallback_stays_if_a_use_is_not_seen_through(project, other_use):
 def test_a_kernel_looked_up_by_name_keeps_its_signature(project):
     project.write("a.cu", 'extern "C" ' + BESIDE_DYNAMIC + LAUNCHER)
     project.write("driver.py", 'module.get_function("pick")\n')
-    assert project.outcomes("a.cu") == [("shared-slice", "declined")]
+    assert project.outcomes("a.cu") == [("local-array", "review")]
+    assert project.outcomes("a.cu", ignore=("local-array",)) == [("shared-slice", "declined")]
 
 
 def test_types_from_a_missing_header_hide_nothing(project):
@@ -129,7 +130,8 @@ def test_a_fix_that_would_not_compile_is_withdrawn_and_others_stay(project):
     kernel = "__global__ void outer(int *out, int n) { *out = [n] { return get(n); }(); }\n"
     project.write("a.cu", SMALL + callee + kernel + "void run(int *p, int n) { outer<<<1, 1>>>(p, n); }\n")
     result = project.apply()
-    assert [finding.status for finding in result.findings] == ["safe", "declined"]
+    assert [finding.status for finding in result.findings] == ["safe", "review"]
+    assert "`shared-slice` declines it: the fix was withdrawn" in result.findings[1].reason
     assert callee in project.read("a.cu")
 
 

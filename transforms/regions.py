@@ -9,7 +9,7 @@ from cuda_refactor.analysis.heap.allocations import Allocation, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, doubt_about_elements, needs_construction
 from cuda_refactor.analysis.heap.forwarding import needs_overload
 from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
-from cuda_refactor.analysis.obstacles import Obstacle, Unbounded
+from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.builds import require_defined_at
 from cuda_refactor.analysis.source.render import render
 from cuda_refactor.analysis.values.frames import Frame
@@ -108,7 +108,7 @@ def _kernels_above(program: Program, function: Function, chain: list[Function]) 
     for caller in (each for each in chain if not each.is_kernel and not needs_overload(program, each)):
         for use in program.uses(caller).unfollowed:
             reason = f"`{caller.name}` would need a parameter, but it is {use.description}"
-            raise (Unbounded if caller.is_special or caller.is_virtual else Obstacle)(reason, use.span)
+            raise Obstacle(reason, use.span)
     kernels = program.kernels_reaching(function) if function.on_device else []
     if not kernels:
         reason = f"no kernel that reaches `{function.name}` is in sight"

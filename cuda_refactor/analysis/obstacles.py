@@ -16,9 +16,5 @@ class Inapplicable(Obstacle):
     """The site is one for another rule, whose reason matters more if that declines too."""
 
 
-class Unbounded(Obstacle):
-    """No launch can size the buffer: there is no bound that it knows, or no way to pass storage down."""
-
-
 class Doubt(Obstacle):
     """It makes a fix `review`. The reason is what that fix then assumes."""

@@ -55,7 +55,7 @@ class _Planner:
                 )
                 failures = failures or self._failures([], wanted)
             if not failures:
-                return self._plan(chosen, wanted, everything)
+                return self._plan([_with_rival(each, findings) for each in chosen], wanted, everything)
             findings = _demoted(findings, failures)
 
     def _plan(self, chosen: list[Finding], wanted: list[Fix], everything: list[Fix]) -> Plan:
@@ -109,6 +109,17 @@ class _Planner:
             failures = self._failures(accepted, first)
             return failures | self._failures(accepted + [fix for fix in first if fix not in failures], second)
         return {}
+
+
+def _with_rival(finding: Finding, findings: list[Finding]) -> Finding:
+    """A doubtful second choice says what stands in the way of the better fix, which the user may be able to change."""
+    if finding.status is not Status.REVIEW or not finding.yields_to:
+        return finding
+    rivals = (each for each in findings if each.span == finding.span and each.status is Status.DECLINED)
+    rival = next((each for each in rivals if not each.is_inapplicable), None)
+    if rival is None:
+        return finding
+    return replace(finding, reason=f"{finding.reason}; `{rival.rule}` declines it: {rival.reason}", remedy=rival.remedy)
 
 
 def _fixes(findings: list[Finding]) -> list[Fix]:

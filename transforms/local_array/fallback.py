@@ -1,9 +1,9 @@
-"""A size that comes from data has no bound. The buffer can still be local whenever it turns out to be small."""
+"""The last resort for a size with no constant bound: the buffer is local whenever it turns out to be small."""
 
 from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.sites import allocation_nodes
 from cuda_refactor.analysis.memory.access import only_value
-from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle, Unbounded
+from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.sizes import local_array_bytes
 from cuda_refactor.findings.edit import Edit
@@ -12,9 +12,8 @@ from cuda_refactor.model.shapes import strip_casts
 from cuda_refactor.program.program import Program
 
 from ..heap import guard_release, release_edits
-from ..lending import AllocationRoute, routes_of
+from ..lending import AllocationRoute
 from ..local_storage import anchor_of
-from ..regions import size_sites
 from .length import Length, length_of
 from .stack import element_bytes
 
@@ -23,11 +22,11 @@ _MOST_ZEROED = 64
 _FEWEST_ELEMENTS = 8
 
 
-def length_or_capacity(program: Program, group: Group, route: AllocationRoute, anchor: Node) -> Length:
+def length_or_capacity(program: Program, route: AllocationRoute, anchor: Node) -> Length:
     try:
         return length_of(program, route.allocation, anchor)
     except Inapplicable:
-        if capacity := _capacity(program, group, route):
+        if capacity := _capacity(program, route):
             return capacity
         raise
 
@@ -41,8 +40,8 @@ def _share_of_stack(program: Program, function: Function) -> int:
     return 1 << min(shares).bit_length() - 1 if min(shares) > 0 else 0
 
 
-def _capacity(program: Program, group: Group, route: AllocationRoute) -> Length | None:
-    """None where a launch can bound the size, which is better, or where it is seldom small."""
+def _capacity(program: Program, route: AllocationRoute) -> Length | None:
+    """None where the buffer is seldom small."""
     allocation, function = route.allocation, route.allocation.node.function
     count = allocation.count(Frame(program, function))
     grows_with_grid = any(atom.name.startswith(("blockIdx", "gridDim")) for atom in count.atoms)
@@ -51,16 +50,8 @@ def _capacity(program: Program, group: Group, route: AllocationRoute) -> Length 
     capacity = min(capacity, _MOST_ZEROED) if allocation.initialiser else capacity
     if function.on_host or route.buffer.rows or grows_with_grid or has_values or capacity < _FEWEST_ELEMENTS:
         return None
-    try:
-        size_sites(program, group, routes_of(program, group))
-    except Unbounded:
-        doubt = (
-            f"assumes that `{allocation.count_text}` is mostly at most {capacity}; a larger buffer stays on the heap"
-        )
-        return Length(str(capacity), capacity, is_exact=False, doubt=doubt, is_guess=True)
-    except Obstacle:
-        return None
-    return None
+    doubt = f"assumes that `{allocation.count_text}` is mostly at most {capacity}; a larger buffer stays on the heap"
+    return Length(str(capacity), capacity, is_exact=False, doubt=doubt, is_guess=True)
 
 
 def fallback_releases(program: Program, group: Group, storage: dict[AllocationRoute, str]) -> list[Edit]:

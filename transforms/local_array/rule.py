@@ -40,7 +40,7 @@ NAME = "local-array"
 
 
 def check(program: Program, function: Function) -> Iterator[Finding]:
-    yield from check_groups(NAME, program, function, lambda group: _Rewrite(program, group).findings())
+    yield from check_groups(NAME, program, function, partial(_rewritten, program))
     for span, problem in broken_allocations(function):
         message, reason = (
             "an allocation stays on the device heap",
@@ -48,6 +48,16 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
         )
         remedy = "pass the -I and -D flags of its build"
         yield Finding(NAME, Status.DECLINED, span, function.name, message, reason, problem.span, remedy)
+
+
+def _rewritten(program: Program, group: Group) -> list[Finding]:
+    rewrite = _Rewrite(program, group)
+    try:
+        return rewrite.findings()
+    except Obstacle as obstacle:
+        if rewrite.is_last_resort:  # why the better fixes fail matters more
+            raise Inapplicable(obstacle.reason, obstacle.span, obstacle.remedy) from obstacle
+        raise
 
 
 @dataclass
@@ -62,6 +72,7 @@ class _Rewrite:
     """The storage of buffers that use it only while they are small."""
     destructions: list[Edit] = field(default_factory=list)
     prefers_slice: bool = False
+    is_last_resort: bool = False
 
     def findings(self) -> list[Finding]:
         program, group, routes = self.program, self.group, routes_of(self.program, self.group)
@@ -89,7 +100,8 @@ class _Rewrite:
             fixable(NAME, each.buffer.origin, each.message(self._what(each)) + ending, fix, self.doubts)
             for each in routes
         )
-        return [replace(each, yields_to="shared-slice") if self.prefers_slice else each for each in found]
+        better = "workspace" if self.is_last_resort else "shared-slice" if self.prefers_slice else ""
+        return [replace(each, yields_to=better) for each in found]
 
     def _what(self, route: AllocationRoute) -> str:
         what = "a local object" if route.allocation.form is Form.OBJECT else "a local array"
@@ -119,7 +131,8 @@ class _Rewrite:
     def _declare_here(self, route: AllocationRoute) -> None:
         program, allocation, buffer, node = self.program, route.allocation, route.buffer, route.allocation.node
         anchor = anchor_of(buffer)
-        length = length_or_capacity(program, self.group, route, anchor)
+        length = length_or_capacity(program, route, anchor)
+        self.is_last_resort |= length.is_guess
         name, declarator, place = self._lay_out(route, length)
         is_in_place = not buffer.rows and anchor is node.statement and always_runs(node, anchor)
         is_initialised_here = is_in_place and can_initialise_first(program, node, anchor)

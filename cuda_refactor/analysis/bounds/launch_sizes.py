@@ -5,7 +5,7 @@ from math import prod
 
 from cuda_refactor.ir.instructions import Function, Node
 
-from ..obstacles import Unbounded
+from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly, maximum, total
 from .formulas import formula_for
@@ -33,7 +33,7 @@ class LaunchSizes:
         what = culprit.name if culprit.name not in ("", "either") else culprit.node.text if culprit.node else "a value"
         reason = f"its size depends on `{what}`, which a launch of `{self.kernel.name}` cannot bound"
         remedy = "pass the largest size as a kernel parameter and clamp to it with min(), or give --assume 'n<=32'"
-        raise Unbounded(reason, culprit.node or node, remedy)
+        raise Obstacle(reason, culprit.node or node, remedy)
 
     def _term(self, ranges: Ranges, atoms: tuple[Atom, ...]) -> Poly:
         """A formula's spare one only enlarges a product whose factors are not negative, so those go by magnitude."""
