@@ -134,3 +134,10 @@ def test_a_linked_structure_is_traced_without_listing_its_every_path(project):
         int main() {{ k<<<1, 1>>>(0); }}""",
     )
     assert [file.state for file in project.analyse(max_file_seconds=20).files] == ["ok"]
+
+
+def test_the_librarys_min_yields_a_copy_beside_a_namesake_of_the_users(project):
+    own = "namespace arrays { template <typename T> __device__ T min(T *all, int n) { return all[n]; } }\n"
+    kernel = "template <class T> __global__ void k(T *o) { T *v = new T[4](); *o = ::min(v[0], v[1]); delete[] v; }\n"
+    project.write("a.cu", own + kernel + "int main() { k<float><<<1, 1>>>(0); }\n")
+    assert project.outcomes() == [("local-array", "safe")]

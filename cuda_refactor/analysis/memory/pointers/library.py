@@ -8,7 +8,13 @@ from cuda_refactor.ir.instructions import Node
 from cuda_refactor.model.shapes import strip_casts, type_of
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.library import LibraryFunction, Use
-from cuda_refactor.program.library_calls import doubt_about_algorithm, is_sequential_algorithm, printed_as
+from cuda_refactor.program.library_calls import (
+    MAXIMA,
+    MINIMA,
+    doubt_about_algorithm,
+    is_sequential_algorithm,
+    printed_as,
+)
 from cuda_refactor.project import annotations
 
 from .cells import HEAP_ALIGNMENT, OTHER, READ, UNKNOWN, VARY, WRITE, Action, Cell, Effect, Passed
@@ -118,7 +124,9 @@ def _with_object(graph: PointsTo, at: ir.Call, known: LibraryFunction, operand: 
     is_constructor = at.callee is not None and not at.callee.is_method and at.receiver is not None
     is_changed = is_constructor or not (known.is_pure or known.is_observer or operand.is_const)
     graph.note(at, operand.cells, *[READ] * (not is_constructor), *[WRITE] * is_changed)
-    if at.returns_address or not at.type.is_arithmetic:
+    if not at.returns_address and at.receiver is None and at.origin.name in MINIMA + MAXIMA:
+        graph.define(at, [cell.contents for cell in operand.cells])  # a copy of one operand
+    elif at.returns_address or not at.type.is_arithmetic:
         graph.define(at, [*(cell.field(ir.ANY_FIELD) for cell in operand.cells), *graph.held_in(operand.cells)])
     if known.is_algorithm:
         graph.leak(at, operand.cells, f"it is passed to `{at.origin.name}`, which may keep it")
