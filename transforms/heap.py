@@ -64,6 +64,7 @@ def remove_null_checks(variable: Variable, home: Node) -> list[Edit]:
         test = tested_for_null(statement[0]) if len(statement.children) == 3 else None
         is_dead = test is not None and test[1] and test[0].names(variable) and statement[2].kind is Kind.EMPTY
         has_directives = statement.source.directives.branches_within(statement.span.start, statement.span.end)
+        is_dead &= not any(statement.span.start <= m.start < statement.span.end for m in home.function.unknown_macros)
         if is_dead and statement.exact and not has_directives and not statement.find(Kind.LABEL, Kind.CASE):
             edits.append(remove_dead_statement(statement))
     return edits
@@ -201,9 +202,9 @@ def null_assignments(variable: Variable, home: Node) -> list[Node]:
 def portable_element_text(program: Program, allocation: Allocation) -> str:
     """The element type as other functions can write it."""
     function, text = allocation.node.function, allocation.element_text
-    if "type-parameter" in allocation.element.canonical:
-        text = without_local_aliases(function, text)
     names = program.names(function.unit)
+    if "type-parameter" in allocation.element.canonical or names.is_configurable(without_local_aliases(function, text)):
+        text = without_local_aliases(function, text)
     if all(names.knows(word) or word in function.template_parameters for word in words(text)):
         full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
         return substitute(

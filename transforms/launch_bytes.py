@@ -23,6 +23,7 @@ def change_for(program: Program, kernel: Function, launch: Launch, size: Poly) -
     if pay_for(frames, size):
         return Change.KEEP
     is_short = bool(frames) and all(is_never_negative(frame, -surplus(frame, size)) for frame in frames)
+    is_short = is_short and not any(frame.caller and frame.caller.function.unknown_macros for frame in frames)
     return Change.REPLACE if launch.passes_no_bytes or is_short else Change.AT_LEAST
 
 

@@ -67,10 +67,18 @@ class Analyser:
 
     def _run(self, rule: Rule, function: Function) -> list[Finding]:
         found = rule.check(self.program, function) if rule.concerns(self.program, function) else []
-        return [minding_placeholders(self.program, function, finding) for finding in found]
+        return [_minding_macros(function, minding_placeholders(self.program, function, each)) for each in found]
 
     def _is_ignored(self, finding: Finding) -> bool:
         return annotations.ignores(self.program.tree.source(finding.span.path), finding.span.start, finding.rule)
 
     def plan(self, findings: Sequence[Finding], recheck: planner.Recheck | None = None) -> Plan:
         return plan(self.program, findings, {rule.name: rule.rank for rule in self.rules}, recheck or self.recheck)
+
+
+def _minding_macros(function: Function, finding: Finding) -> Finding:
+    """An unknown macro can use any name that is in scope."""
+    if finding.fix is None or not function.unknown_macros:
+        return finding
+    name = function.unknown_macros[0].text
+    return finding.assuming(f"assumes that `{name}`, from a missing header, uses only its arguments", finding.fix)

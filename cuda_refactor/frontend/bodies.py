@@ -309,6 +309,9 @@ class _Lowering:
 
     def _for(self, cursor: Cursor, parts: list[Cursor], draft: Draft) -> Parts:
         """Clang lists only the parts that are present, so the semicolons tell which they are."""
+        if len(parts) == 4 and parts[1].kind != CursorKind.VAR_DECL:
+            draft.kind = Kind.FOR
+            return [*parts]
         path, offset = self.entities.spelled_at(cursor)
         source = self.entities.sources.get(path)
         if source is None or not parts:
@@ -317,8 +320,6 @@ class _Lowering:
         header = source.tokens.between(opener.start, source.tokens.partner(opener).end)
         marks = [0, *(index for index, token in enumerate(header) if token.text == ";"), len(header) - 1]
         present = [after - before > 1 for before, after in pairwise(marks)]
-        if len(parts) == 4 and parts[1].kind != CursorKind.VAR_DECL:
-            present = [True] * 3
         if len(present) != 3 or sum(present) != len(parts) - 1:
             return [*parts]
         draft.kind = Kind.FOR

@@ -1,6 +1,7 @@
 """Lowers what expressions refer to: files, types, variables and callees."""
 
 import os
+import re
 import sys
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from .dialect import MASK
 from .libclang import Location
 from .types import TypeTable
 
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)")
 FUNCTION_KINDS = (
     CursorKind.FUNCTION_DECL,
     CursorKind.FUNCTION_TEMPLATE,
@@ -76,7 +78,7 @@ class Entities:
     def __init__(self, sources: dict[str, SourceFile], tree: Tree) -> None:
         self.sources = sources
         self.tree = tree
-        self.types = TypeTable()
+        self.types = TypeTable(self._has_unseen_base)
         self.instantiated_here: list[Cursor] = []
         """Explicit instantiations, and variables at file scope, whose initialisers can name further ones."""
         self.free_functions: dict[str, list[Cursor]] = {}
@@ -205,6 +207,20 @@ class Entities:
         if cursor.kind == CursorKind.VAR_DECL and type_.const and type_.is_integer and not type_.volatile:
             return cursor.evaluate()
         return None
+
+    def _has_unseen_base(self, record: Cursor) -> bool:
+        """Clang drops a base that it does not know, and another build may add one."""
+        span = self.extent(record) if self.owns(record) else None
+        if span is None or span.path not in self.sources:
+            return False
+        source = self.sources[span.path]
+        head = source.skim.code[span.start : span.end].partition("{")[0]
+        if source.directives.branches_within(span.start, span.start + len(head)):
+            return True
+        while (shorter := _BRACKETED.sub("", head)) != head:
+            head = shorter
+        _, colon, bases = head.replace("::", "").partition(":")
+        return bool(colon) and bases.count(",") + 1 > len(record.type.bases)
 
     def callee(self, cursor: Cursor) -> Callee:
         if cursor not in self._callees:

@@ -8,6 +8,7 @@ from cuda_refactor.model.code import Function, InstantiatedCalls, Node, Problem,
 from cuda_refactor.model.types import Type
 from cuda_refactor.project import interrupts
 from cuda_refactor.project.source import Span
+from cuda_refactor.project.tokens import Token
 
 from .bodies import lower_body
 from .cursors import Cursor
@@ -17,6 +18,7 @@ from .instantiations import instantiated_calls
 from .silent_errors import silent_errors
 from .survey import survey
 from .translation import Translation
+from .unknown_macros import unknown_macros
 
 _MAX_HELD_BYTES = 280 << 20
 _MAX_HELD_UNITS = 10
@@ -64,6 +66,9 @@ class UnitLowering:
 
     def silent_errors(self, function: Function, reported: list[Problem]) -> list[Problem]:
         return silent_errors(function, reported)
+
+    def unknown_macros(self, function: Function) -> list[Token]:
+        return unknown_macros(function)
 
     def parameter_types(self, function: Function) -> list[Type]:
         self._open(needs_skipped_body=False)

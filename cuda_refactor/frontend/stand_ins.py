@@ -40,6 +40,9 @@ _LIBRARY_TYPES = {
     r"cufft\.h|cublas.*|cusolver.*|cusparse.*": {"cuComplex": "float2", "cuDoubleComplex": "double2"},
 }
 """By the header that is missing. Without it, such a name may be the user's own, from a flag."""
+_GRID_STRIDE_LOOPS = ("CUDA_KERNEL_LOOP", "CUDA_1D_KERNEL_LOOP")
+"""Of Caffe, PyTorch, TensorFlow and MXNet."""
+_GRID_STRIDE_LOOP = "for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += blockDim.x * gridDim.x)"
 _STANDARD_NAME = re.compile(r"named '(\w+)' in namespace 'std'|undefined template 'std::(?:basic_)?(\w+)")
 _STANDARD_HEADERS = {
     "time.h": {"time", "CLOCKS_PER_SEC", "CLOCK_MONOTONIC", "CLOCK_REALTIME"},
@@ -90,6 +93,9 @@ def lines_for(errors: Collection[str], sources: Collection[SourceFile]) -> list[
     lines = [f"typedef {types[name]} {name};" for types in absent for name in types if name in unknown]
     if any("hip_runtime" in source.text for source in sources):  # HIP has most of CUDA's names, with its own prefix
         lines += [f"#define {name} cuda{name[3:]}" for name in sorted(unknown) if re.match("hip[A-Z]", name)]
+    for name in _GRID_STRIDE_LOOPS if missing else ():
+        if any(name in source.text for source in sources) and not any(name in dict(s.skim.macros) for s in sources):
+            lines.append(f"#define {name}(i, n) {_GRID_STRIDE_LOOP}")
     unknown |= {f"std::{match[1] or match[2]}" for match in map(_STANDARD_NAME.search, errors) if match}
     lines += [f"#include <{header}>" for header, names in _STANDARD_HEADERS.items() if names & unknown]
     spelling = [source for source in sources if source.has(_MICROSOFT_WORD)]

@@ -1,5 +1,6 @@
 """Lowers Clang's types."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from clang.cindex import CursorKind
@@ -24,7 +25,8 @@ _KINDS = {
 
 
 class TypeTable:
-    def __init__(self) -> None:
+    def __init__(self, has_unseen_base: Callable[[Cursor], bool]) -> None:
+        self._has_unseen_base = has_unseen_base
         self._lowered: dict[int | None, Type] = {None: UNKNOWN_TYPE}
 
     def lower(self, type_: ClangType) -> Type:
@@ -81,6 +83,8 @@ class TypeTable:
         if lowered.size is None or declaration is None or declaration.is_invalid:
             return replace(lowered, plain=False, size=None, has_destructor=True)
         parts = self._parts(record)
+        if self._has_unseen_base(declaration) or any(part.size is None for part in parts):
+            return replace(lowered, plain=False, size=None, has_destructor=True, has_allocator=True)
         methods = [method for method in record.methods if not method.is_defaulted]
         has_destructor = any(part.has_destructor for part in parts) or any(
             method.kind == CursorKind.DESTRUCTOR and not _does_nothing(method) for method in methods

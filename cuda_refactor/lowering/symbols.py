@@ -10,6 +10,13 @@ from cuda_refactor.project.tokens import TokenKind
 
 def named_constant(names: Names, node: Node) -> Instruction | None:
     """What an expression stands for, if it is a macro, a named constant or a `sizeof`."""
+    found = _named_constant(names, node)
+    if isinstance(found, Symbol) and names.is_broken(found.text):
+        return Symbol(found.text, None, type=found.type)
+    return found
+
+
+def _named_constant(names: Names, node: Node) -> Instruction | None:
     if node.kind is Kind.NAME:
         return constant_variable(names, node.variable, node) if node.variable else None
     if node.value is not None and node.exact and (found := _macro(names, node) or _member_of_constant(node)):

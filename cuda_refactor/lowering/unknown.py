@@ -98,6 +98,9 @@ def unseen_text(b: Builder) -> None:
     for variable in function.variables:
         if variable.constant is None and (spans := mentions.hidden(variable)):
             _unseen_mentions(b, variable, spans)
+        is_value = not variable.type.is_indexable and variable.type.kind is not TypeKind.REFERENCE
+        if function.has_unseen_statements and variable.is_automatic and is_value and not variable.type.const:
+            b.emit(Unseen(b.variable(variable, root), function.body.span), root)
 
 
 def _unseen_mentions(b: Builder, variable: Variable, spans: list[Span]) -> None:

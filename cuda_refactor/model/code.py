@@ -261,6 +261,20 @@ class Function:
         reported = [problem for problem in self.unit.problems if self.span.covers(problem.span)]
         return reported + self.unit.lowering.silent_errors(self, reported) if self.unit.problems else []
 
+    @cached_property
+    def unknown_macros(self) -> list[Token]:
+        return self.unit.lowering.unknown_macros(self) if self.problems else []
+
+    @cached_property
+    def has_unseen_statements(self) -> bool:
+        """An unknown macro starts a statement, or an inactive branch opens a block. Either may loop or jump."""
+        tokens, code = self.source.tokens, self.source.skim.code
+        before = (tokens.after(macro, -1) for macro in self.unknown_macros)
+        inactive = (code[span.start : span.end] for span in self.unit.inactive if self.body.span.covers(span))
+        return any(each.text in (";", "{", "}", ")", "else") or each.directive >= 0 for each in before) or any(
+            text.count("{") != text.count("}") for text in inactive
+        )
+
     @property
     def root(self) -> Node:
         return self.nodes[0]
@@ -327,7 +341,8 @@ class Function:
     @cached_property
     def has_unknown_flow(self) -> bool:
         """It has a `goto` or a statement that is not understood, so its nesting does not tell what runs when."""
-        return Kind.GOTO in self.kinds or any(node.op == UNKNOWN_FLOW for node in self.nodes)
+        is_opaque = self.has_unseen_statements or any(node.op == UNKNOWN_FLOW for node in self.nodes)
+        return Kind.GOTO in self.kinds or is_opaque
 
 
 @dataclass(frozen=True)
@@ -361,6 +376,8 @@ class Lowering(Protocol):
     def survey(self, function: Function) -> Survey: ...
 
     def silent_errors(self, function: Function, reported: list[Problem]) -> list[Problem]: ...
+
+    def unknown_macros(self, function: Function) -> list[Token]: ...
 
     def parameter_types(self, function: Function) -> list[Type]: ...
 

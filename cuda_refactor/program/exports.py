@@ -24,6 +24,12 @@ def exported_use(tree: Tree, function: Function, declarations: Iterable[Span], i
     for name in sorted({function.name_span, *declarations}):
         if _is_public_header(tree, name.path):
             return _outside(name, f"{Path(name.path).name} may be there for others")
+    for problem in function.unit.problems if function.name != "main" else ():
+        comes_later = problem.span.path == function.source.path and problem.span.start > function.span.start
+        is_missing = problem.message.endswith("file not found") and problem.span.path
+        is_own = is_missing and tree.text(problem.span.path).startswith('"', problem.span.start)
+        if is_own and (comes_later or not function.is_internal):
+            return _outside(function.name_span, f"{problem.message.split()[0]} is missing, and may use it")
     if function.is_internal or function.name == "main" or not is_linkable:
         return None
     if function.has_c_linkage:

@@ -64,7 +64,7 @@ class Linker:
             found += self._specializations(unit).get(chain[0], [])
         if argument_count is not None:
             found = [function for function in found if len(function.parameter_types) >= argument_count] or found
-        complete = complete and not any(self._has_inactive_twin(function) for function in found)
+        complete = complete and not any(self._has_unseen_twin(function) for function in found)
         return Targets(tuple(dict.fromkeys(found)), complete)
 
     def _specializations(self, unit: Unit) -> dict[str | None, list[Function]]:
@@ -116,14 +116,19 @@ class Linker:
         return first != second and all(map(self.tree.always_defines_main, (first, second)))
 
     @staticmethod
-    def _has_inactive_twin(function: Function) -> bool:
-        """Another configuration may define the function differently, if this definition is conditional too."""
-        if function.source.directives.branch_at(function.name_span.start) < 0:
-            return False
-        return any(
-            function.unit.is_inactive(source.path, token.start)
-            and (opens_a_body(source, token) or source.tokens.after(token, -1).text == "define")
-            for source in function.unit.sources.values()
-            if function.name in source.words
-            for token in source.tokens.spelling(function.name)
-        )
+    def _has_unseen_twin(function: Function) -> bool:
+        """Another build may define it differently, or the call may mean an overload that Clang could not read."""
+        unit = function.unit
+        is_conditional = function.source.directives.branch_at(function.name_span.start) >= 0
+        may_lose = is_conditional or bool(function.template_parameters)
+        for source in unit.sources.values() if may_lose or unit.problems else ():
+            for token in source.tokens.spelling(function.name) if function.name in source.words else ():
+                is_macro = source.tokens.after(token, -1).text == "define"
+                if unit.is_inactive(source.path, token.start):
+                    if (may_lose and opens_a_body(source, token)) or (is_conditional and is_macro):
+                        return True
+                elif unit.problems and source.span(token) != function.name_span and opens_a_body(source, token):
+                    parameters = source.span(token)._replace(end=source.tokens.partner(source.tokens.after(token)).end)
+                    if any(parameters.covers(problem.span) for problem in unit.problems):
+                        return True
+        return False

@@ -18,6 +18,7 @@ TYPE_WORDS = frozenset(
     | {"struct", "class", "typename", "sizeof", "size_t", "ptrdiff_t"}
 )
 _DECLARERS = frozenset({"typedef", "using", "struct", "class", "union", "enum", "namespace"})
+_SPECIALISATION = re.compile(r">\s*(?:struct|class)\s+(\w+)\s*<")
 _DECLARER = re.compile(rf"\b(?:{'|'.join(sorted(_DECLARERS))})\b")
 
 
@@ -71,6 +72,12 @@ def _is_only_aliased(word: str, statement: list[str]) -> bool:
 def _is_in_its_typedef(name: str, span: Span, named: set[tuple[str, Span]]) -> bool:
     """`typedef struct {…} Point;` declares one thing twice."""
     return any(other == name and around != span and around.covers(span) for other, around in named)
+
+
+def _with_users(names: set[str], mentions: dict[str, set[str]]) -> set[str]:
+    while grown := {name for name, used in mentions.items() if name not in names and used & names}:
+        names = names | grown
+    return names
 
 
 def _is_constexpr(function: Function) -> bool:
@@ -156,13 +163,37 @@ class Names:
             mentions.setdefault(function.name, set()).update(words_in(source.skim.code[span.start : span.end]))
             if source.directives.branch_at(span.start) >= 0 or source.directives.branches_within(span.start, span.end):
                 names.add(function.name)
-        while grown := {name for name, used in mentions.items() if name not in names and used & names}:
-            names |= grown
-        return names
+        for source, span in ((self.unit.sources[each.path], each) for each in self.unit.inactive):
+            names.update(_SPECIALISATION.findall(source.skim.code, span.start, span.end))
+        return _with_users(names, mentions)
+
+    @cached_property
+    def _broken(self) -> set[str]:
+        """Types and constants whose declarations have an error. Clang makes up their sizes and values."""
+        problems = [problem.span for problem in self.unit.problems]
+        if not any(span.path for span in problems):
+            return set()
+        bodies = [function.span for function in self.unit.functions]
+        problems = [span for span in problems if span.path and not any(body.covers(span) for body in bodies)]
+        names, mentions = set(), {name: set(words(" ".join(own))) for name, own in self.macro_bodies.items()}
+        for full_name, span in self.unit.named_values if problems else ():
+            if home := self.unit.sources.get(span.path):
+                name, code = full_name.rpartition("::")[2], home.skim.code
+                mentions.setdefault(name, set()).update(words_in(code[span.start : span.end]))
+                start = max(code.rfind(end, 0, span.start) for end in ";{}")  # an enumerator counts on from the last
+                statement = span._replace(start=start + 1, end=max(span.end, code.find(";", span.end)))
+                names.update([name] if any(map(statement.covers, problems)) else [])
+        for span in problems:
+            code = self.unit.sources[span.path].skim.code
+            names.update(_SPECIALISATION.findall(code, code.rfind(";", 0, span.start) + 1, span.start))
+        return _with_users(names, mentions)
+
+    def is_broken(self, text: str) -> bool:
+        return bool(self._broken) and not self._broken.isdisjoint(words(text))
 
     def is_configurable(self, text: str) -> bool:
-        """Whether another `-D` can change what `text` means."""
-        return not self._configurable.isdisjoint(words(text))
+        """Whether another `-D`, or a header that is missing, can change what `text` means."""
+        return not self._configurable.isdisjoint(words(text)) or self.is_broken(text)
 
     def _meanings(self, word: str) -> set[object]:
         """Everything in the unit that the word names somewhere."""

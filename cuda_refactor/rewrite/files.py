@@ -12,6 +12,7 @@ from cuda_refactor.project.skim import Skim, words_in
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tree import Tree
 
+from .includes import end_of_includes, for_placement_new, include_edit
 from .line_breaks import within_line_limit
 from .pasting import is_self_contained, pasted_text, pasting_offset
 from .support import SUPPORT_HEADER as SUPPORT_HEADER
@@ -65,6 +66,7 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
     by_file = {path: _without_blank_lines(tree.source(path), own) for path, own in by_file.items()}
     by_file = {path: _with_one_gap(tree.source(path), own) for path, own in by_file.items()}
     by_file = {path: within_line_limit(tree, path, own) for path, own in by_file.items()}
+    by_file = {path: [*for_placement_new(tree, path, own), *own] for path, own in by_file.items()}
     in_cpp = {
         path: [edit.text for edit in own if not tree.is_python_launch(edit.span)] for path, own in by_file.items()
     }
@@ -91,7 +93,8 @@ def file_edits(tree: Tree, edits: Iterable[Edit]) -> dict[str, list[Edit]]:
         for header in headers:
             wanted.setdefault(header, set()).update(parts[path])
         code = missing_text(set().union(*parts.values()), "")
-        by_file[path].insert(0, _include(tree, path, headers[0], by_file[path][0].span.start, code))
+        first = next(edit for edit in by_file[path] if "#include <new>" not in edit.text)
+        by_file[path].insert(0, _include(tree, path, headers[0], first.span.start, code))
     for header, own in wanted.items():
         present = _source(tree, header).text
         if text := missing_text(own, present):
@@ -184,23 +187,9 @@ def _paste(tree: Tree, path: str, parts: set[str]) -> list[Edit]:
 
 
 def _include(tree: Tree, path: str, header: str, first_edit: int, header_text: str) -> Edit:
-    """After the includes that open the file, or else before its first code."""
     source = tree.source(path)
     name = os.fsencode(Path(os.path.relpath(header, Path(source.path).parent)).as_posix()).decode("latin-1")
-    line, directives = f'#include "{name}"', source.directives
-    first_code = min(next((token.start for token in source.tokens.all if token.directive < 0), first_edit), first_edit)
-    ends = [item.end for item in directives.includes if item.end < first_code and directives.branch_at(item.start) < 0]
-    if directives.guard_end and directives.guard_end < first_code:
-        ends.append(directives.guard_end)
-    for macro in _clashing_macros(tree, path, max(ends, default=0), header_text):
+    line = f'#include "{name}"'
+    for macro in _clashing_macros(tree, path, end_of_includes(source, first_edit), header_text):
         line = f'#pragma push_macro("{macro}")\n#undef {macro}\n{line}\n#pragma pop_macro("{macro}")'
-    if ends:
-        offset = source.next_line_start(max(ends))
-        if not any(start < offset < end for start, end in source.tokens.comments):
-            return insert(source.path, offset, line + "\n")
-    first = source.tokens[0].start
-    if source.tokens[0].directive < 0:
-        for start, end in reversed(source.tokens.comments):  # a comment directly above the code belongs to it
-            if end <= first and source.line_number(first) - source.line_number(end) <= 1 and start > 3:
-                first = start
-    return insert(source.path, source.line_start(first) if source.starts_line(first) else first, line + "\n\n")
+    return include_edit(source, first_edit, line)

@@ -110,6 +110,9 @@ class LaunchEditor:
         bodies = (
             body for word in names.expanded_words(self.source.slice(span)) for body in names.macro_bodies.get(word, ())
         )
+        problems = (problem.span for problem in self.kernel.unit.problems)
+        if any(t.text.isupper() and not names.knows(t.text) for t in tokens) and any(map(span.covers, problems)):
+            return False  # a macro from a missing header
         may_convert = any(name.startswith("operator ") for name in self.kernel.unit.function_names)
         if (may_convert and not self.source.slice(span).isdecimal()) or any(map(_CALLS_OR_ASSIGNS.search, bodies)):
             return False
@@ -175,7 +178,9 @@ class LaunchEditor:
             raise Obstacle(f"this launch leaves out `{wanted_by.name}`", self.launch.span, "write its value there")
         parameter, span = self.kernel.parameters[position], self.syntax.arguments[position]
         wanted = parameter.type
-        type_text = self.names.in_host_terms(wanted.spelling) if wanted.kind is TypeKind.PARAMETER else wanted.canonical
+        is_picked = self.program.names(self.kernel.unit).is_configurable(wanted.spelling)
+        keeps_name = wanted.kind is TypeKind.PARAMETER or (is_picked and self.names.is_visible(wanted.spelling))
+        type_text = self.names.in_host_terms(wanted.spelling) if keeps_name else wanted.canonical
         text = self._use(span, type_text, parameter.name)
         made = [node for node in map(strip_copies, self._nodes(span)) if node.callee and node.children]
         if wanted.kind is TypeKind.RECORD and not self.hoist and any(node[0].outer == node.span for node in made):

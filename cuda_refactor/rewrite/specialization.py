@@ -97,7 +97,7 @@ def _can_wrap(program: Program, statements: list[Node], is_uniform: bool) -> boo
 
 def _is_assertion(block: Node, offset: int) -> bool:
     """A macro that is out of sight, but has neither a jump nor a barrier."""
-    return "assert" in block.source.tokens.at(offset).text.lower()
+    return block.source.tokens.at(offset).text.startswith(("assert", "CUDA_KERNEL_ASSERT"))
 
 
 def _has_structured_binding(body: Node) -> bool:

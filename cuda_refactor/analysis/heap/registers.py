@@ -78,5 +78,11 @@ def _has_bounds(program: Program, kernel: Function) -> bool:
         token = tokens.at(name.start)
         while (token := tokens.after(token, -1)).text not in (";", "{", "}", "") and token.directive < 0:
             head.append(token)
+        token = tokens.partner(tokens.after(tokens.at(name.start)))
+        while (token := tokens.after(token)).text not in (";", "{", "") and token.directive < 0:
+            head.append(token)
+    before_name = kernel.span._replace(start=kernel.source.line_start(kernel.span.start), end=kernel.name_span.start)
+    if any(before_name.covers(problem.span) for problem in kernel.unit.problems):
+        return True  # a macro from a missing header
     spelled = program.names(kernel.unit).expanded_words(" ".join(token.text for token in head))
-    return any(word.strip("_") in ("launch_bounds", "maxnreg") for word in spelled)
+    return any(word.strip("_") in ("launch_bounds", "maxnreg") or word == "__block_size__" for word in spelled)

@@ -1,2 +1,2 @@
-// nvcc includes <new> by itself.
+// Older toolkits included <new> by themselves.
 #include <new>
