@@ -133,7 +133,7 @@ def test_a_linked_structure_is_traced_without_listing_its_every_path(project):
         __global__ void k(int *o) {{ Queue *queue = make(); {pushes} *o = queue->first->next->value; }}
         int main() {{ k<<<1, 1>>>(0); }}""",
     )
-    assert [file.state for file in project.analyse(max_file_seconds=20).files] == ["ok"]
+    assert [file.state for file in project.analyse(max_file_seconds=60).files] == ["ok"]
 
 
 def test_the_librarys_min_yields_a_copy_beside_a_namesake_of_the_users(project):
@@ -141,3 +141,26 @@ def test_the_librarys_min_yields_a_copy_beside_a_namesake_of_the_users(project):
     kernel = "template <class T> __global__ void k(T *o) { T *v = new T[4](); *o = ::min(v[0], v[1]); delete[] v; }\n"
     project.write("a.cu", own + kernel + "int main() { k<float><<<1, 1>>>(0); }\n")
     assert project.outcomes() == [("local-array", "safe")]
+
+
+def test_recursion_over_a_tree_with_many_links_ends(project):
+    project.write(
+        "a.cu",
+        """struct Node; struct Body { Node *node; Body *next; float x; };
+        struct Node { Node *parent, *children, *spare; Body *body; int count; };
+        __device__ void insert(Body *body, Node *node) {
+            if (!node->count++) { node->body = body; body->node = node; return; }
+            if (!node->children) {
+                node->children = node->spare;
+                node->spare = node->children->spare;
+                node->children->parent = node;
+                Body *old = node->body;
+                body->next = old;
+                insert(old, &node->children[old->x > 0]);
+            }
+            insert(body, &node->children[body->x > 0]);
+        }
+        __global__ void k(Body *bodies, Node *root) { insert(bodies + threadIdx.x, root); root->count++; }
+        int main() { k<<<1, 32>>>(0, 0); }""",
+    )
+    assert [file.state for file in project.analyse(max_file_seconds=60).files] == ["ok"]

@@ -221,16 +221,20 @@ def _yield(graph: PointsTo, call: ir.Call, cells: Iterable[Cell], is_address: bo
 
 def _apply_summary(graph: PointsTo, call: _Call, function: Function) -> None:
     at = call.at
-    if function.is_kernel or _hides_a_reference(call, function):
+    summary = None if function.is_kernel or _hides_a_reference(call, function) else graph.summary_of(function)
+    if summary is None:
         add_unknown_call(graph, at, call.node, call.operands)
         return
     count = sum("..." not in parameter.type.spelling for parameter in function.parameters)
     has_pack = count < len(function.parameters)
     for argument in call.arguments[count:] if at.is_positional else call.arguments if has_pack else ():
         graph.leak(at, argument.cells, f"it is passed to `{function.name}` as a variadic argument")
-    summary, translation = graph.summary_of(function), Translation(graph, at, _arguments(graph, call, function))
+    translation = Translation(graph, at, _arguments(graph, call, function))
+    values: dict[Cell, list[Cell]] = {}
     for target, value in summary.stores:
-        graph.store(at, translation.of(target), translation.of(value))
+        values.setdefault(target, []).append(value)
+    for target, own in values.items():
+        graph.store(at, translation.of(target), translation.of_all(own))
     for cell, effect in summary.effects:
         cells = translation.of(cell) if cell != UNKNOWN else {UNKNOWN}
         if effect.action in (Action.LEAK, Action.SHARE):

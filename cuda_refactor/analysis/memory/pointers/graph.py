@@ -51,7 +51,7 @@ def is_block_pointer(variable: Variable) -> bool:
 
 
 class PointsTo:
-    def __init__(self, program: Program, body: Body, summary_of: Callable[[Function], Summary]) -> None:
+    def __init__(self, program: Program, body: Body, summary_of: Callable[[Function], Summary | None]) -> None:
         self.program, self.body, self.summary_of = program, body, summary_of
         self.variables = {slot: variable for variable, slot in body.slots.items()}
         self.values: dict[Instruction, set[Cell]] = {}
@@ -130,9 +130,10 @@ class PointsTo:
     def reachable(self, values: Iterable[Cell]) -> list[Object]:
         """By stores that are in sight."""
         found = dict.fromkeys(cell.object for cell in self.pointers(values))
-        pending = list(found)
+        pending, seen = list(found), set[Cell]()
         while pending:
-            stored = (value for values in self.memory.get(pending.pop(), {}).values() for value in values)
+            stored = set[Cell]().union(*self.memory.get(pending.pop(), {}).values()) - seen
+            seen |= stored
             fresh = {cell.object for cell in self.pointers(stored)} - found.keys()
             found.update(dict.fromkeys(fresh))
             pending += fresh
@@ -162,6 +163,7 @@ class PointsTo:
     def store(self, at: Instruction, targets: Iterable[Cell], values: Iterable[Cell]) -> None:
         if not (values := set(values)):
             return
+        leaks: dict[Effect | str, None] = {}
         for target in set(targets) or ([UNKNOWN] if self.is_settled else []):
             object_ = target.object
             if object_ != UNKNOWN.object:
@@ -169,14 +171,16 @@ class PointsTo:
             if variable := self._block_pointer(object_):
                 reason = f"it is kept in `{variable.name}`, where the block's other threads can reach it"
                 remedy = f"allocate it straight into `{variable.name}`, in one thread"
-                self.leak(at, values, Effect(Action.SHARE, reason, span=at.origin.span, remedy=remedy))
+                leaks[Effect(Action.SHARE, reason, span=at.origin.span, remedy=remedy)] = None
             elif object_.region is Region.GLOBAL and isinstance(object_.key, int):
                 name = self.variables[object_.key].name
-                self.leak(at, values, f"it is kept in `{name}`, where other threads or later calls can reach it")
+                leaks[f"it is kept in `{name}`, where other threads or later calls can reach it"] = None
             elif object_.region in (Region.FOREIGN, Region.UNKNOWN) or (
                 object_.is_callers and self.body.function.is_kernel
             ):
-                self.leak(at, values, "it is stored in memory that other threads or later calls can reach")
+                leaks["it is stored in memory that other threads or later calls can reach"] = None
+        for leak in leaks:
+            self.leak(at, values, leak)
 
     def effects_of(self, instruction: Instruction) -> set[tuple[Cell, Effect]]:
         """With those of the lambdas that it runs."""

@@ -13,6 +13,8 @@ from .cells import UNKNOWN, WRITE, Action, Cell, Effect, Object, Region, Returne
 from .graph import PointsTo
 from .transfer import add
 
+_MAX_RECURSIVE_STORES = 10
+"""Recursion over a tree whose nodes have several links gains paths exponentially."""
 _OF_ANY_MEMORY = (Action.READ, Action.WRITE, Action.CLEAR, Action.FREE, Action.OTHER, Action.VARY)
 
 
@@ -38,7 +40,8 @@ class _Solver:
         self._program = program
         self._final: dict[Function, tuple[PointsTo, Summary]] = {}
         self._provisional: dict[Function, tuple[PointsTo, Summary]] = {}
-        self._guesses: dict[Function, Summary] = {}
+        self._guesses: dict[Function, Summary | None] = {}
+        """None for one that grew too large. Calls within the cycle then count as unknown."""
         self._stack: list[Function] = []
         self._cycle_head: int | None = None
         """The lowest place in the stack whose guess has been used."""
@@ -56,7 +59,9 @@ class _Solver:
                 if self._cycle_head is None:
                     self._final[function] = found
                     return found
-                self._provisional[function], self._guesses[function] = found, found[1]
+                self._provisional[function] = found
+                if self._guesses.get(function, Summary()) is not None:
+                    self._guesses[function] = found[1] if len(found[1].stores) <= _MAX_RECURSIVE_STORES else None
                 if self._cycle_head < depth:
                     return found
                 members, self._provisional = self._provisional, {}
@@ -69,7 +74,7 @@ class _Solver:
             heads = [head for head in (outer_head, self._cycle_head) if head is not None and head < depth]
             self._cycle_head = min(heads, default=None)
 
-    def _summary(self, function: Function) -> Summary:
+    def _summary(self, function: Function) -> Summary | None:
         if function not in self._stack and function not in self._provisional:
             return self.solved(function)[1]
         head = self._stack.index(function) if function in self._stack else 0

@@ -60,7 +60,7 @@ def unchecked_uses(device: Device, function: Definition, arrays: list[NewArray],
             yield f"the address of the new array `{text}` leaves `{name}`, or its block"
         if Use.CAST in uses and {"extern", "__align__", "alignas"}.isdisjoint(words):
             yield f"the new array `{text}` is accessed as another type, and has no `alignas`"
-        is_watched = array.is_guarded or array.is_dynamic or _is_all_shared_memory(device, function, array)
+        is_watched = array.is_guarded or array.is_dynamic
         if Use.POINTER in uses and not is_watched:
             yield f"the new array `{text}` is accessed through a pointer, where nothing checks its bounds"
     for pointer in sorted(buffers & allocated_names(found)):
@@ -69,14 +69,6 @@ def unchecked_uses(device: Device, function: Definition, arrays: list[NewArray],
         forms = (_form(each) for each in found if pointer in each.texts and (each.is_release or allocates(each.tokens)))
         if len(set(forms)) > 1:
             yield f"`{name}` does not release `{pointer}` in the way that it allocates it"
-
-
-def _is_all_shared_memory(device: Device, function: Definition, array: NewArray) -> bool:
-    """Only then does an overrun leave the block's shared memory, so that memcheck reports it."""
-    outline = device.outline
-    running = {each for kernel in outline.kernels_running(function) for each in outline.run_by(kernel)}
-    count = sum(each.texts.count("__shared__") for each in running)
-    return "__shared__" in array.statement.texts and count == 1 == len(declared_in([array.statement]))
 
 
 def _form(statement: Statement) -> tuple[bool, bool]:
