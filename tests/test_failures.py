@@ -54,6 +54,15 @@ def test_a_fault_fails_the_file_of_its_function_and_spares_other_findings(projec
     assert [finding.function for finding in result.findings] == ["pick"]
 
 
+def test_a_finding_under_another_name_is_a_fault_of_its_rule(project, monkeypatch):
+    project.write("a.cu", SMALL)
+    monkeypatch.delenv("CUDA_REFACTOR_DEBUG")
+    monkeypatch.setattr("cuda_refactor_transforms.local_array.rule.NAME", "locl-array")
+    [file] = project.analyse().files
+    assert file.state == "failed"
+    assert "a finding names the rule `locl-array`" in file.problems[0]
+
+
 @pytest.mark.parametrize("name", ["step.h", "step.cuh", "step.cu"])
 def test_a_file_of_prototypes_with_an_unknown_type_is_partial(project, name):
     project.write(name, "__global__ void step(Grid *grid);\n")

@@ -66,7 +66,9 @@ class Analyser:
         return findings
 
     def _run(self, rule: Rule, function: Function) -> list[Finding]:
-        found = rule.check(self.program, function) if rule.concerns(self.program, function) else []
+        found = list(rule.check(self.program, function)) if rule.concerns(self.program, function) else []
+        for finding in (finding for finding in found if finding.rule != rule.name):
+            raise ValueError(f"a finding names the rule `{finding.rule}`")
         return [_minding_macros(function, minding_placeholders(self.program, function, each)) for each in found]
 
     def _is_ignored(self, finding: Finding) -> bool:

@@ -23,7 +23,7 @@ def unknown_macros(function: Function) -> list[Token]:
         following = tokens.after(token)
         end = tokens.partner(following).end if following.text == "(" else token.end
         has_error = any(token.start <= problem.span.start <= end for problem in function.problems)
-        is_statement = _starts_statement(function, token) and following.text not in ("*", "&", "<", "::")
+        is_statement = tokens.may_start_statement(token) and following.text not in ("*", "&", "<", "::")
         is_harmless = _WELL_KNOWN.fullmatch(token.text) or (
             not function.on_device and _CHECKS_A_CALL.fullmatch(token.text)
         )
@@ -31,11 +31,6 @@ def unknown_macros(function: Function) -> list[Token]:
         if has_error and is_used and not is_harmless:
             found.append(token)
     return found
-
-
-def _starts_statement(function: Function, token: Token) -> bool:
-    before = function.source.tokens.after(token, -1)
-    return before.text in (";", "{", "}", ")", "else") or before.directive >= 0
 
 
 def _is_type(function: Function, token: Token) -> bool:

@@ -268,12 +268,10 @@ class Function:
     @cached_property
     def has_unseen_statements(self) -> bool:
         """An unknown macro starts a statement, or an inactive branch opens a block. Either may loop or jump."""
-        tokens, code = self.source.tokens, self.source.skim.code
-        before = (tokens.after(macro, -1) for macro in self.unknown_macros)
+        code = self.source.skim.code
         inactive = (code[span.start : span.end] for span in self.unit.inactive if self.body.span.covers(span))
-        return any(each.text in (";", "{", "}", ")", "else") or each.directive >= 0 for each in before) or any(
-            text.count("{") != text.count("}") for text in inactive
-        )
+        opens_a_block = any(text.count("{") != text.count("}") for text in inactive)
+        return opens_a_block or any(map(self.source.tokens.may_start_statement, self.unknown_macros))
 
     @property
     def root(self) -> Node:

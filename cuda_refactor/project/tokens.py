@@ -87,6 +87,10 @@ class Tokens:
     def after(self, token: Token, steps: int = 1) -> Token:
         return NO_TOKEN if token is NO_TOKEN else self[token.position + steps]
 
+    def may_start_statement(self, token: Token) -> bool:
+        before = self.after(token, -1)
+        return before.text in (";", "{", "}", ")", "else") or before.directive >= 0
+
     def preceding(self, token: Token) -> Token:
         """The token before one of ordinary code, passing over preprocessor lines."""
         before = self.after(token, -1)
