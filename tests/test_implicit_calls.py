@@ -131,3 +131,13 @@ int main() { breed<Tour<int>><<<1, 1>>>(0); }
 def test_a_generated_constructor_runs_only_those_of_its_parts(project, member, is_fixed):
     project.write("a.cu", POLYMORPHIC % member)
     assert bool(project.analyse(unsafe=True).changes) == is_fixed
+
+
+@pytest.mark.parametrize("arguments", ["(0, v)", "{0, v}"])
+@pytest.mark.parametrize(("body", "status"), [("kept = p;", "declined"), ("ticks = *p;", "safe")])
+def test_a_constructor_with_a_dependent_argument_is_followed(project, arguments, body, status):
+    keeper = f"struct Keeper {{ __device__ Keeper(int, int *p) {{ {body} }} }};\n"
+    code = f"T *v = new T[4](); {{ Keeper keeper{arguments}; }} *out = v[*out]; delete[] v;"
+    kernel = f"template <typename T> __global__ void k(int *out) {{ {code} }}\n"
+    project.write("a.cu", KEEP + keeper + kernel + "int main() { k<int><<<1, 1>>>(0); }\n")
+    assert project.outcomes() == [("local-array", status)]

@@ -88,3 +88,9 @@ def test_construction_in_place_brings_its_header(project):
     project.apply()
     assert project.read("a.cu").startswith("#include <new>\n")
     project.compile("-c", "a.cu")
+
+
+@pytest.mark.parametrize(("code", "is_fixed"), [("*out += total", False), ('_Pragma("unroll")', True)])
+def test_a_macro_that_is_empty_in_this_build_alone(project, code, is_fixed):
+    project.write("a.cu", f"#ifdef OTHER\n#define MORE {code}\n#else\n#define MORE\n#endif\n" + SUM % ("MORE;", ""))
+    assert bool(project.analyse().changes) == is_fixed

@@ -16,7 +16,8 @@ def depends_on_instantiation(node: Node) -> bool:
         return False
     if node.kind is Kind.FUNCTION:
         return function.is_special
-    types = [node.type, node.parent.type, *(child.type for child in node.children)]
+    lists = (child for child in node.children if child.kind in (Kind.OPAQUE, Kind.INIT_LIST))  # as in `Box box(t)`
+    types = [each.type for each in (node, node.parent, *node.children, *(v for each in lists for v in each.children))]
     return any(type_.is_dependent for type_ in types) or (
         node.parent.kind is Kind.RETURN and function.result.is_dependent
     )

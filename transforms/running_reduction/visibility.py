@@ -37,6 +37,12 @@ def require_in_sight(region: FusionRegion, parts: list[Node]) -> None:
         raise Obstacle(reason, source.span(token), "move the directive before the fill or after the reduction")
 
 
+def _is_empty_in_some_builds(names: Names, token: Token) -> bool:
+    """A macro that leaves no node here can be any code in another build. A `#pragma` is no code."""
+    bodies = [macro.body for _, macro in names.macros.get(token.text, ())]
+    return not all(bodies) and any(body and "pragma" not in body[0].text.lower() for body in bodies)
+
+
 def _preprocessed(names: Names, start: int, parts: list[Node]) -> Iterator[Token]:
     """Each `#define`, each `#if` in a reducer or amid a statement, and optional code that jumps or has a say."""
     source, end = parts[0].source, max(part.span.end for part in parts)
@@ -47,6 +53,7 @@ def _preprocessed(names: Names, start: int, parts: list[Node]) -> Iterator[Token
 
     inside = tokens.between(start, end)
     yield from (token for token in inside if token.text in _REDEFINERS and token.position == token.directive + 1)
+    yield from (token for token in inside if _is_empty_in_some_builds(names, token))
     yield from (part.tokens[0] for part in parts if not has_no_ifdef(part))
     earlier = (token for token in reversed(tokens.between(parts[0].function.span.start, start)) if token.directive < 0)
     code = [next(earlier), *(token for token in inside if token.directive < 0)]
