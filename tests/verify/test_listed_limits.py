@@ -58,7 +58,7 @@ BESIDE = "__shared__ int other[4];"
         ("out[t] = reinterpret_cast<int4 *>(v)[0].x;", "alignas(16) int v[4];", ""),
         ("switch (n) { default: v[n] = 1; }", STACK, ""),
         ("switch (n) { default: fill(v, n); }", STACK, "bounds"),
-        ("fill(v, n);", SHARED, ""),
+        ("fill(v, n);", SHARED, "bounds"),
         (f"{BESIDE} fill(v, n);", SHARED, "bounds"),
         (f"{BESIDE} AT(n) = 1;", SHARED, "bounds"),
         (f"{BESIDE} atomicAdd(&v[n], 1);", SHARED, ""),
