@@ -65,7 +65,7 @@ MUTATIONS = [
          "if owner in program.reach(owner).recursive and not", "if False and not", "heap", "enters again",
          backed_by=Edit("transforms/local_array/stack.py", "if owner in program.reach(owner).recursive:", "if False:")),
     _off("a buffer is read before it is set", "analysis/heap/unset_reads.py",
-         "    return _is_unset_along(program, allocation, [buffer], group)", "    return False", "heap", "before set"),
+         "            yield access", "            pass", "heap", "before set"),
     _off("a call needs global memory", "transforms/regions.py",
          "for call in flow.global_only)", "for call in ())", "heap", "needs global",
          backed_by=Edit("transforms/scratch.py", "if any(flow.global_only for flow in flows):", "if False:")),

@@ -23,7 +23,12 @@ STORES = {
     f"for (int i = 0; i < n; i++) v[in[i]] = 1; {ALL}": True,
     f"int top = 0; for (int i = 0; i < n; i++) if (in[i]) v[top++] = i; {ALL}": True,
     f"memset(v, 0, n); {ALL}": True,
+    f"memcpy(v, in, n / 2 * sizeof(int)); {ALL}": True,
+    f"mark(v, n); {ALL}": True,
     f"memset(v, 0, n * sizeof(int)); {ALL}": False,
+    f"memcpy(v, in, n * 4); {ALL}": False,
+    "memcpy(v, in, n / 2 * sizeof(int)); for (int i = 0; i < n / 2; i++) *out += v[i];": False,
+    f"memcpy(v, in, 4); memcpy(v + 1, out, (n - 1) * 4); {ALL}": False,
     f"for (int i = 0; i < n; i++) if (in[i]) v[i] = 1; else v[i] = 2; {ALL}": False,
     f"v[0] = 1; for (int i = 1; i < n; i++) v[i] = v[i - 1] + in[i]; {ALL}": False,
     "int top = 0; for (int i = 0; i < n; i++) if (in[i]) v[top++] = i; while (top) *out += v[--top];": False,
@@ -32,9 +37,36 @@ STORES = {
 
 def test_a_buffer_gets_zeroes_unless_its_reads_follow_stores(project):
     code = [kernel(f"int *v = new int[n];\n{body}").replace(" k(", f" k{at}(") for at, body in enumerate(STORES)]
-    project.write("a.cu", "".join(code))
+    mark = "__device__ void mark(int *v, int n) { if (n) { v[n / 2] = 1; mark(v, n / 2); } }\n"
+    project.write("a.cu", mark + "".join(code))
     findings = project.analyse(select=("shared-slice",)).findings
     assert dict(zip(STORES, ("zeroes" in finding.message for finding in findings), strict=True)) == STORES
+
+
+CLASSES = {
+    "int x, y; __device__ Item() : y(1) {}": "review",
+    "int x, y = 1;": "review",
+    "int x[2], y; __device__ Item() { y = 0; }": "review",
+    "int x, y; __device__ Item() : x(1) {}": "safe",
+    "int x = 1, y; __device__ Item() {}": "safe",
+    "int x, y; __device__ Item() { clear(); } __device__ void clear() { x = 0; }": "safe",
+    "int x, y; __device__ Item() { memset(this, 0, sizeof(Item)); }": "safe",
+}
+
+
+@pytest.mark.parametrize("size", ["4", "n"])
+def test_a_read_of_what_no_constructor_sets_is_a_doubt(project, size):
+    for at, members in enumerate(CLASSES):
+        body = f"Item *v = new Item[{size}];\nv[0].y = 2;\n*out = v[in[0]].x{'[1]' * ('x[' in members)};\ndelete[] v;"
+        code = f"namespace {{\nstruct Item {{ {members} }};\n{kernel(body)}}}\n"
+        project.write(f"{at}.cu", code + f"void run{at}(int n) {{ k<<<4, 64>>>(0, 0, n); }}\n")
+    assert dict(zip(CLASSES, (status for _, status in project.outcomes()), strict=True)) == CLASSES
+
+
+def test_a_store_to_one_field_does_not_set_an_array_beside_it(project):
+    body = "Bins *b = new Bins;\nb->total = 0;\nfor (int i = 0; i < n; i++) *out += b->counts[in[i]];\ndelete b;"
+    project.write("a.cu", "struct Bins { int total, counts[8]; };\n" + kernel(body))
+    assert "zeroes" in project.analyse().findings[0].message
 
 
 FILL = "int *v = new int[n];\nfor (int i = 0; i < n; i++) v[i] = in[i];\n"

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, name_of, pointed_to, read_allocation
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects, require_contained, require_one_at_a_time
-from cuda_refactor.analysis.heap.elements import element_types
 from cuda_refactor.analysis.heap.factories import (
     is_constructor,
     is_handed_out,
@@ -13,7 +12,7 @@ from cuda_refactor.analysis.heap.factories import (
     taken_by_callers,
 )
 from cuda_refactor.analysis.heap.overruns import require_no_overrun
-from cuda_refactor.analysis.heap.unset_reads import is_read_unset
+from cuda_refactor.analysis.heap.unset_reads import with_unset_reads
 from cuda_refactor.analysis.memory.effects import side_effect
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
@@ -77,10 +76,7 @@ def routes_of(program: Program, group: Group) -> list[AllocationRoute]:
             raise Obstacle("working out its size may have a side effect", effect, "put the size in a variable first")
         require_one_at_a_time(program, buffer, group)
         require_no_overrun(program, allocation, buffer)
-        is_data = all(type_.plain for type_ in element_types(program, buffer.origin, allocation.element.scalar) or ())
-        if is_data and not allocation.initialiser and is_read_unset(program, allocation, buffer, group):
-            allocation = replace(allocation, initialiser="()", is_read_unset=True)
-        routes.append(AllocationRoute(allocation, buffer))
+        routes.append(AllocationRoute(with_unset_reads(program, allocation, buffer, group), buffer))
     return routes
 
 

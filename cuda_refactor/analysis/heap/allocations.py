@@ -41,6 +41,8 @@ class Allocation:
     """As written after the type, with its brackets."""
     is_read_unset: bool = False
     """The initialiser is not the user's: the code relies on zeroes that it never stored."""
+    unset_part: str = ""
+    """What the code may read before it is set, and no initialiser can zero."""
 
     @property
     def constructs(self) -> bool:

@@ -8,6 +8,7 @@ from cuda_refactor.model.code import Kind, Node
 
 from ..flow.accesses import Accesses, MemoryAccess, element_of
 from ..flow.loops import CountedLoop, counted_loop
+from ..memory.pointers.cells import overlap
 from ..memory.pointers.flow import Flow
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
@@ -18,10 +19,15 @@ class BufferAccess(MemoryAccess):
     reads: bool
     """An update is one access that reads and writes."""
 
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """The part of the element, as far as the function that makes the access names it."""
+        parts = {cell.fields for cell in self.frame.graph.targets(self.pointer)} if self.pointer else set()
+        return parts.pop() if len(parts) == 1 else ()
+
     def has_fields_of(self, other: "BufferAccess") -> bool:
         """False if the two name different fields of their elements."""
-        names = (ir.split_fields(each.pointer)[1] if each.pointer else () for each in (self, other))
-        return all(ir.ANY_FIELD in (own, theirs) or own == theirs for own, theirs in zip(*names, strict=False))
+        return overlap(self.fields, other.fields)
 
     @cached_property
     def subscript(self) -> Poly | None:

@@ -192,6 +192,8 @@ def doubt_about_elements(program: Program, allocation: Allocation, may_construct
         return f"assumes that what `{allocation.element_text}` takes from a template's arguments is plain data"
     if types is None:
         return f"not all instantiations are in sight: assumes that `{allocation.element_text}` is plain data"
+    if allocation.unset_part:
+        return f"assumes that {allocation.unset_part} is set before it is read: only a fresh heap holds zeroes"
     return None
 
 

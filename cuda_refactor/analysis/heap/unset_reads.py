@@ -3,11 +3,12 @@
 Zeroes cost only time, so a buffer gets them unless each read looks as if it follows a store.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from cuda_refactor.analysis.bounds.ranges import Ranges
 from cuda_refactor.model.code import Kind, Node
-from cuda_refactor.model.shapes import is_null
+from cuda_refactor.model.shapes import is_null, strip_casts
 from cuda_refactor.program.library_calls import library_name
 from cuda_refactor.program.program import Program
 
@@ -17,19 +18,29 @@ from ..values.symbolic import Poly
 from .allocations import Allocation
 from .buffer_accesses import BufferAccess, buffer_accesses
 from .buffers import Buffer, Group
+from .construction import Construction
+from .elements import element_types
 from .factories import is_handed_out, taken_by_callers
 from .subscripts import is_cursor
 
 
-def is_read_unset(program: Program, allocation: Allocation, buffer: Buffer, group: Group) -> bool:
-    if _is_unterminated(buffer):
-        return True
-    if buffer.flow.has_other_sources or any(row.alternates for row in buffer.rows):
-        return False
-    return _is_unset_along(program, allocation, [buffer], group)
+def with_unset_reads(program: Program, allocation: Allocation, buffer: Buffer, group: Group) -> Allocation:
+    """Plain data gets zeroes. What a constructor leaves unset cannot be given any, and is a doubt."""
+    types = element_types(program, buffer.origin, allocation.element.scalar) or []
+    is_followed = not buffer.flow.has_other_sources and not any(row.alternates for row in buffer.rows)
+    reads = _unset_reads(program, allocation, [buffer], group) if is_followed else ()
+    if not allocation.constructs or all(type_.plain for type_ in types):
+        is_unset = not allocation.initialiser and (_is_unterminated(buffer) or any(reads))
+        is_data = all(type_.plain for type_ in types)
+        if is_unset and not is_data:
+            return replace(allocation, unset_part="each element")
+        return replace(allocation, initialiser="()", is_read_unset=True) if is_unset else allocation
+    construction = Construction(program, buffer.origin, types)
+    part = next(filter(None, (construction.unset_part(read.fields) for read in reads)), None)
+    return replace(allocation, unset_part=f"`{'.'.join(part)}`") if part else allocation
 
 
-def _is_unset_along(program: Program, allocation: Allocation, path: list[Buffer], group: Group) -> bool:
+def _unset_reads(program: Program, allocation: Allocation, path: list[Buffer], group: Group) -> Iterator[BufferAccess]:
     """`path` is the allocation, and then the calls that hand it on, up to one in the function of `group`."""
     frames = [frame_of(program, path[-1].origin.function)]
     for call, callee in zip(reversed(path[1:]), reversed(path[:-1]), strict=True):
@@ -44,12 +55,13 @@ def _is_unset_along(program: Program, allocation: Allocation, path: list[Buffer]
     writes, done = [each for each in accesses if each.writes], 0
     for access in accesses:
         if access.reads and not _looks_set(access, writes[:done], writes[done:], count):
-            return True
+            yield access
         done += access.writes
     if not is_handed_out(group) or any(_fills(each, count) for each in accesses if each.writes):
-        return False
-    results = ((result, taken) for taken in taken_by_callers(program, group) for result in taken.buffers)
-    return any(_is_unset_along(program, allocation, [*path, result], taken) for result, taken in results)
+        return
+    for taken in taken_by_callers(program, group):
+        for result in taken.buffers:
+            yield from _unset_reads(program, allocation, [*path, result], taken)
 
 
 def _is_unterminated(buffer: Buffer) -> bool:
@@ -121,22 +133,29 @@ def _is_at_least(value: Poly, other: Poly) -> bool:
     return gap is not None and gap >= 0
 
 
+def _is_block_store(store: BufferAccess) -> bool:
+    return library_name(store.node).endswith(("memset", "memcpy")) and len(store.node.children) == 3
+
+
 def _fills(store: BufferAccess, count: Poly) -> bool:
     node = store.node
+    if _is_block_store(store):
+        element = store.frame.size_of(strip_casts(node[0]).type.pointee)
+        return _is_at_least(store.frame.value(node[2]).in_this_build(), (count * element).in_this_build())
     if store.subscript is None:
-        if library_name(node).endswith("memset") and len(node.children) == 3:
-            element = store.frame.size_of(node[0].type.pointee)
-            return _is_at_least(store.frame.value(node[2]), count * element)
-        return not library_name(node).startswith("atomic")
+        is_unseen = store.pointer is None and not library_name(node)
+        return not is_unseen and not library_name(node).startswith("atomic")
     ends = _range(store)
     return ends is not None and _is_at_least(Poly(0), ends[0]) and _is_at_least(ends[1], count - 1)
 
 
 def _covers(store: BufferAccess, read: BufferAccess, stores: list[BufferAccess], count: Poly) -> bool:
     """Whether the store looks like the one that sets what the read gets."""
+    ends, read_ends = _range(store), _range(read)
+    if _is_block_store(store):  # several are the pieces of one copy
+        return sum(map(_is_block_store, stores)) > 1 or (read_ends is not None and _fills(store, read_ends[1] + 1))
     if store.subscript is None or read.subscript is None:
         return False
-    ends, read_ends = _range(store), _range(read)
     if any(is_cursor(store, atom) for atom in store.subscript.leaves()):  # a stack, a queue or a list
         return not (
             read.counters.keys() & set(read.subscript.leaves()) and read_ends and _is_at_least(read_ends[1], count - 1)
