@@ -63,6 +63,23 @@ def test_a_read_of_what_no_constructor_sets_is_a_doubt(project, size):
     assert dict(zip(CLASSES, (status for _, status in project.outcomes()), strict=True)) == CLASSES
 
 
+@pytest.mark.parametrize("size", ["4", "n"])
+@pytest.mark.parametrize(
+    ("part", "initialiser", "status"),
+    [
+        ("int x; __device__ Part() : x(1) {}", "", "safe"),
+        ("int x; __device__ Part() {}", "", "review"),
+        ("int x, y = 1;", "", "review"),
+        ("int x, y = 1;", "()", "safe"),
+    ],
+)
+def test_a_part_is_set_by_its_own_constructor_or_by_value_initialisation(project, size, part, initialiser, status):
+    body = f"Item *v = new Item[{size}]{initialiser};\n*out = v[in[0]].part.x;\ndelete[] v;"
+    code = f"namespace {{\nstruct Part {{ {part} }};\nstruct Item {{ Part part; }};\n{kernel(body)}}}\n"
+    project.write("a.cu", code + "void run(int n) { k<<<4, 64>>>(0, 0, n); }\n")
+    assert [each for _, each in project.outcomes()] == [status]
+
+
 def test_a_store_to_one_field_does_not_set_an_array_beside_it(project):
     body = "Bins *b = new Bins;\nb->total = 0;\nfor (int i = 0; i < n; i++) *out += b->counts[in[i]];\ndelete b;"
     project.write("a.cu", "struct Bins { int total, counts[8]; };\n" + kernel(body))

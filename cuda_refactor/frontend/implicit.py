@@ -125,8 +125,8 @@ class _Finder:
             return
         if target.result_type.canonical.kind not in _REFERENCES:
             yield from self._destructors(call.type)
-        if is_generated_default_constructor(target):
-            yield from self._members(call.type, Role.INITIALISER)
+        if is_generated_default_constructor(target) and (owner := target.semantic_parent) is not None:
+            yield from self._members(owner.type, Role.INITIALISER)  # under `new T[n]` the call's type is `T[]`
         if self.entities.has_default_arguments(target):
             omitted = sum(each.kind == CursorKind.UNEXPOSED_EXPR and not each.extent.start for each in call.children)
             for parameter in target.parameters[-omitted:] if omitted else ():

@@ -9,7 +9,9 @@ from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import Token, Tokens
 
 from ..obstacles import Obstacle
+from .allocations import Allocation
 from .elements import classes_in, definitions_of, member_tokens
+from .factories import is_constructor
 
 FieldPath = tuple[str, ...]
 
@@ -17,12 +19,13 @@ FieldPath = tuple[str, ...]
 class Construction:
     """Goes by names: a field is set if it has an initialiser, or if code that the `new` runs names it."""
 
-    def __init__(self, program: Program, new: Node, types: list[Type]) -> None:
-        self._types = types
+    def __init__(self, program: Program, allocation: Allocation, types: list[Type]) -> None:
+        self._types, new = types, allocation.node
         nodes = program.nodes_run_by(new, *new.children)
         self._set = {node.name for node in nodes if node.kind is Kind.MEMBER}
         self._set |= {node.initialises.name for node in nodes if node.initialises}
         self._sets_all = any(node.kind is Kind.THIS and node.parent.kind is not Kind.MEMBER for node in nodes)
+        self._sets_all |= allocation.is_zeroed and not _runs_a_written_constructor(program, new)
         declared = [each for type_ in types for each in _class_text(program, new, type_)]
         self._members = {token.text for _, token in declared}
         self._set |= {token.text for tokens, token in declared if _has_initialiser(tokens, token)}
@@ -32,6 +35,11 @@ class Construction:
         paths = [path] if path else [each for type_ in self._types for each in _leaves(type_)]
         unset = (each for each in paths if each and each[0] in self._members and self._set.isdisjoint(each))
         return None if self._sets_all else next(unset, None)
+
+
+def _runs_a_written_constructor(program: Program, new: Node) -> bool:
+    """Without one, `()` and `{}` zero all that has no initialiser."""
+    return any(is_constructor(function) for function in program.run_by(new, *new.children))
 
 
 def _class_text(program: Program, new: Node, type_: Type) -> list[tuple[Tokens, Token]]:

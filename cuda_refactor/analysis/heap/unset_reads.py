@@ -29,13 +29,13 @@ def with_unset_reads(program: Program, allocation: Allocation, buffer: Buffer, g
     types = element_types(program, buffer.origin, allocation.element.scalar) or []
     is_followed = not buffer.flow.has_other_sources and not any(row.alternates for row in buffer.rows)
     reads = _unset_reads(program, allocation, [buffer], group) if is_followed else ()
-    if not allocation.constructs or all(type_.plain for type_ in types):
+    is_data = all(type_.plain for type_ in types)
+    if is_data or not allocation.constructs:
         is_unset = not allocation.initialiser and (_is_unterminated(buffer) or any(reads))
-        is_data = all(type_.plain for type_ in types)
         if is_unset and not is_data:
             return replace(allocation, unset_part="each element")
         return replace(allocation, initialiser="()", is_read_unset=True) if is_unset else allocation
-    construction = Construction(program, buffer.origin, types)
+    construction = Construction(program, allocation, types)
     part = next(filter(None, (construction.unset_part(read.fields) for read in reads)), None)
     return replace(allocation, unset_part=f"`{'.'.join(part)}`") if part else allocation
 
