@@ -3,6 +3,7 @@
 import signal
 import sys
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,7 +34,7 @@ class TuneFormat(StrEnum):
 
 
 @with_common_options
-@with_verify_options
+@partial(with_verify_options, without="driver")
 def tune(
     request: Request,
     output_format: Annotated[TuneFormat, typer.Option("--format", help="What to print on stdout.")] = TuneFormat.TEXT,

@@ -42,9 +42,10 @@ def _options(
     """Exists for its signature."""
 
 
-def with_verify_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_verify_options(command: Callable[..., None], without: str = "") -> Callable[..., None]:
     """Adds the options to a command, and hands it their values in its `Request`."""
-    shared, own = inspect.signature(_options).parameters, inspect.signature(command).parameters
+    shared = {name: option for name, option in inspect.signature(_options).parameters.items() if name != without}
+    own = inspect.signature(command).parameters
 
     def wrapper(request: Request, **values: Any) -> None:
         given = {name: value for name in shared if (value := values.pop(name)) not in (None, [])}

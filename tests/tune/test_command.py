@@ -205,3 +205,10 @@ def test_without_a_gpu_it_points_to_bundles(project):
     project.write("a.cu", TILES)
     done = project.cli("tune")
     assert (done.returncode, done.stdout) == (3, b"") and b"--bundle" in done.stderr
+
+
+def test_generated_inputs_are_not_offered(project):
+    assert b"--driver" in project.cli("verify", "--help").stdout
+    offered = project.cli("tune", "--help").stdout
+    assert b"--rtol" in offered
+    assert b"--driver" not in offered
