@@ -202,9 +202,9 @@ def null_assignments(variable: Variable, home: Node) -> list[Node]:
 def portable_element_text(program: Program, allocation: Allocation) -> str:
     """The element type as other functions can write it."""
     function, text = allocation.node.function, allocation.element_text
-    names = program.names(function.unit)
-    if "type-parameter" in allocation.element.canonical or names.is_configurable(without_local_aliases(function, text)):
-        text = without_local_aliases(function, text)
+    names, unaliased = program.names(function.unit), without_local_aliases(function, text)
+    if "type-parameter" in allocation.element.canonical or names.is_configurable(unaliased):
+        text = unaliased
     if all(names.knows(word) or word in function.template_parameters for word in words(text)):
         full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
         return substitute(

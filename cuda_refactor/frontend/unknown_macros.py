@@ -13,12 +13,9 @@ _CHECKS_A_CALL = re.compile(r".*(?:CHECK|CHK|SAFE|ERR|ASSERT|CALL|LOG).*")
 
 def unknown_macros(function: Function) -> list[Token]:
     """Those with arguments, and those that start a statement. Any other is most likely a constant."""
-    unit, tokens, found = function.unit, function.source.tokens, []
-    macros = {name for source in unit.sources.values() for name, _ in source.skim.macros}
-    known = macros | unit.function_names | {name.rpartition("::")[2] for name, _ in unit.named_values}
-    known |= {*function.template_parameters, *(variable.name for variable in function.variables)}
+    tokens, found = function.source.tokens, []
     for token in function.body.tokens:
-        if not _LOOKS_LIKE_A_MACRO.fullmatch(token.text) or token.text in known or token.directive >= 0:
+        if not _LOOKS_LIKE_A_MACRO.fullmatch(token.text) or token.directive >= 0:
             continue
         following = tokens.after(token)
         end = tokens.partner(following).end if following.text == "(" else token.end
@@ -30,7 +27,15 @@ def unknown_macros(function: Function) -> list[Token]:
         is_used = following.text == "(" or (is_statement and not _is_type(function, token))
         if has_error and is_used and not is_harmless:
             found.append(token)
-    return found
+    known = _known_names(function) if found else set()  # this reads the whole unit
+    return [token for token in found if token.text not in known]
+
+
+def _known_names(function: Function) -> set[str]:
+    unit = function.unit
+    macros = {name for source in unit.sources.values() for name, _ in source.skim.macros}
+    known = macros | unit.function_names | {name.rpartition("::")[2] for name, _ in unit.named_values}
+    return known | {*function.template_parameters, *(variable.name for variable in function.variables)}
 
 
 def _is_type(function: Function, token: Token) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cuda_refactor.model.code import Function, Kind, Unit
 from cuda_refactor.project.directives import Macro
-from cuda_refactor.project.skim import words_in
+from cuda_refactor.project.skim import words_in, words_leading_to
 from cuda_refactor.project.source import SourceFile, Span
 from cuda_refactor.project.tokens import TokenKind, Tokens
 
@@ -72,12 +72,6 @@ def _is_only_aliased(word: str, statement: list[str]) -> bool:
 def _is_in_its_typedef(name: str, span: Span, named: set[tuple[str, Span]]) -> bool:
     """`typedef struct {…} Point;` declares one thing twice."""
     return any(other == name and around != span and around.covers(span) for other, around in named)
-
-
-def _with_users(names: set[str], mentions: dict[str, set[str]]) -> set[str]:
-    while grown := {name for name, used in mentions.items() if name not in names and used & names}:
-        names = names | grown
-    return names
 
 
 def _is_constexpr(function: Function) -> bool:
@@ -165,7 +159,7 @@ class Names:
                 names.add(function.name)
         for source, span in ((self.unit.sources[each.path], each) for each in self.unit.inactive):
             names.update(_SPECIALISATION.findall(source.skim.code, span.start, span.end))
-        return _with_users(names, mentions)
+        return words_leading_to(names, mentions.items())
 
     @cached_property
     def _broken(self) -> set[str]:
@@ -186,7 +180,7 @@ class Names:
         for span in problems:
             code = self.unit.sources[span.path].skim.code
             names.update(_SPECIALISATION.findall(code, code.rfind(";", 0, span.start) + 1, span.start))
-        return _with_users(names, mentions)
+        return words_leading_to(names, mentions.items())
 
     def is_broken(self, text: str) -> bool:
         return bool(self._broken) and not self._broken.isdisjoint(words(text))

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,9 +23,9 @@ def words_in(text: str) -> set[str]:
     return set(text.translate(_NOT_WORDS).split())
 
 
-def words_leading_to(words: set[str], macros: list[tuple[str, frozenset[str]]]) -> set[str]:
-    """The words, and the macros that can stand for one of them."""
-    while more := {name for name, body in macros if name not in words and not words.isdisjoint(body)}:
+def words_leading_to(words: set[str], definitions: Collection[tuple[str, Collection[str]]]) -> set[str]:
+    """The words, and the names whose definitions lead to one of them."""
+    while more := {name for name, body in definitions if name not in words and not words.isdisjoint(body)}:
         words = words | more
     return words
 

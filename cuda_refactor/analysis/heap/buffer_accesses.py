@@ -8,7 +8,7 @@ from cuda_refactor.model.code import Kind, Node
 
 from ..flow.accesses import Accesses, MemoryAccess, element_of
 from ..flow.loops import CountedLoop, counted_loop
-from ..memory.pointers.cells import overlap
+from ..memory.pointers.cells import Fields, overlap
 from ..memory.pointers.flow import Flow
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly
@@ -20,7 +20,7 @@ class BufferAccess(MemoryAccess):
     """An update is one access that reads and writes."""
 
     @cached_property
-    def fields(self) -> tuple[str, ...]:
+    def fields(self) -> Fields:
         """The part of the element, as far as the function that makes the access names it."""
         parts = {cell.fields for cell in self.frame.graph.targets(self.pointer)} if self.pointer else set()
         return parts.pop() if len(parts) == 1 else ()

@@ -8,12 +8,11 @@ from cuda_refactor.model.types import Type
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.tokens import Token, Tokens
 
+from ..memory.pointers.cells import Fields
 from ..obstacles import Obstacle
 from .allocations import Allocation
 from .elements import classes_in, definitions_of, member_tokens
 from .factories import is_constructor
-
-FieldPath = tuple[str, ...]
 
 
 class Construction:
@@ -30,7 +29,7 @@ class Construction:
         self._members = {token.text for _, token in declared}
         self._set |= {token.text for tokens, token in declared if _has_initialiser(tokens, token)}
 
-    def unset_part(self, path: FieldPath) -> FieldPath | None:
+    def unset_part(self, path: Fields) -> Fields | None:
         """A field that is left unset: the one at `path`, or if that is empty, any."""
         paths = [path] if path else [each for type_ in self._types for each in _leaves(type_)]
         unset = (each for each in paths if each and each[0] in self._members and self._set.isdisjoint(each))
@@ -59,6 +58,6 @@ def _has_initialiser(tokens: Tokens, name: Token) -> bool:
     return after.text in ("=", "{") and tokens.after(name, -1).text not in (".", "->")
 
 
-def _leaves(type_: Type) -> Iterator[FieldPath]:
+def _leaves(type_: Type) -> Iterator[Fields]:
     for member in type_.scalar.fields or ():
         yield from [(member.name, *rest) for rest in _leaves(member.type)] or [(member.name,)]
