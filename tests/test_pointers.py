@@ -18,7 +18,6 @@ NEW = "int *p = new int[4]; "
 LOOP = "int *now = 0; for (int k = 0; k < *o; k++) {{ {} now = new int[4]; now[0] = k; {} }}"
 SIZED = " int *p = new int[n]; *o = p[*o];"
 STAYS = [
-    LOOP.format("int &old = now ? now[0] : *o;", "old = 1;"),
     NEW + "auto f = [q = p] { delete[] q; }; f();",
     NEW + "Braced b(p); kept = b.p;",
     NEW + "Derived d(p); kept = d.p;",
@@ -31,6 +30,7 @@ STAYS = [
     NEW + "*(long long *)o = *(long long *)&p;",
 ]
 UNBOUNDED = [
+    LOOP.format("int &old = now ? now[0] : *o;", "old = 1;"),
     "Sizes s; s.n = 4; s.m = *o; int n = s.n;" + SIZED,
     "Growing g; g.n = 4; g.grow(); int n = g.n;" + SIZED,
     "Pair c; c.n = 4; auto &[m] = c; m = *o; int n = c.n;" + SIZED,
@@ -80,8 +80,8 @@ __global__ void pick(const int *in, int *out) {
 def test_a_comment_vouches_for_a_callee_that_is_out_of_sight(project):
     project.write("a.cu", NOESCAPE % "// cuda-refactor: noescape(other)")
     (finding,) = project.analyse().findings
-    assert finding.status == "declined"
-    project.write("a.cu", NOESCAPE % finding.remedy.split("`")[1])
+    assert finding.status == "review"
+    project.write("a.cu", NOESCAPE % finding.reason.split("`")[-2])
     assert project.outcomes() == [("local-array", "safe")]
 
 

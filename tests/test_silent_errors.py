@@ -43,3 +43,31 @@ def test_text_that_needs_no_node_is_no_error(project, between):
         project.write("a.cu", METHOD % (cost, code))
         outcomes.append(project.outcomes())
     assert outcomes == [[("running-reduction", "safe")]] * 2
+
+
+BORROWED = """\
+#include <Eigen/Dense>
+__global__ void k(float *out, int n) {
+    float *v = new float[n];
+    for (int i = 0; i < n; i++) v[i] = out[i];
+    %s
+}
+int main(int argc, char **) { k<<<1, 32>>>(0, argc); }
+"""
+BORROWERS = {
+    "*out = lib::norm(v, n); delete[] v;": "review",
+    "*out = norm_of(v, n); delete[] v;": "review",
+    "Eigen::Map<Eigen::VectorXf> row(v, n); *out = row.sum(); delete[] v;": "review",
+    "lib::keep(v, n);": "declined",
+    "lib::keep(&v, n); delete[] v;": "declined",
+    "lib::table[0] = v; delete[] v;": "declined",
+    "cublasSnrm2(lib::handle, n, v, 1, out); delete[] v;": "declined",
+}
+
+
+@pytest.mark.parametrize("use", BORROWERS)
+def test_a_missing_library_only_borrows_a_buffer_that_its_owner_frees(project, use):
+    project.write("a.cu", BORROWED % use)
+    result = project.analyse(unsafe=True)
+    assert [finding.status for finding in result.findings] == [BORROWERS[use]]
+    assert ("need<float>(argc" in result.diff().decode()) == (BORROWERS[use] == "review")

@@ -9,6 +9,7 @@ from cuda_refactor.analysis.flow.loops import counted_loop
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, allocated_name, runs_on_device
 from cuda_refactor.analysis.heap.buffers import Group, groups
 from cuda_refactor.analysis.memory.effects import side_effect
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.memory.pointers.flow import Flow
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.render import RUNTIME
@@ -189,6 +190,15 @@ def use_pointer(allocation: Allocation, pointer: str, fit: str | None = None) ->
     opening, closing = ("", "") if is_whole_value else ("(", ")")
     path = node.span.path
     return [insert(path, node.span.start, f"{opening}{fit} ? {pointer} : "), insert(path, node.span.end, closing)]
+
+
+def construct_in_place(allocation: Allocation, place: str) -> Edit:
+    node = allocation.node
+    keyword = next((token for token in node.tokens if token.text == "new"), None)
+    is_aligned = (allocation.element.alignment or 1) <= HEAP_ALIGNMENT
+    if keyword is None or node.source.tokens.after(keyword).text == "(" or not is_aligned:
+        raise Obstacle("it would have to be constructed away from the storage's declaration", node)
+    return insert(node.span.path, keyword.end, f" ({place})")
 
 
 def null_assignments(variable: Variable, home: Node) -> list[Node]:

@@ -27,6 +27,7 @@ def is_only_subscripted(program: Program, site: Site) -> bool:
     if (
         site.constructs
         or allocation.first_values
+        or allocation.has_arguments
         or site.buffer.alias_variables != [variable]
         or changes(program, variable, function.root)
     ):

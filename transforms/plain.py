@@ -45,7 +45,13 @@ def plain_slices(sites: Sites) -> tuple[Slice, ...]:
 
 def _can_be_plain(program: Program, site: Site) -> bool:
     allocation, function = site.allocation, site.allocation.node.function
-    if site.route.results or site.buffer.rows or site.constructs or allocation.node.enclosing(Kind.LAMBDA):
+    if (
+        site.is_unproven
+        or site.route.results
+        or site.buffer.rows
+        or site.constructs
+        or allocation.node.enclosing(Kind.LAMBDA)
+    ):
         return False
     if not function.is_kernel and not set(words(allocation.element_text)).isdisjoint(function.template_parameters):
         return False

@@ -18,11 +18,15 @@ from cuda_refactor.analysis.values.symbolic import Poly, maximum
 from cuda_refactor.findings.requests import Need
 from cuda_refactor.model.code import Function, Kind
 from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import BYTE
 from cuda_refactor.program.names import words
 from cuda_refactor.program.program import Program
 
 from .heap import portable_element_text
 from .lending import AllocationRoute, ends_its_statement
+
+_MANY = 4
+"""A guess for rows, a list, the levels of a recursion or a block is this many times one for a single buffer."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class Site:
     needs: tuple[Need, ...]
     """One for each kernel."""
     constructs: bool
+    is_unproven: bool
+    """The needs may be too small, so only a `Scratch`, which checks, can rely on them."""
+    is_guess: bool
+    """They do not follow the buffer's size at all."""
 
     @property
     def allocation(self) -> Allocation:
@@ -55,6 +63,10 @@ class Sites:
     def function(self) -> Function:
         return self.group.buffers[0].origin.function
 
+    @property
+    def is_guess(self) -> bool:
+        return any(site.is_guess for site in self.sites)
+
     def obstacle_to_shared(self) -> Obstacle | None:
         for call in (call for site in self.sites for flow in site.route.flows for call in flow.global_only):
             return Obstacle(f"it is passed to `{call.name}`, which needs global memory", call)
@@ -73,34 +85,73 @@ class Sites:
         return True
 
 
-def size_sites(program: Program, group: Group, routes: list[AllocationRoute]) -> Sites:
-    """`group` is where the buffers stop: in their own function, or in one that calls it."""
+def size_sites(program: Program, group: Group, routes: list[AllocationRoute], may_guess: bool) -> Sites:
+    """`group` is where the buffers stop: in their own function, or in one that calls it.
+
+    With `may_guess`, a buffer that no launch can bound gets a fixed amount of room.
+    """
     function = group.buffers[0].origin.function
     doubts = [doubt_about_elements(program, route.allocation, may_construct=True) for route in routes]
     doubts += group.flow.all_doubts
     chain = [caller for caller in program.callers(function) if caller.on_device]
+    recursive = [caller for caller in chain if caller in program.reach(caller).recursive]
+    for caller in recursive[:1]:
+        if not may_guess:
+            reason = f"`{caller.name}` is recursive, so a thread can need several buffers at once"
+            raise Obstacle(reason, caller.name_span)
+        doubts.append(f"assumes that the stack still has room for the recursion in `{caller.name}`")
     kernels = _kernels_above(program, function, chain)
     doubts.append(
         program.doubt_about_callers(
             *(each for each in chain if not each.is_kernel and not needs_overload(program, each))
         )
     )
-    sites = []
+    sites, is_unbounded = [], bool(recursive) or group.piles_up
     for route in routes:
         allocation = route.allocation
         can_follow = allocation.first_values and not route.results and ends_its_statement(route)
-        if allocation.initialiser and not allocation.is_zeroed and not can_follow:
+        if allocation.initialiser and not allocation.is_zeroed and not can_follow and not allocation.has_arguments:
             raise Obstacle("it has initial values", allocation.node, "set the elements after the allocation")
-        needs = tuple(_need(program, LaunchSizes(kernel, doubts), route) for kernel in kernels)
-        sites.append(Site(route, needs, needs_construction(program, allocation)))
+        try:
+            needs = () if is_unbounded else tuple(_need(program, LaunchSizes(each, doubts), route) for each in kernels)
+        except Obstacle:
+            if not may_guess:
+                raise
+            needs = ()
+        hints = () if needs or is_unbounded else _hints(program, kernels, route, doubts)
+        guesses = (
+            () if needs or hints else _guesses(program, kernels, route, is_unbounded or group.is_block_wide, doubts)
+        )
+        sites.append(
+            Site(route, needs or hints or guesses, needs_construction(program, allocation), not needs, bool(guesses))
+        )
     return Sites(program, group, tuple(sites), tuple(kernels), tuple(doubts))
 
 
+def _hints(
+    program: Program, kernels: list[Function], route: AllocationRoute, doubts: list[str | None]
+) -> tuple[Need, ...]:
+    """For a size whose variables only code that is not understood could change, as by taking them by reference."""
+    own: list[str | None] = [
+        f"assumes that nothing changes the size of `{route.allocation.name}` where the code is not understood"
+    ]
+    try:
+        needs = tuple(_need(program, LaunchSizes(each, own, takes_first_values=True), route) for each in kernels)
+    except Obstacle:
+        return ()
+    doubts += own
+    return needs
+
+
+def _guesses(
+    program: Program, kernels: list[Function], route: AllocationRoute, are_many: bool, doubts: list[str | None]
+) -> tuple[Need, ...]:
+    size = program.settings.max_local_bytes * (_MANY if are_many or route.rowed.rows else 1)
+    doubts.append(f"assumes that `{route.allocation.name}` mostly takes at most {size} bytes; more stays on the heap")
+    return tuple(Need(each, "char", BYTE, Poly(size), Poly(1), _extra_alignment(route)) for each in kernels)
+
+
 def _kernels_above(program: Program, function: Function, chain: list[Function]) -> list[Function]:
-    for caller in chain:
-        if caller in program.reach(caller).recursive:
-            reason = f"`{caller.name}` is recursive, so a thread can need several buffers at once"
-            raise Obstacle(reason, caller.name_span)
     calls = [call for caller in chain if not caller.is_kernel for call in program.uses(caller).calls]
     if any(given.find(Kind.LAMBDA) or "(lambda" in type_of(given).canonical for c in calls for given in c.arguments):
         for call in (call for call in calls if call.enclosing(Kind.LAMBDA)):

@@ -38,37 +38,45 @@ _MAY_BE_HEAP = Obstacle("it may be on the heap")
 
 
 def scratch_findings(
-    rule: str, program: Program, group: Group, routes: list[AllocationRoute], choose: Callable[[Sites], Option]
+    rule: str,
+    program: Program,
+    group: Group,
+    routes: list[AllocationRoute],
+    choose: Callable[[Sites], Option],
+    may_guess: bool = False,
 ) -> list[Finding]:
     """`choose` raises if the sites are not for this rule."""
-    rewrite = _Rewrite(program, choose)
+    rewrite = _Rewrite(program, choose, may_guess)
     if not is_handed_out(group):
         rewrite.keep(group, routes)
     else:
         try:
             rewrite.lend(group, routes, is_owned=True)
         except Obstacle:
-            rewrite = _Rewrite(program, choose)
+            rewrite = _Rewrite(program, choose, may_guess)
             rewrite.lend(group, routes, is_owned=False)
     requests = [each for each in rewrite.requests if isinstance(each, ScratchRequest)]
     what, notes = where_it_lives(program, requests)
     ending = "".join(f"; {note}" for note in (*notes, *rewrite.notes[:1]))
     fix, doubts = Fix(tuple(rewrite.edits), tuple(rewrite.requests)), rewrite.doubts
     doubts += doubts_about_launches(program, requests)
-    return [fixable(rule, route.buffer.origin, route.message(what) + ending, fix, doubts) for route in routes]
+    found = (fixable(rule, route.buffer.origin, route.message(what) + ending, fix, doubts) for route in routes)
+    return [replace(each, yields_to=rule) if rewrite.is_guess else each for each in found]
 
 
 @dataclass
 class _Rewrite:
     program: Program
     choose: Callable[[Sites], Option]
+    may_guess: bool
     edits: list[Edit] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
     doubts: list[str | None] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_guess: bool = False
 
     def _sized(self, group: Group, routes: list[AllocationRoute]) -> tuple[Sites, Option]:
-        sites = size_sites(self.program, group, routes)
+        sites = size_sites(self.program, group, routes, self.may_guess)
         options, flows = self.choose(sites), [flow for route in routes for flow in route.flows]
         for kernel in sites.kernels:
             require_no_arena(kernel)
@@ -87,6 +95,7 @@ class _Rewrite:
     def _add(self, sites: Sites, request: ScratchRequest) -> None:
         self.requests.append(request)
         self.doubts += sites.doubts
+        self.is_guess |= sites.is_guess
         for need in request.needs:
             self.edits += constants_made_known(self.program, need.kernel, need.count + need.buffers)
 
@@ -94,9 +103,10 @@ class _Rewrite:
         """The buffers stay in the function that allocates them."""
         program = self.program
         sites, options = self._sized(group, routes)
-        is_owned = not (group.flow.common_frees or group.is_block_wide or outlives_scratch(group))
-        releases, tells_workspace = self._releases(group, is_owned)
-        scopes = [scope_for(program, site, group.is_block_wide) for site in sites.sites]
+        # A scratch keeps its heap blocks until it ends, which could exhaust the heap where a guess is too small.
+        is_owned = not (group.flow.common_frees or group.is_block_wide or outlives_scratch(group) or sites.is_guess)
+        releases, tells_workspace = self._releases(group, is_owned, group.is_block_wide or sites.is_guess)
+        scopes = [scope_for(program, site, group) for site in sites.sites]
         edits = [*releases, *(edit for scope in scopes for edit in scope.edits)]
         takes = [
             take_edits(program, s, scope.text, False, is_owned) for s, scope in zip(sites.sites, scopes, strict=True)
@@ -125,13 +135,13 @@ class _Rewrite:
         self._add(sites, replace(request, is_assumed_to_fit=doubt is not None))
         self.doubts += [doubt, doubt_about_sharing(program, group) if group.is_block_wide else None]
 
-    def _releases(self, group: Group, is_owned: bool) -> tuple[list[Edit], bool]:
+    def _releases(self, group: Group, is_owned: bool, may_ask_arena: bool) -> tuple[list[Edit], bool]:
         """With whether they leave a workspace alone, which `is_on_heap` cannot tell from the heap."""
         program, flow = self.program, group.flow
         if is_owned:
             return release_edits(program, flow), True
-        if group.is_block_wide and not flow.common_frees and not flow.inner_frees:
-            scratch = scratch_name(program, group.buffers[0].origin.function, is_per_block=True)
+        if may_ask_arena and not flow.common_frees and not flow.inner_frees:
+            scratch = scratch_name(program, group.buffers[0].origin.function, group.is_block_wide)
             with suppress(Obstacle):
                 tests = {each: f"!{RUNTIME}in_arena({scratch}, {freed_pointer(program, each)})" for each in flow.frees}
                 return [
@@ -162,7 +172,9 @@ class _Rewrite:
             if is_owned and outlives_scratch(taken):
                 raise Obstacle("a parameter's destructor may use it")
             sites, options = self._sized(taken, passed)
-            scopes = [scope_for(program, site, False) for site in sites.sites]
+            if is_owned and sites.is_guess:
+                raise Obstacle("the scratch would keep the buffers that do not fit")
+            scopes = [scope_for(program, site, taken) for site in sites.sites]
             edits = [*releases(taken.flow), *(edit for scope in scopes for edit in scope.edits)]
             needs = tuple(need for site in sites.sites for need in site.needs)
             options |= Option(0) if is_owned else Option.NoGlobal
@@ -207,6 +219,8 @@ def _lifetimes(program: Program, group: Group) -> tuple[Lifetime, ...]:
 
 
 def _pointers(sites: Sites, scopes: list[Scope]) -> tuple[Pointer, ...]:
+    if sites.is_guess:
+        return ()
     found = []
     for site, scope in zip(sites.sites, scopes, strict=True):
         target, statement = site.route.last.target, site.route.last.origin.statement

@@ -17,7 +17,7 @@ from cuda_refactor.findings.naming import derived_name, fresh_name, scratch_name
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.program.program import Program
 
-from .heap import first_stores
+from .heap import construct_in_place, first_stores
 from .local_storage import anchor_of
 from .regions import Site
 
@@ -33,11 +33,11 @@ class Scope:
     anchor: Node | None = None
 
 
-def scope_for(program: Program, site: Site, is_per_block: bool) -> Scope:
-    buffer = site.route.last
+def scope_for(program: Program, site: Site, group: Group) -> Scope:
+    buffer, is_per_block = site.route.last, group.is_block_wide
     function, repeated = buffer.origin.function, buffer.repeated
     outer = scratch_name(program, function, is_per_block)
-    if not can_repeat(program, repeated) and not repeated.enclosing(Kind.LAMBDA):
+    if (group.piles_up or not can_repeat(program, repeated)) and not repeated.enclosing(Kind.LAMBDA):
         return Scope(outer)
     stem = site.allocation.name if not site.route.results else "result"
     name = fresh_name(program, derived_name(stem, "scratch"), [function], owner=(Scope, buffer.origin.span))
@@ -101,6 +101,10 @@ def take_edits(program: Program, site: Site, source: str, is_pointer: bool, is_o
             raise Obstacle("a `cudaFree` of it may see other memory too", allocation.node)
         source, is_pointer = f"{RUNTIME}{_UNOWNED[allocation.form]}({'' if is_pointer else '&'}{source})", False
     arguments = count_text(program, allocation) + f", {alignment}" * bool(alignment)
+    if allocation.has_arguments:
+        require_exact(allocation.node)
+        place = f"{source}{'->' if is_pointer else '.'}take<{allocation.element_text}>({arguments})"
+        return [construct_in_place(allocation, place)]
     if site.constructs or allocation.initialiser:
         value = f"{RUNTIME}make<{allocation.element_text}>({'*' * is_pointer}{source}, {arguments})"
     else:

@@ -273,6 +273,8 @@ class Unseen(Instruction):
     """Why it may keep the pointer, if it may."""
     assumption: str = ""
     """With which a `review` fix can go ahead although it may."""
+    borrower: str = ""
+    """The unknown function that it passes the pointer to, if that is all it does."""
 
 
 # Control

@@ -5,7 +5,7 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, TypeKind, Variable
 from cuda_refactor.program.mentions import may_change
-from cuda_refactor.program.unseen_calls import unseen_callees
+from cuda_refactor.program.unseen_calls import unseen_borrower, unseen_callees
 from cuda_refactor.project.source import Span
 
 from .builder import Builder
@@ -127,7 +127,8 @@ def _unseen_mentions(b: Builder, variable: Variable, spans: list[Span]) -> None:
         is_element = is_own and tokens.after(name).text in ("[", "->") and tokens.after(name, -1).text != "&"
         assumption = f"assumes that no address in `{variable.name}` is kept by {_where(b, span)}"
         is_assumed = is_element and type_.pointee.kind is not TypeKind.ARRAY
-        b.emit(Unseen(pointer, span, _reason(b, variable, span), assumption if is_assumed else ""), root)
+        borrower = unseen_borrower(b.program, function, span) if is_own and type_.is_indexable else ""
+        b.emit(Unseen(pointer, span, _reason(b, variable, span), assumption if is_assumed else "", borrower), root)
 
 
 def _unseen_call(b: Builder, callee: Callee, position: int, pointer: Instruction) -> None:

@@ -47,9 +47,17 @@ class Mentions:
         for home, word, use in self._words:
             is_unseen = (home.path, word.start) not in self._seen or unit.is_inactive(path, use.start)
             is_member = home.tokens.after(word, -1).text in (".", "->", "::", "struct", "union", "enum")
+            is_member = is_member or (word is use and self._is_initialised_member(word))
             if is_unseen and not is_member and (word is not use or use.directive < 0):
                 found.setdefault(word.text, []).append((home, word, use))
         return found
+
+    def _is_initialised_member(self, word: Token) -> bool:
+        """The first `next` of `: next(next)`."""
+        tokens, function = self.function.source.tokens, self.function
+        if word.start >= function.body.span.start or tokens.after(word).text not in ("(", "{"):
+            return False
+        return tokens.after(word, -1).text in (":", ",") and tokens.enclosing(word).start < function.name_span.start
 
     def _in_scope(self, variable: Variable) -> list[tuple[SourceFile, Token, Token]]:
         found = self._unaccounted.get(variable.name, [])

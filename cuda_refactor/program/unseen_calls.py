@@ -1,10 +1,16 @@
 """Calls in text that has no syntax tree, such as an inactive `#if` branch."""
 
+import re
+
 from cuda_refactor.model.code import Function, Unit
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.project.source import Span
 
+from .launches import template_arguments
 from .program import Program
+
+_NEEDS_OTHER_MEMORY = re.compile(r"cu(da|blas|sparse|solver|fft|dnn|[A-Z])|nvshmem|nccl|atomic|__")
+_NO_CALLEE = re.compile(r"if|while|switch|return|sizeof|decltype|typeid|new|delete|free|\w+_cast")
 
 
 def unseen_callees(program: Program, user: Function, variable: Variable, mention: Span) -> list[tuple[Function, int]]:
@@ -28,6 +34,30 @@ def unseen_callees(program: Program, user: Function, variable: Variable, mention
         for each in functions
     )
     return [(function, position) for function in functions] if is_settled else []
+
+
+def may_only_borrow(name: str) -> bool:
+    """Unlike CUDA's own libraries, which launch kernels on their arguments, and macros, which may do anything."""
+    return (
+        name.isidentifier()
+        and not name.isupper()
+        and not (_NEEDS_OTHER_MEMORY.match(name) or _NO_CALLEE.fullmatch(name))
+    )
+
+
+def unseen_borrower(program: Program, user: Function, mention: Span) -> str:
+    """For a whole argument in code with errors: the callee's name, if it comes from a header that is missing."""
+    tokens, unit = user.source.tokens, user.unit
+    name = tokens.at(mention.start)
+    opener = tokens.enclosing(name)
+    is_argument = opener.text == "(" and (name.start, name.end) in tokens.split(opener, tokens.partner(opener))
+    if not is_argument or unit.is_inactive(mention.path, mention.start):
+        return ""
+    called = tokens.after(opener, -1)
+    earlier = tokens.between(user.body.span.start, called.start) if called.text == ">" else []  # `Map<Row>(p, n)`
+    word = next((each for each in earlier if template_arguments(user.source, each)[1] is called), called).text
+    is_declared = program.names(unit).is_taken(word) or any(each.name == word for each in unit.declarations)
+    return word if may_only_borrow(word) and not is_declared else ""
 
 
 def definitions_named(program: Program, unit: Unit, name: str) -> list[Function] | None:

@@ -3,11 +3,10 @@
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Buffer, Group, defects
 from cuda_refactor.analysis.heap.elements import element_types
-from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.memory.pointers.flow import POINTER
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.values.frames import frame_of
-from cuda_refactor.findings.edit import Edit, insert, replace
+from cuda_refactor.findings.edit import Edit, replace
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import escapes_from
 from cuda_refactor.model.types import TypeKind
@@ -38,15 +37,6 @@ def _reads_as_a_prototype(allocation: Allocation) -> bool:
 
 def raw_storage(allocation: Allocation, declarator: str, at: Node) -> str:
     return f"{aligned_like_heap(at)}char {declarator}[sizeof({allocation.element_text})];"
-
-
-def construct_in_place(allocation: Allocation, place: str) -> Edit:
-    node = allocation.node
-    keyword = next((token for token in node.tokens if token.text == "new"), None)
-    is_aligned = (allocation.element.alignment or 1) <= HEAP_ALIGNMENT
-    if keyword is None or node.source.tokens.after(keyword).text == "(" or not is_aligned:
-        raise Obstacle("it would have to be constructed away from the storage's declaration", node)
-    return insert(node.span.path, keyword.end, f" ({place})")
 
 
 def has_destructor(program: Program, allocation: Allocation) -> bool:

@@ -17,14 +17,21 @@ from cuda_refactor.findings.requests import RegistersRequest, Request
 from cuda_refactor.model.code import Function, Node
 from cuda_refactor.program.program import Program
 
-from ..heap import check_groups, null_assignments, portable_element_text, release_edits, remove_null_checks, use_pointer
+from ..heap import (
+    check_groups,
+    construct_in_place,
+    null_assignments,
+    portable_element_text,
+    release_edits,
+    remove_null_checks,
+    use_pointer,
+)
 from ..lending import AllocationRoute, Lending, Parameter, routes_of
 from ..local_storage import anchor_of
 from .choice import is_faster_as_slice
 from .fallback import fallback_releases, length_or_capacity
 from .length import Length, bound_of, length_of
 from .objects import (
-    construct_in_place,
     destructor_calls,
     has_destructor,
     is_destroyed_in_time,

@@ -63,7 +63,7 @@ def stack_costs(
         raise Inapplicable(
             f"it can take {size} bytes, and a local array may have {budget}", node, "raise --max-local-bytes"
         )
-    if owner in program.reach(owner).recursive and not program.tree.containing(_STACK_LIMIT):
+    if owner in program.reach(owner).recursive and size > UNADORNED_BYTES and not program.tree.containing(_STACK_LIMIT):
         reason = f"`{owner.name}` is recursive, and larger frames could overflow the device's stack"
         raise Obstacle(reason, owner.name_span, f"make room with cudaDeviceSetLimit({_STACK_LIMIT}, …)")
     doubts, kernels = [length.doubt for length in lengths], program.kernels_reaching(owner)

@@ -5,6 +5,7 @@ from math import prod
 
 from cuda_refactor.ir.instructions import Function, Node
 
+from ..memory.access import Access, access
 from ..obstacles import Obstacle
 from ..values.frames import Frame
 from ..values.symbolic import Atom, AtomKind, Poly, maximum, total
@@ -12,15 +13,20 @@ from .formulas import formula_for
 from .ranges import Ranges, is_launch_wide
 from .stored_values import stored_value
 
+_ASSIGNS = (Access.WRITE, Access.UPDATE)
+
 
 @dataclass
 class LaunchSizes:
     kernel: Function
     doubts: list[str | None]
     """Gets the assumptions that the bounds rest on."""
+    takes_first_values: bool = False
+    """A variable that no statement in sight assigns counts as unchanged. The result is then no proven bound."""
 
     def of(self, frame: Frame, node: Node, count: Poly) -> Poly:
         """Raises if there is none. Bounds that cost nothing come first."""
+        count = count.replace(_first_value) if self.takes_first_values else count
         if count.only(is_launch_wide):
             return count
         ranges = Ranges(frame, node)
@@ -65,6 +71,20 @@ class LaunchSizes:
             return stored.poly
         found = formula_for(atom, self._operand)
         return found.value.replace(self._evaluated) if found else None
+
+
+def _first_value(atom: Atom) -> Poly | None:
+    variable, frame = atom.variable, atom.frame
+    if atom.kind is not AtomKind.VARIABLE or variable is None or frame is None or atom.name != variable.name:
+        return None
+    declaration = frame.function.declaration(variable)
+    if declaration is None or any(access(frame.program, use) in _ASSIGNS for use in frame.function.mentions(variable)):
+        return None
+    if variable in frame.function.parameters:
+        value = frame.on_entry(variable)
+    else:
+        value = frame.value(declaration.initialiser) if declaration.initialiser else atom.poly
+    return None if atom in value.leaves() else value.replace(_first_value)
 
 
 def _is_grid(atom: Atom) -> bool:

@@ -72,6 +72,11 @@ class Allocation:
         return bool(self.initialiser) and (not value or (is_zero and self.element.scalar.kind is not TypeKind.RECORD))
 
     @property
+    def has_arguments(self) -> bool:
+        """As in `new Node(key)`, where the `new` has to stay to construct the object."""
+        return self.form is Form.OBJECT and bool(self.initialiser) and not self.is_zeroed
+
+    @property
     def first_values(self) -> list[Node]:
         """The literals of `new int[n]{1, 2}`, after which come zeroes."""
         values = self.node[-1].children if self.form is Form.ARRAY and self.node[-1].kind is Kind.INIT_LIST else []

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cuda_refactor.analysis.flow.running import can_repeat
+from cuda_refactor.analysis.memory.pointers.cells import HEAP_ALIGNMENT
 from cuda_refactor.analysis.memory.pointers.flow import POINTER, RESULT, Flow
 from cuda_refactor.analysis.memory.pointers.tracing import trace
 from cuda_refactor.ir.instructions import THIS
@@ -51,6 +52,11 @@ class Group:
     is_block_wide: bool = False
     is_mixed: bool = False
     """Its origins are calls that may also leave other memory where they leave these buffers."""
+    piles_up: bool = False
+    """Each run of an origin gets memory of its own until the function returns, as the nodes of a list need."""
+
+    def piled_up(self) -> "Group":
+        return replace(self, buffers=tuple(replace(each, rows=()) for each in self.buffers), piles_up=True)
 
 
 @memoised
@@ -63,7 +69,7 @@ def group_origins(program: Program, origins: list[Node], source: Group | None = 
     exits, made_at = (source.flow.exits, [each.origin for each in source.buffers]) if source else ([], [])
     parts: list[list[Buffer]] = []
     for origin in origins:
-        flow = trace(program, [origin], made_at)
+        flow = _traced(program, [origin], made_at)
         buffer = Buffer(
             origin, flow, _receiver(origin, exits[0][0] if exits else RESULT), rows_of(program, origin, flow)
         )
@@ -73,7 +79,32 @@ def group_origins(program: Program, origins: list[Node], source: Group | None = 
             buffer = replace(buffer, rows=alternating(program, origin, flow, survivors[0][0]))
         joined = [part for part in parts if any(_change_together(other.flow, buffer.flow) for other in part)]
         parts = [part for part in parts if part not in joined] + [[*(b for part in joined for b in part), buffer]]
-    return [Group(tuple(part), trace(program, [buffer.origin for buffer in part], made_at)) for part in parts]
+    return [Group(tuple(part), _traced(program, [buffer.origin for buffer in part], made_at)) for part in parts]
+
+
+def _traced(program: Program, origins: list[Node], made_at: list[Node]) -> Flow:
+    """An unknown function does not take over a buffer that its owner always frees, so a `review` fix can go ahead."""
+    flow = trace(program, origins, made_at)
+    lent = [each for each in flow.escapes if flow.borrowers.get(each)]
+    if not lent or not all(any(_always_follows(each, origin, flow) for each in flow.frees) for origin in origins):
+        return flow
+    return replace(
+        flow,
+        escapes=[each for each in flow.escapes if each not in lent],
+        assumptions=[*flow.assumptions, *((_doubt_about(flow.borrowers[each], each), each) for each in lent)],
+        alignment=max(flow.alignment, HEAP_ALIGNMENT),
+    )
+
+
+def _doubt_about(borrower: str, escape: Obstacle) -> str:
+    doubt = f"assumes that `{borrower}` only reads and writes through the pointer, in this thread"
+    return doubt + f" (if so, say `// cuda-refactor: noescape({borrower})`)" * ("noescape" in escape.remedy)
+
+
+def _always_follows(release: Node, origin: Node, flow: Flow) -> bool:
+    """A test of the pointer alone does not make a release conditional."""
+    tests = (each[0] for each in release.ancestors() if each.kind is Kind.IF and not each.contains(origin))
+    return all(name in flow.alias_expressions for test in tests for name in test.find(Kind.NAME, Kind.CALL))
 
 
 def _receiver(origin: Node, position: int) -> Node | None:
@@ -115,6 +146,8 @@ def require_one_at_a_time(program: Program, buffer: Buffer, group: Group, replac
     for declaration in map(origin.function.declaration, buffer.alias_variables):
         if closure and declaration and not closure.contains(declaration):
             raise Obstacle("it outlives the call of the lambda that allocates it", declaration)
+    if group.piles_up and not closure:
+        return
     expected = [row.counter.variable for row in buffer.rows if row.alternates]
     for holder, reader in _survivors(program, buffer, group.flow, buffer.target if replaces_target else None):
         if holder not in expected:

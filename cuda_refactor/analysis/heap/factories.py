@@ -31,7 +31,7 @@ def is_constructor(function: Function) -> bool:
 def taken_by_callers(program: Program, group: Group) -> list[Group]:
     """What becomes of the buffers after each call."""
     function, exits = group.buffers[0].origin.function, group.flow.exits
-    for buffer in (buffer for buffer in group.buffers if can_repeat(program, buffer.repeated)):
+    for buffer in (buffer for buffer in group.buffers if not group.piles_up and can_repeat(program, buffer.repeated)):
         raise Obstacle("it goes to the caller, and one call can allocate it several times", buffer.origin, _REMEDY)
     if function in program.reach(function).recursive:
         raise Obstacle(f"it goes to the caller, and `{function.name}` is recursive", function.name_span, _REMEDY)
@@ -44,6 +44,7 @@ def taken_by_callers(program: Program, group: Group) -> list[Group]:
         [call for call in calls if call.function is caller] for caller in dict.fromkeys(c.function for c in calls)
     ]
     taken = [each for own in by_caller for each in group_origins(program, own, group)]
+    taken = [each.piled_up() for each in taken] if group.piles_up else taken
     return taken if _yields_nothing_else(function, group) else [_with_common_frees(function, each) for each in taken]
 
 

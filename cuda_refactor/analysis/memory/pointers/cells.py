@@ -152,6 +152,8 @@ class Effect(NamedTuple):
     remedy: str = ""
     assumption: str = ""
     """With which a `review` fix can ignore a leak."""
+    borrower: str = ""
+    """The unknown function that gets the pointer. A `review` fix can ignore that leak if the owner frees the memory."""
     is_read_only: bool = False
     """Of a leak through a `const` reference."""
     alignment: int = 0

@@ -43,6 +43,8 @@ class Flow:
     stores: set[tuple[int, Path]] = field(default_factory=set)
     """Parameters, by position, through which the caller is left holding the pointer."""
     escapes: list[Obstacle] = field(default_factory=list)
+    borrowers: dict[Obstacle, str] = field(default_factory=dict)
+    """For an escape that is only a call of an unknown function, its name."""
     doubts: list[str | None] = field(default_factory=list)
     assumptions: list[tuple[str, Obstacle]] = field(default_factory=list)
     """What has to be assumed of code that is out of sight, with the obstacle for a rule that will not."""

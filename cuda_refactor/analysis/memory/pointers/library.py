@@ -15,6 +15,7 @@ from cuda_refactor.program.library_calls import (
     is_sequential_algorithm,
     printed_as,
 )
+from cuda_refactor.program.unseen_calls import may_only_borrow
 from cuda_refactor.project import annotations
 
 from .cells import HEAP_ALIGNMENT, OTHER, READ, UNKNOWN, VARY, WRITE, Action, Cell, Effect, Passed
@@ -44,18 +45,22 @@ def add_unknown_call(
     if _LAUNCH.fullmatch(name) and not function.on_device:
         return  # it only copies the kernel's arguments
     given = node.arguments if node is at.origin and not at.implicit else []
+    is_foreign = not (at.callee and at.callee.library) and not graph.program.targets(node).functions
+    borrower = name if given and is_foreign and may_only_borrow(name) else ""
     for position, operand in enumerate(operands):
         if not operand.is_address:
-            _pass_pointer(graph, at, name, graph.pointers(operand.cells), leak)
+            _pass_pointer(graph, at, name, graph.pointers(operand.cells), leak._replace(borrower=borrower))
             continue
-        own = leak._replace(is_read_only=operand.is_const)
+        is_pointer = position < len(given) and type_of(given[position]).kind is TypeKind.POINTER
+        lent = leak._replace(borrower=borrower) if is_pointer else leak  # an undeclared callee gets it by reference
+        own = lent._replace(is_read_only=operand.is_const)
         if position < len(given) and type_of(given[position]).is_arithmetic and not assumption:
             own = own._replace(
                 assumption=f"assumes that `{name}` does not keep the address of `{given[position].text}`"
             )
         graph.note(at, operand.cells if own.assumption else (), READ, *[WRITE] * (not operand.is_const))
         graph.leak(at, operand.cells, own)
-        _pass_pointer(graph, at, name, graph.held_in(operand.cells), leak)
+        _pass_pointer(graph, at, name, graph.held_in(operand.cells), lent)
 
 
 def _pass_pointer(graph: PointsTo, at: ir.Call, name: str, cells: set[Cell], leak: Effect) -> None:

@@ -107,6 +107,7 @@ class _Tracer:
                 flow.assumptions.append((effect.assumption, Obstacle(effect.text, effect.span, effect.remedy)))
             case Action.LEAK:
                 flow.escapes.append(Obstacle(effect.text, effect.span, effect.remedy))
+                flow.borrowers[flow.escapes[-1]] = effect.borrower
             case Action.SHARE if not self.may_share:
                 flow.escapes.append(Inapplicable(effect.text, effect.span, effect.remedy))
             case Action.ATOMIC | Action.GLOBAL_ONLY if effect.site:

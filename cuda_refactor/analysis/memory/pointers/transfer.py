@@ -185,4 +185,4 @@ def _unseen(graph: PointsTo, text: ir.Unseen) -> None:
         graph.store(text, cells, [UNKNOWN])
     if text.keeps:
         leak = Effect(Action.LEAK, text.keeps, span=text.span, remedy=_PASS_FLAGS, assumption=text.assumption)
-        graph.leak(text, cells, leak)
+        graph.leak(text, cells, leak._replace(borrower=text.borrower))
