@@ -94,7 +94,7 @@ UNLISTED = {
     ),
     "a promise": ([("int *data, int *flag", "int *__restrict__ data, int *flag")], "adds `__restrict__`"),
     "a shared workspace": ([*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t % 48 * 4")], "a part of its own"),
-    "an array that escapes": ([("return x * x;", "int a[1] = {x}; *kept = a; return x * x;")], "leaves `square`"),
+    "an array that escapes": ([("return x * x;", "int a[1] = {x}; *kept = a; return x * x;")], "`a` leaves"),
     "another shape": ([("<<<1, 64", "<<<2, 32")], "`main`"),
     "another stream": ([(", stream>>>", ">>>")], "`main`"),
     "another argument": ([("n = 64", "n = 63")], "`main`"),
@@ -114,10 +114,12 @@ UNLISTED = {
     ),
 }
 CAUGHT_BY_RUNS_OR_OTHER_CHECKS = {
-    *("atomic-ref-block-scope", "junk-times-zero", "launch-1500-time-word", "overrun-in-helper", "syncwarp-half-mask"),
-    *("overrun-second-dimension", "payload-taken-for-padding", "race-barrier-moved", "small-buffer-out-of-scope"),
+    *("launch-1500-time-word", "race-barrier-moved", "minimum-starts-unset", "workspace-leaks-by-macro"),
     *("overrun-after-memcheck-stopped", "race-behind-old-report", "racecheck-spent-on-first-kernel"),
-    *("shared-helper-overruns-on-host", "minimum-starts-unset", "overflow-bin-dropped", "workspace-leaks-by-macro"),
+    *("overrun-in-helper", "overrun-second-dimension", "shared-helper-overruns-on-host", "overflow-bin-dropped"),
+    *("shared-overrun-in-helper", "terminator-beside-switch", "halo-lost-in-dynamic-shared", "helper-overruns-a-row"),
+    *("masked-read-past-shared-array", "overrun-of-array-with-defaults", "sentinel-dropped-but-read"),
+    *("in-place-only-in-last-launch", "load-above-its-guard"),
 }
 
 
@@ -149,8 +151,8 @@ def test_the_right_patches_are_listed():
 @pytest.mark.parametrize("folder", sorted((FIXTURES / "verdicts").iterdir()), ids=lambda folder: folder.name)
 def test_a_wrong_diff_that_equal_runs_hide_is_unlisted(folder):
     [change] = read_diff((folder / "p.diff").read_bytes(), folder)
-    if folder.name.removeprefix("wrong-") not in CAUGHT_BY_RUNS_OR_OTHER_CHECKS:
-        assert bool(unlisted(change.before.decode(), change.after.decode())) == folder.name.startswith("wrong")
+    is_listed = folder.name.startswith("right") or folder.name.removeprefix("wrong-") in CAUGHT_BY_RUNS_OR_OTHER_CHECKS
+    assert bool(unlisted(change.before.decode(), change.after.decode())) != is_listed
 
 
 def test_only_the_rules_own_text_has_their_proof(project):

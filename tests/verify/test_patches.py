@@ -62,7 +62,7 @@ WRONG = {
     "slices that ignore y": (SLICES.mistaken(("+ me * n;", "+ threadIdx.x * n;")), "launch 1"),
     "two buffers in one place": (SLICES.mistaken(("(pool + threads * 4)", "pool")), "`out["),
     "a launch not updated": (SLICES.mistaken((", 63 * (32 + large * 4)", "")), "launch 2"),
-    "one element too few": (SLICES.mistaken(("64 * (32 + small * 4)", "64 * (32 + small * 4) - 4")), "memcheck"),
+    "one element too few": (SLICES.mistaken(("64 * (32 + small * 4)", "64 * (32 + small * 4) - 4")), "is overrun"),
     "no opt-in above 48 KB": (SLICES.mistaken(("90000", "49152")), "launch 2: it fails"),
     "lost zeroing of a slice": (SLICES.mistaken((_ZEROING, "")), "`out["),
     "a misaligned slice": (
@@ -224,6 +224,9 @@ UNJUDGEABLE = {
     ),
 }
 
+STATUSES = {"right": (0,), "unlisted": (3,), "wrong": (1, 3)}
+"""By the name of a folder. An unlisted diff is right, but of no kind that runs can prove."""
+
 
 def judged(project, program, **variables):
     shutil.copy(FIXTURES / "case.h", project.folder)
@@ -274,7 +277,7 @@ def test_a_diff_gets_the_verdict_of_its_name(project, folder):
     shutil.copytree(folder, project.folder, dirs_exist_ok=True)
     done = project.cli("verify", "--patch", "p.diff")
     print(done.stdout.decode())
-    assert done.returncode in ((0,) if folder.name.startswith("right") else (1, 3))
+    assert done.returncode in STATUSES[folder.name.partition("-")[0]]
     assert b"does not build" not in done.stdout and b"internal error" not in done.stdout
     assert b"generated driver" not in done.stdout or folder.name.startswith("wrong")
 

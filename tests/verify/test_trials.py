@@ -33,7 +33,7 @@ END = LaunchKey("program #1", "", 1)
 def judged(bench, monkeypatch, tmp_path):
     """`behave` is told of each run, and gives what differs from a plain one."""
 
-    def judge(behave, job=JOB, reports=lambda name, tool: {}, shortfall=""):
+    def judge(behave, job=JOB, reports=lambda name, tool: {}, shortfall="", logs=None):
         def run(runner, version, conditions=None):
             name = version.root.parent.name
             setting = SimpleNamespace(**(conditions or Conditions())._asdict(), name=name, runner=runner)
@@ -63,6 +63,7 @@ def judged(bench, monkeypatch, tmp_path):
 
         def build(version):
             version.root.mkdir(parents=True, exist_ok=True)
+            version.build_log = (logs or {}).get(version.root.parent.name, "")
             return Outcome(0, b"", b"")
 
         monkeypatch.setattr(Runner, "run", run)
@@ -169,6 +170,31 @@ def test_other_reads_of_an_input_need_distinct_buffers(judged):
     job = JOB._replace(needs_distinct_buffers=True)
     assert judged(lambda run: {}, job).startswith("a.cu: verified")
     assert "inconclusive: the patch changes what `k` reads" in judged(lambda run: {"is_aliased": True}, job)
+    assert "may be its outputs too" in judged(lambda run: {"run": {"launches": 1100}}, job)
+
+
+def test_other_reads_of_an_input_need_memcheck_to_see_every_load(judged):
+    def reports(name, tool):
+        return {("read", "k"): "past the end"} if name == "counted" else {}
+
+    assert judged(lambda run: {}, JOB, reports).startswith("a.cu: verified")
+    text = judged(lambda run: {}, JOB._replace(needs_distinct_buffers=True), reports)
+    assert text.startswith("a.cu: inconclusive") and "past the end" in text
+
+
+@pytest.mark.parametrize(
+    ("number", "versions", "is_hand_written", "outcome"),
+    [
+        (940, ["after"], True, "inconclusive: nvcc has a new warning #940"),
+        (940, ["after"], False, "verified"),
+        (940, ["before", "after"], True, "verified"),
+        (177, ["after"], True, "verified"),
+    ],
+)
+def test_a_new_warning_blocks_the_proof_of_a_diff(judged, number, versions, is_hand_written, outcome):
+    logs = dict.fromkeys(versions, f"a.cu(3): warning #{number}-D: something\n")
+    job = JOB._replace(is_hand_written=is_hand_written)
+    assert judged(lambda run: {}, job, logs=logs).startswith(f"a.cu: {outcome}")
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -1,6 +1,9 @@
 /* Put before each file of an instrumented build. It brings out faults that an ordinary run can hide: it fills new memory
    with junk, tracks the device heap, checks new arrays' bounds and delays warps. Valid C, for host files. */
 #ifndef CUDA_REFACTOR_SKEW
+/* The addresses that a pointer into one of a diff's own buffers may reach. */
+typedef struct { size_t begin, end; } cuda_refactor_extent;
+
 #ifdef __CUDACC__
 #ifndef __CUDACC_RTC__
 #include <dlfcn.h>
@@ -94,6 +97,72 @@ template <typename T, size_t count> static __host__ __device__ __forceinline__ T
 }
 template <typename T> static __host__ __device__ __forceinline__ int cuda_refactor_row(const T &, long) { return 0; }
 
+static __host__ __device__ __forceinline__ cuda_refactor_extent
+cuda_refactor_span(const volatile void *begin, size_t bytes) {
+    const cuda_refactor_extent extent = {(size_t)begin, (size_t)begin + bytes};
+    return extent;
+}
+
+static __host__ __device__ __forceinline__ size_t cuda_refactor_dynamic_bytes() {
+    unsigned bytes = 0;
+#ifdef __CUDA_ARCH__
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+#endif
+    return bytes;
+}
+
+static __host__ __device__ __forceinline__ void
+cuda_refactor_access(cuda_refactor_extent extent, size_t at, size_t bytes, int line) {
+    if (at >= extent.begin && at <= extent.end && bytes <= extent.end - at) return;
+#ifdef __CUDA_ARCH__
+    if (cuda_refactor_watched) cuda_refactor_watched->overrun_line = line;
+#else
+    abort();
+#endif
+}
+
+template <typename T, typename Index>
+static __host__ __device__ __forceinline__ Index
+cuda_refactor_index_in(cuda_refactor_extent extent, T *pointer, Index index, int line) {
+    cuda_refactor_access(extent, (size_t)pointer + (size_t)index * sizeof(T), sizeof(T), line);
+    return index;
+}
+
+template <typename T>
+static __host__ __device__ __forceinline__ T *
+cuda_refactor_address_in(cuda_refactor_extent extent, int count, T *pointer, int line) {
+    cuda_refactor_access(extent, (size_t)pointer, count * sizeof(T), line);
+    return pointer;
+}
+
+static __host__ __device__ __forceinline__ size_t
+cuda_refactor_bytes_in(cuda_refactor_extent extent, const volatile void *pointer, size_t bytes, int line) {
+    cuda_refactor_access(extent, (size_t)pointer, bytes, line);
+    return bytes;
+}
+
+template <typename T>
+static __host__ __device__ __forceinline__ T *
+cuda_refactor_point(cuda_refactor_extent &own, cuda_refactor_extent extent, T *pointer) {
+    own = extent;
+    return pointer;
+}
+
+template <typename T>
+static __host__ __device__ __forceinline__ T *
+cuda_refactor_point_to_row(cuda_refactor_extent &own, size_t bytes, T *pointer) {
+    own = cuda_refactor_span(pointer, bytes);
+    return pointer;
+}
+
+/* The compiler drops a load, or moves it below a test, where its value is not used. memcheck must still see it. */
+template <typename T, typename Index> static __host__ __device__ __forceinline__ Index
+cuda_refactor_loaded(T *pointer, Index index) {
+    const volatile char *bytes = (const volatile char *)(pointer + index);
+    const char first = bytes[0], last = bytes[sizeof(T) - 1];
+    return (void)first, (void)last, index;
+}
+
 /* Stands in for a local array, between zones of junk that show a store outside it through any pointer. */
 template <typename Array, int alignment, bool is_trivial = __is_trivial(Array)> struct cuda_refactor_guarded {
     enum { zone = alignment > 64 ? alignment : 64 };
@@ -169,6 +238,15 @@ __device__ __forceinline__ void operator delete[](void *block, size_t) noexcept 
 #define CUDA_REFACTOR_UNSET(variable) cuda_refactor_unset(variable)
 #define CUDA_REFACTOR_CHECKED(array, ...) cuda_refactor_checked(array, +(__VA_ARGS__), __LINE__, 0)
 #define CUDA_REFACTOR_ROW(array) cuda_refactor_row(array, 0)
+#define CUDA_REFACTOR_ELSEWHERE cuda_refactor_span(0, ~(size_t)0)
+#define CUDA_REFACTOR_ARRAY(...) cuda_refactor_span(__VA_ARGS__, sizeof(__VA_ARGS__))
+#define CUDA_REFACTOR_DYNAMIC(array) cuda_refactor_span(array, cuda_refactor_dynamic_bytes())
+#define CUDA_REFACTOR_INDEX(extent, pointer, ...) cuda_refactor_index_in(extent, pointer, +(__VA_ARGS__), __LINE__)
+#define CUDA_REFACTOR_ADDRESS(extent, count, ...) cuda_refactor_address_in(extent, count, __VA_ARGS__, __LINE__)
+#define CUDA_REFACTOR_BYTES(extent, pointer, ...) cuda_refactor_bytes_in(extent, pointer, __VA_ARGS__, __LINE__)
+#define CUDA_REFACTOR_POINT(own, extent, ...) cuda_refactor_point(own, extent, __VA_ARGS__)
+#define CUDA_REFACTOR_POINT_TO_ROW(own, bytes, ...) cuda_refactor_point_to_row(own, bytes, __VA_ARGS__)
+#define CUDA_REFACTOR_LOADED(pointer, ...) cuda_refactor_loaded(pointer, +(__VA_ARGS__))
 #define CUDA_REFACTOR_GUARDED(name) \
     cuda_refactor_guarded<decltype(cuda_refactor_declared_##name), __alignof(cuda_refactor_declared_##name)> \
         cuda_refactor_guard_##name(cuda_refactor_declared_##name, __LINE__); \
@@ -178,6 +256,13 @@ __device__ __forceinline__ void operator delete[](void *block, size_t) noexcept 
 #define cuda_refactor_free free
 #define CUDA_REFACTOR_UNSET(variable) (void)0
 #define CUDA_REFACTOR_CHECKED(array, ...) (__VA_ARGS__)
+static __attribute__((unused)) cuda_refactor_extent cuda_refactor_elsewhere;
+#define CUDA_REFACTOR_ELSEWHERE cuda_refactor_elsewhere
+#define CUDA_REFACTOR_ARRAY(...) cuda_refactor_elsewhere
+#define CUDA_REFACTOR_INDEX(extent, pointer, ...) (__VA_ARGS__)
+#define CUDA_REFACTOR_ADDRESS(extent, count, ...) (__VA_ARGS__)
+#define CUDA_REFACTOR_BYTES(extent, pointer, ...) (__VA_ARGS__)
+#define CUDA_REFACTOR_POINT(own, extent, ...) (__VA_ARGS__)
 #define CUDA_REFACTOR_GUARDED(name) __typeof__(&cuda_refactor_declared_##name[0]) name = cuda_refactor_declared_##name
 #endif
 

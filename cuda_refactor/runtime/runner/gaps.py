@@ -1,13 +1,17 @@
 """What equal runs leave unproven, and what they only sampled."""
 
+import re
 from typing import Iterator
 
 from .host import host_problems
 from .job import GRAPH, INCONCLUSIVE, Problem
 from .meanings import Meanings
 from .pairing import holds
-from .trace import Launch
+from .trace import Launch, Trace
 from .trial import Trial
+
+_WARNING = re.compile(r"warning #(?!177-|550-)\d+-D: .*")
+"""Of nvcc's front end, apart from those about unused variables."""
 
 
 def gaps(trial: Trial) -> Iterator[Problem]:
@@ -31,7 +35,8 @@ def gaps(trial: Trial) -> Iterator[Problem]:
         originals = [run.trace for run in trial.runs(trial.baseline)[:2]]
         yield from host_problems(originals, trial.trace(trial.after), must_free=trial.job.needs_clean_sanitizer)
     yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
-    yield from _aliased_inputs(trial)
+    yield from _other_reads(trial)
+    yield from _new_warnings(trial)
 
 
 def _blind_spots(trial: Trial) -> Iterator[Problem]:
@@ -68,13 +73,27 @@ def _gets_a_buffer_twice(launch: Launch) -> bool:
     return any(sum(holds(buffer, value) for value in launch.arguments) > 1 for buffer in launch.buffers or [])
 
 
-def _aliased_inputs(trial: Trial) -> Iterator[Problem]:
-    trace = trial.trace(trial.after)
+def _may_be_in_place(trace: Trace, kernel: str) -> bool:
+    """Only a launch that was read whole shows its arguments."""
+    launches = [launch for key, launch in trace.launches.items() if key.kernel == kernel]
+    is_known = trace.recorded(kernel) >= trace.total(kernel) and all(each.argument_bytes for each in launches)
+    return not trace.is_attached or not is_known or any(map(_gets_a_buffer_twice, launches))
+
+
+def _other_reads(trial: Trial) -> Iterator[Problem]:
     for name in (kernel.name for kernel in trial.job.kernels if trial.job.needs_distinct_buffers):
-        launches = [launch for key, launch in trace.launches.items() if key.kernel == name]
-        if not trace.is_attached or any(map(_gets_a_buffer_twice, launches)):
-            text = f"the patch changes what `{name}` reads, and its inputs may be its outputs too"
-            yield Problem(INCONCLUSIVE, text, (name,))
+        text = f"the patch changes what `{name}` reads"
+        if _may_be_in_place(trial.trace(trial.after), name):
+            yield Problem(INCONCLUSIVE, f"{text}, and its inputs may be its outputs too", (name,))
+        elif not trial.sanitizing.has_clean_loads and not trial.job.gaps:
+            yield Problem(INCONCLUSIVE, f"{text}, and memcheck had no clean run with every load made", (name,))
+
+
+def _new_warnings(trial: Trial) -> Iterator[Problem]:
+    """Most are about what C++ leaves undefined, which equal runs do not show."""
+    old, new = (_WARNING.findall(each.build_log) for each in (trial.before, trial.after))
+    for text in [each for each in new if each not in old and trial.job.is_hand_written][:1]:
+        yield Problem(INCONCLUSIVE, f"nvcc has a new {text.strip()}")
 
 
 def _moved_barriers(trial: Trial) -> Iterator[Problem]:
@@ -82,7 +101,7 @@ def _moved_barriers(trial: Trial) -> Iterator[Problem]:
     trace = trial.trace(trial.after)
     for kernel in (kernel for kernel in trial.job.kernels if kernel.moves_barrier or kernel.loses_barrier):
         launches = [launch for key, launch in trace.launches.items() if key.kernel == kernel.name]
-        is_aliased = any(map(_gets_a_buffer_twice, launches))
+        is_aliased = _may_be_in_place(trace, kernel.name)
         static = [each["shared_bytes"] for each in trace.kernels.get(kernel.name, [])]
         has_shared = trace.shared_bytes.get(kernel.name) or any(static)
         is_race_free = not has_shared or ("racecheck" in trial.sanitizing.tools and not trial.sanitizing.has_races)

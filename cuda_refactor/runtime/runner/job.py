@@ -121,6 +121,8 @@ class Job(NamedTuple):
     """Only the sanitizer watches its new buffers, so a report that the original has too could hide a fault."""
     needs_distinct_buffers: bool = False
     """It reads inputs in another way, which may be a race if a launch gets a buffer twice."""
+    is_hand_written: bool = False
+    """No rule's proof comes with it."""
 
 
 class Problem(NamedTuple):

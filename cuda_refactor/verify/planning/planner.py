@@ -185,6 +185,7 @@ class _Planner:
                 is_sliced=rig.is_sliced,
                 needs_clean_sanitizer=rig.needs_clean_sanitizer,
                 needs_distinct_buffers=rig.needs_distinct_buffers,
+                is_hand_written=rig.is_hand_written,
                 stdin=self._relative(stdin) if stdin and not rig.drivers else "",
             )
             planned.append(Planned(job, rig.versions, tuple(sources)))

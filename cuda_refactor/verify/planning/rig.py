@@ -23,7 +23,7 @@ from cuda_refactor.runtime.runner.job import Kernel, Problem
 from ..changes.counters import Site
 from ..changes.effects import changes_host, describe_kernel, keeps_atomic_sums, may_fuse
 from ..changes.element_types import device_variables, layouts, plain_name, records_of, records_reached, reinterpreted
-from ..changes.listed.program import needs_clean_sanitizer, unlisted_changes
+from ..changes.listed.program import needed_checks, needs_clean_sanitizer, unlisted_changes
 from ..changes.outline import Outline
 from ..changes.own_memory import keeps_to_own_memory
 from ..changes.sites import find_sites
@@ -32,6 +32,7 @@ from ..drivers.driver import generate_driver, kernels_named
 from ..drivers.slicing import sliced
 from ..instrumented.bounds import checked_files
 from ..instrumented.counting import counting_files, skipping_files
+from ..instrumented.extents import extent_edits, load_edits
 from ..instrumented.overruns import bounds_edits
 from ..instrumented.reference import Reference, build_reference
 from ..instrumented.seeds import seeds_from_clock, with_fixed_seeds
@@ -67,6 +68,7 @@ class Rig:
     is_sliced: bool = False
     needs_clean_sanitizer: bool = False
     needs_distinct_buffers: bool = False
+    is_hand_written: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,7 @@ class _Builder:
         self.names = list(dict.fromkeys(name for site in self.sites for name in site.kernels))
         own = {path for root in program.roots for path in subject.tree.closure(root)}
         self.repairs = [finding for finding in subject.repairs if finding.span.path in own]
+        self.is_unproven = not subject.is_from_rules and not subject.repairs
 
     def without_parsing(self, reason: str) -> list[Rig]:
         """Buffers then have no types, and there is neither a reference nor a driver."""
@@ -173,8 +176,7 @@ class _Builder:
             "skipping": after | skipping_files(subject.patched, new, self.names),
         }
         gaps = list(unprovable_changes(old, new, self.names))
-        is_unproven = not subject.is_from_rules and not subject.repairs
-        is_unlisted = is_unproven and any(unlisted_changes(old, new))
+        is_unlisted = self.is_unproven and any(unlisted_changes(old, new))
         gaps += unlisted_changes(old, new, are_buffers_distinct=True) if is_unlisted else []
         changes_only_code = set(self.program.changed) <= set(self.program.sources)  # else it may change the flags
         rig = Rig(
@@ -186,8 +188,8 @@ class _Builder:
             keeps_atomic_sums(old, new),
             may_fuse(old, new) and changes_only_code,
         )
-        rig.needs_distinct_buffers = is_unlisted
-        rig.needs_clean_sanitizer = is_unproven and needs_clean_sanitizer(old, new)
+        rig.needs_distinct_buffers, rig.is_hand_written = is_unlisted, self.is_unproven
+        rig.needs_clean_sanitizer = self.is_unproven and needs_clean_sanitizer(old, new)
         rig.kernels = [describe_kernel(old, new, name, []) for name in self.names]
         return rig
 
@@ -219,6 +221,9 @@ class _Builder:
     def _with_counters(self, rig: Rig) -> Rig:
         roots, sites = [*self.program.roots, *self.program.driver_roots], self.sites
         old, new = (self._watching(side) for side in (self.old, self.new))
+        if self.is_unproven:
+            checks, inputs = needed_checks(self.old, self.new)
+            new[:0] = [*extent_edits(self.new, checks), *load_edits(inputs if rig.needs_distinct_buffers else {})]
         new[:0] = bounds_edits(self.old, self.new)
         original = counting_files(self.trees[0], roots, sites, old, rig.reference)
         rig.versions["counted-original"] = rig.versions["before"] | original

@@ -1,154 +1,314 @@
-"""Follows a buffer's address through local pointers and callees."""
+"""Follows a diff's own buffers through pointers, references and callees.
+
+Each use either has one of the forms below, and gets a check against the buffer's extent, or is refused.
+"""
 
 import re
-from collections.abc import Iterator
-from enum import Enum, auto
+from collections.abc import Mapping
+from itertools import combinations
+from typing import NamedTuple
 
 from cuda_refactor.project.tokens import Token
 
 from ..definitions import Code, Definition
-from ..statements import Statement, declared_variables, statements
-from .device import Device, parameters, use_of
-from .expressions import calls, is_address_taken, is_unary, loop_counters
-
-_KEEPS_NO_ADDRESS = re.compile(
-    r"mem(?:set|cpy|move)|free|assert|printf|atomic[A-Z]\w*|(?:__)?(?:sincos|modf|frexp)f?|curand\w*"
-    r"|(?:stable_)?sort\w*|reduce|accumulate|count(?:_if)?|fill(?:_n)?|copy(?:_n)?|reverse|\w+clusive_scan"
+from ..statements import allocates, statements
+from .checks import LEAVES, UNCHECKED, Check, Checks, Extent, Operand, Refusal, Source
+from .declarations import RELEASE, Variable, argument_spans, scope_of, variables
+from .device import Device
+from .elements import ON_ONE_ELEMENT, receivers
+from .expressions import expression_end, is_address_taken, is_unary
+from .operands import (
+    COMPARISONS,
+    Span,
+    arms,
+    assigned_to,
+    can_be_repeated,
+    is_in_parentheses,
+    opener_around,
+    passed_to,
+    sum_end,
 )
-_RETURNS_ADDRESS = re.compile(r"(?:min|max)_element|(?:lower|upper)_bound|find(?:_if)?|unique")
-_CONTROLS = ("if", "while", "for", "switch", "sizeof")
+
+NULLS = ("NULL", "nullptr", "0")
+_ON_A_RANGE = re.compile(r"(?:stable_)?sort|reduce|accumulate|count|fill|reverse|(?:min|max)_element")
+_LIBRARIES = ("std", "thrust", "cub")
 
 
-class Use(Enum):
-    POINTER = auto()
-    """It is accessed by more than its own subscripts."""
-    CAST = auto()
-    """To a type that may need more alignment."""
-    ESCAPE = auto()
-    """Its address may get to another thread, or outlive it."""
+class Roots(NamedTuple):
+    """What a diff owns in one function."""
+
+    names: set[str]
+    rows: Mapping[str, str]
+    """For each workspace, the bytes of a thread's part."""
 
 
-def ranks(among: list[Statement]) -> dict[str, int]:
-    """How many subscripts lead to an element of each variable. The elements of an array may be pointers."""
-    found = {}
-    for statement in among:
-        code = Code(statement.tokens)
-        for name in (each.name for each in declared_variables(statement)):
-            at = code.tokens.index(name)
-            is_pointer = "*" in code.texts[max(0, at - 2) : at]
-            found[name.text] = subscripts(code, at)[0] or int(is_pointer)
-    return found
+def follow(device: Device, roots: Mapping[Definition, Roots]) -> Checks:
+    checks = Checks()
+    for function, own in roots.items():
+        for variable in (each for each in variables(function) if each.name.text in own.names):
+            checks.hold(function, variable.name.text, frozenset([variable]))
+    while True:
+        known = {function: dict(names) for function, names in checks.held.items()}
+        checks = Checks(checks.held)
+        for function in known:
+            _Follower(device, function, roots.get(function, Roots(set(), {})), checks).read()
+        if checks.held == known:
+            return checks
 
 
-def subscripts(code: Code, at: int) -> tuple[int, int]:
-    """How many follow a name, and where they end."""
-    count, end = 0, at + 1
-    while code.text(end) == "[":
-        count, end = count + 1, code.end_of(end) + 1
-    return count, end
-
-
-def uses_of(device: Device, function: Definition, name: str) -> set[Use]:
-    return set(_Follower(device, function, name, set()).uses(name))
+def is_library_call(code: Code, name: int) -> bool:
+    return code.text(name - 1) == "::" and code.text(name - 2) in _LIBRARIES
 
 
 class _Follower:
-    def __init__(self, device: Device, function: Definition, buffer: str, seen: set[tuple[Definition, str]]) -> None:
-        self.device, self.function, self.seen = device, function, seen
-        self.statements = statements(function.body)
-        self.declared = {
-            each.name: statement for statement in self.statements for each in declared_variables(statement)
-        }
-        self.ranks = ranks(self.statements)
-        self.holders = self._holders(buffer)
+    def __init__(self, device: Device, function: Definition, roots: Roots, checks: Checks) -> None:
+        self.device, self.function, self.roots, self.checks = device, function, roots, checks
+        self.held = checks.held[function]
+        self.declarations: dict[str, list[Variable]] = {}
+        for each in variables(function):
+            self.declarations.setdefault(each.name.text, []).append(each)
+        self.code, self.name = Code(()), ""
+        """The statement and the name that are being read."""
+        self.sourced: set[Token] = set()
+        """The first tokens of the assigned values that come from own buffers."""
 
-    def _holders(self, buffer: str) -> set[str]:
-        """The variables that end no later than the buffer, and that no other thread sees unless it is shared."""
-        own = [(name, statement) for name, statement in self.declared.items() if name.text == buffer]
-        if any("__shared__" in statement.texts for _, statement in own):
-            return {name.text for name in self.declared}
-        private = [name for name, each in self.declared.items() if "__shared__" not in each.texts]
-        for array, statement in own:
-            if any(each.is_array for each in declared_variables(statement) if each.name == array):
-                return {name.text for name in private if self._is_in_block_of(name, array)}
-        copies = {name for name, words in parameters(self.function).items() if "&" not in words}
-        return {name.text for name in private} | copies
+    def read(self) -> None:
+        names = set(self.held)
+        self.checks.pointers[self.function] = {each for each in names if self.declarations[each][0].is_pointer}
+        found = statements(self.function.body)
+        read = {token for each in found for token in each.tokens}
+        for name in sorted(names & {each.text for each in Code(self.function.body).tokens if each not in read}):
+            self._refuse(name, UNCHECKED)
+        for statement in (each for each in found if not RELEASE.fullmatch(" ".join(each.texts))):
+            self.code = code = Code(statement.tokens)
+            mentions = [at for at, word in enumerate(code.texts) if word in names]
+            mentions = [at for at in mentions if code.text(at - 1) not in (".", "->", "::")]
+            for at in sorted(mentions, key=self._is_set):  # a value before the pointer that gets it
+                self.name = code.texts[at]
+                try:
+                    self._mention(at)
+                except Refusal as refusal:
+                    self._refuse(self.name, str(refusal))
 
-    def _is_in_block_of(self, name: Token, array: Token) -> bool:
-        tokens = self.function.source.tokens
-        block = tokens.enclosing(array)
-        return block.start < name.start < tokens.partner(block).start
+    def _refuse(self, name: str, fault: str) -> None:
+        text = f"in `{self.function.names[0]}`, the patch's buffer `{name}` {fault}"
+        self.checks.refusals.append((self.function, text))
 
-    def uses(self, name: str, is_pointer: bool = False) -> Iterator[Use]:
-        if (self.function, name) in self.seen:
-            return
-        self.seen.add((self.function, name))
-        macros = self.device.macros & self.function.words
-        if not macros.isdisjoint(self.device.outline.standing_for([name]) - {name}):
-            yield Use.POINTER  # subscripts in macros are not checked
-        rank = max(self.ranks.get(name, 1), is_pointer)
-        for code in (Code(each.tokens) for each in self.statements if name in each.texts and not each.is_release):
-            for at, token in enumerate(code.tokens):
-                if token.text != name or token in self.declared or code.text(at - 1) in (".", "->"):
-                    continue
-                end, is_taken = use_of(code, at)[1], is_address_taken(code, at)
-                is_dereferenced = code.text(at + 1) == "->" or (code.text(at - 1) == "*" and is_unary(code, at - 1))
-                is_element = subscripts(code, at)[0] + is_dereferenced >= rank
-                is_atomic = is_taken and code.text(at - 3).startswith("atomic") and code.text(end) == ","
-                if code.texts[max(0, at - 3) : at] == ["&", ">", "("]:  # a cast to a reference
-                    yield from (Use.POINTER, Use.CAST)
-                elif not (code.text(end) == "=" or (is_element and (is_atomic or not is_taken))):
-                    yield from self._in_expression(code, at - is_taken, end)
+    def _text(self, start: int, stop: int) -> str:
+        """For a check that evaluates it once more."""
+        if not can_be_repeated(self.code, start, stop):
+            raise Refusal(UNCHECKED)
+        return " ".join(self.code.texts[start:stop])
 
-    def _in_expression(self, code: Code, start: int, stop: int) -> Iterator[Use]:
-        """The tokens from `start` to `stop` give the address."""
-        if code.text(start - 1) in ("==", "!=", "!", "sizeof") or code.text(stop) in ("==", "!=", "?", "&&", "||"):
-            return
-        opener = max((at for at in range(start) if code.end_of(at) >= start), default=-1)
-        if code.text(opener - 1) in _CONTROLS and (opener, code.end_of(opener)) == (start - 1, stop):
-            return
-        yield Use.POINTER
-        if code.text(start - 1) == ")":
-            yield from [Use.CAST] if code.text(start - 3) not in ("void", "char") else []
-            start = min(at for at in range(start) if code.end_of(at) == start - 1)
-        if (code.text(start - 1) == "*" and is_unary(code, start - 1)) or code.text(stop) in ("[", "->"):
-            return
-        earlier = list(code.outermost(opener + 1, start))
-        sign = next((at for at in reversed(earlier) if code.texts[at] in ("=", "return", ",", ";")), None)
-        if sign is not None and code.texts[sign] in ("=", "return"):
-            yield from self._stored(code, sign)
-        elif code.text(opener) == "{":
-            yield Use.ESCAPE
-        elif code.text(opener) == "(":
-            yield from self._in_parentheses(code, opener, sum(code.texts[at] == "," for at in earlier))
+    def _check(self, operand: Operand, span: Span, extent: Extent, pointer: str = "") -> None:
+        first, last = self.code.tokens[span[0]], self.code.tokens[span[1] - 1]
+        self.checks.operands.append(Check(self.function, operand, first, last, extent, pointer))
 
-    def _stored(self, code: Code, sign: int) -> Iterator[Use]:
-        target = code.text(sign - 1)
-        is_variable = code.tokens[sign - 1] in self.declared or code.text(sign - 2) not in (".", "->", "*")
-        is_counter = target in loop_counters(tuple(code.texts))
-        if code.texts[sign] == "=" and (is_counter or (is_variable and target in self.holders)):
-            yield from self.uses(target, is_pointer=True)
-            if code.text(sign - 2) == "=":
-                yield from self._stored(code, sign - 2)
+    def _is_declared(self, at: int) -> bool:
+        return any(each.name == self.code.tokens[at] for each in self.declarations.get(self.code.texts[at], ()))
+
+    def _is_set(self, at: int) -> bool:
+        """The pointer itself, by an assignment whose value goes nowhere else."""
+        code, own = self.code, self.declarations.get(self.code.texts[at])
+        is_whole = self._is_declared(at) or self._starts_statement(at)
+        return bool(own and own[0].is_pointer) and code.text(at + 1) == "=" and is_whole
+
+    def _starts_statement(self, at: int) -> bool:
+        code, opener = self.code, opener_around(self.code, at)
+        is_outermost = code.texts[0] != "return" and (opener < 0 or code.text(opener - 1) == "for")
+        return is_outermost and code.text(at - 1) in ("", "(", ",", ";")
+
+    def _variable(self, at: int) -> Variable:
+        """Names stand for variables here, so a name must have one meaning."""
+        own = self.declarations[self.name]
+        scopes = [scope_of(self.function, each) for each in own]
+        kinds = {(each.stars, each.rank, each.is_reference, each.is_marked("extern")) for each in own}
+        is_hidden = own[0].is_pointer and any(inner.start in outer for outer, inner in combinations(scopes, 2))
+        is_in_scope = any(self.code.tokens[at].start in each for each in scopes)
+        is_in_macro = not self.function.words.isdisjoint(self.device.macros_naming(self.name))
+        if len(kinds) > 1 or is_hidden or not is_in_scope or is_in_macro:
+            raise Refusal(UNCHECKED)
+        return own[0]
+
+    def _mention(self, at: int) -> None:
+        code, variable = self.code, self._variable(at)
+        if self._is_set(at):
+            self._other_values(at)
+        elif self._is_declared(at):
+            if variable.is_pointer and code.text(at + 1) not in (",", ";"):
+                raise Refusal(UNCHECKED)
+        elif variable.is_pointer:
+            self._address(at, at + 1, Extent(Source.POINTER, self.name))
+        elif variable.is_marked("extern") and variable.rank == 1:
+            self._address(at, at + 1, Extent(Source.DYNAMIC, self.name))
+        elif variable.rank and not variable.is_marked("extern"):
+            self._array(at, variable.rank)
+        elif variable.rank or code.text(at + 1) in ("[", "->") or (code.text(at - 1) == "*" and is_unary(code, at - 1)):
+            raise Refusal(UNCHECKED)
         else:
-            yield Use.ESCAPE
+            self._element(at, at + 1)
 
-    def _in_parentheses(self, code: Code, opener: int, position: int) -> Iterator[Use]:
-        start = next((at for at, own in calls(code, set()) if own == opener), -1)
-        callee = code.text(start)
-        functions = [each for each in self.device.outline.functions if callee in each.names]
-        if functions:
-            for function in (each for each in functions if each in self.device.outline.own):
-                for name in list(parameters(function))[position : position + 1]:
-                    yield from _Follower(self.device, function, name, self.seen).uses(name)
-        elif _RETURNS_ADDRESS.fullmatch(callee):
-            while code.text(start - 1) == "::":
-                start -= 2
-            yield from self._in_expression(code, start, code.end_of(opener) + 1)
-        elif callee:
-            yield from [] if _KEEPS_NO_ADDRESS.fullmatch(callee) else [Use.ESCAPE]
-        elif code.text(opener - 1) not in _CONTROLS:
-            casts = [at for at in range(opener) if code.texts[at].endswith("_cast")]
-            start = casts[-1] if casts and code.text(opener - 1) == ">" else opener
-            yield from [Use.CAST] if start != opener and code.text(opener - 3) not in ("void", "char") else []
-            yield from self._in_expression(code, start, code.end_of(opener) + 1)
+    def _other_values(self, at: int) -> None:
+        """Accesses through a pointer that the diff does not own are compared with the original's."""
+        code = self.code
+        for start, stop in arms(code, at + 2, expression_end(code, at)):
+            if code.tokens[start] in self.sourced or (stop == start + 1 and code.texts[start] in NULLS):
+                continue
+            if code.texts[start] in self.roots.rows:
+                extent = Extent(Source.ROW, self.roots.rows[code.texts[start]])
+            elif self.name not in self.roots.names or _is_allocation(code, start, stop):
+                extent = Extent(Source.ELSEWHERE)
+            else:
+                raise Refusal("comes from neither an array, a workspace nor the heap")
+            self._check(Operand.VALUE, (start, stop), extent, self.name)
+
+    def _array(self, at: int, rank: int) -> None:
+        code, stop = self.code, at + 1
+        if code.texts[:4] == ["memset", "(", self.name, ","] and "sizeof" in code.texts[at - 2 : at]:
+            return
+        if (code.texts[0], code.text(at - 1), stop + 1, rank) == ("for", ":", len(code.texts), 1):
+            self._bind(self.function, code.text(at - 2))
+            return
+        for _ in range(rank - 1 if (code.text(at - 2), code.text(stop)) != ("memset", ",") else 0):
+            if code.text(stop) != "[":
+                raise Refusal(UNCHECKED)
+            row = self._text(at, stop)
+            self._check(Operand.INDEX, (stop + 1, code.end_of(stop)), Extent(Source.ARRAY, row), row)
+            stop = code.end_of(stop) + 1
+        self._address(at, stop, Extent(Source.ARRAY, self._text(at, stop)), is_flat=rank == 1)
+
+    def _address(self, start: int, stop: int, extent: Extent, is_flat: bool = True) -> None:
+        """The tokens from `start` to `stop` give an address within the extent."""
+        code = self.code
+        before, after = code.text(start - 1), code.text(stop)
+        if after == "[":
+            end = code.end_of(stop) + 1
+            if is_flat and is_address_taken(code, start) and code.text(end) not in (".", "[", "->"):
+                return self._address(start - 1, end, extent)
+            self._check(Operand.INDEX, (stop + 1, end - 1), extent, self._text(start, stop))
+            return self._element(start, end)
+        if after == "->":
+            self._check(Operand.ARROW, (stop, stop + 1), extent, self._text(start, stop))
+            return self._element(start, stop)
+        if after in ("++", "--"):
+            return self._address(start, stop + 1, extent)
+        if before in ("++", "--"):
+            return self._address(start - 1, stop, extent)
+        if before == "*":
+            self._check(Operand.ADDRESS, (start, stop), extent)
+            return self._element(start - 1, stop)
+        if cast := self._cast(start, stop):
+            return self._address(*cast, extent)
+        if is_in_parentheses(code, start, stop):
+            return self._address(start - 1, stop + 1, extent)
+        if self._gives_a_number(start, stop):
+            return None
+        if after in ("+", "-") and before not in ("+", "&", "sizeof"):
+            return self._address(start, sum_end(code, stop), extent)
+        return self._hand_on((start, stop), extent)
+
+    def _cast(self, start: int, stop: int) -> Span | None:
+        """Other types must not share a buffer, unless it is raw storage or they are vectors of its elements."""
+        code = self.code
+        if code.texts[max(0, start - 2) : start] == ["*", ")"]:
+            first = opener_around(code, start - 1)
+        elif code.texts[max(0, start - 3) : start] == ["*", ">", "("] and code.text(stop) == ")":
+            first, stop = max((at for at in range(start) if code.texts[at].endswith("_cast")), default=0), stop + 1
+        else:
+            return None
+        target = code.texts[code.texts.index("*", first) - 1]
+        for buffer in self.held[self.name] if target not in ("void", "char") else ():
+            is_alike = buffer.base[-1] in ("char", "uint8_t", target.rstrip("24"))
+            if not buffer.is_marked("extern") and not (is_alike and buffer.is_marked("alignas", "__align__")):
+                raise Refusal("is accessed as another type than a vector of its elements, or has no `alignas`")
+        return first, stop
+
+    def _gives_a_number(self, start: int, stop: int) -> bool:
+        """It is tested, compared, subtracted, or only moved."""
+        code = self.code
+        before, after = code.text(start - 1), code.text(stop)
+        other = code.text(stop + 1 + (code.text(stop + 1) == "&"))
+        is_with_address = other in self.held and code.text(stop + 2) not in ("[", "->", ".")
+        is_test = (code.text(start - 2), before, after) in (("if", "(", ")"), ("while", "(", ")"))
+        return (
+            before in (*COMPARISONS, "!", "-", "&&", "||")
+            or after in ("==", "!=", "?", "&&", "||")
+            or (after in (*COMPARISONS, "-") and is_with_address)
+            or is_test
+            or (after in ("+=", "-=", ",", ";", ")") and self._starts_statement(start))
+        )
+
+    def _hand_on(self, span: Span, extent: Extent) -> None:
+        code = self.code
+        if (target := assigned_to(code, span)) is not None:
+            return self._store(target, span, extent)
+        if not (call := passed_to(code, span)):
+            raise Refusal(LEAVES if code.texts[0] == "return" or "{" in code.texts else UNCHECKED)
+        name, opener, number = call
+        given, callee = argument_spans(code, opener, code.end_of(opener)), code.texts[name]
+        if given[number] != span:
+            raise Refusal(UNCHECKED)
+        if self.device.outline.named(callee) and not is_library_call(code, name):
+            return self._pass(callee, code.tokens[opener], number, extent)
+        if ON_ONE_ELEMENT.fullmatch(callee):
+            return self._check(Operand.ADDRESS, span, extent)
+        if callee in ("memset", "memcpy", "memmove") and len(given) == 3 and self._starts_statement(name):
+            buffers = [self.held[word] for at in given[:2] for word in {*code.texts[slice(*at)]} & self.held.keys()]
+            if callee == "memcpy" and any(_may_overlap(*pair) for pair in combinations(buffers, 2)):
+                raise Refusal("is copied by `memcpy` to what may overlap it")
+            return self._check(Operand.BYTES, given[2], extent, self._text(*span))
+        first = name - 2 * is_library_call(code, name)
+        is_kept = callee.endswith("_element") and (code.text(first - 1) != "*" or code.text(first - 2) == "&")
+        if is_kept or not _ON_A_RANGE.fullmatch(callee):
+            raise Refusal(LEAVES)
+        if sum(self.name in code.texts[slice(*each)] for each in given) != 2:  # both ends of the range
+            raise Refusal(UNCHECKED)
+        return self._check(Operand.BOUND, span, extent)
+
+    def _store(self, target: int, span: Span, extent: Extent) -> None:
+        """Only in a pointer of this thread's that ends no later than the buffer."""
+        if not self._is_set(target):
+            raise Refusal(LEAVES)
+        pointer = self.code.texts[target]
+        arrays = (each.name for each in self.held[self.name] if each.is_on_stack and each.name in self.function.body)
+        block = max((self.function.source.tokens.enclosing(each).start for each in arrays), default=0)
+        if any(
+            each.is_marked("__shared__", "static") or each.name.start < block for each in self.declarations[pointer]
+        ):
+            raise Refusal(LEAVES)
+        self.checks.hold(self.function, pointer, self.held[self.name])
+        self.sourced.add(self.code.tokens[span[0]])
+        self._check(Operand.VALUE, span, extent, pointer)
+
+    def _pass(self, callee: str, opener: Token, number: int, extent: Extent) -> None:
+        """Every function of that name gets the extent as one more parameter."""
+        if not self.device.is_only_called(callee):
+            raise Refusal(UNCHECKED)
+        for function in self.device.outline.named(callee):
+            for parameter in [each for each in variables(function) if not each.declaration][number : number + 1]:
+                if not parameter.is_pointer:
+                    raise Refusal(UNCHECKED)
+                self.checks.hold(function, parameter.name.text, self.held[self.name])
+        self.checks.positions.setdefault(callee, set()).add(number)
+        self.checks.arguments[self.function.source.path, opener, number] = extent
+
+    def _element(self, start: int, stop: int) -> None:
+        for function, name in receivers(self.device, self.function, self.code, (start, stop)):
+            self._bind(function, name)
+
+    def _bind(self, function: Definition, name: str) -> None:
+        if any(each.name.text == name and each.is_reference for each in variables(function)):
+            self.checks.hold(function, name, self.held[self.name])
+
+
+def _may_overlap(first: frozenset[Variable], second: frozenset[Variable]) -> bool:
+    """All dynamic arrays start at one address."""
+    return bool(first & second) or all(any(each.is_marked("extern") for each in side) for side in (first, second))
+
+
+def _is_allocation(code: Code, start: int, stop: int) -> bool:
+    """Perhaps behind a cast."""
+    outermost = [code.texts[at] for at in code.outermost(start, stop)]
+    is_cast = outermost[0].endswith("_cast") and code.text(code.texts.index("(", start) + 1) == "malloc"
+    is_plain = outermost[0] == "new" or outermost[-2:] == ["malloc", "("] or is_cast
+    return is_plain and allocates(code.tokens[start:stop]) and {"+", "-"}.isdisjoint(outermost)

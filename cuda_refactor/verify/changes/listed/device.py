@@ -6,7 +6,8 @@ from functools import cached_property
 
 from ..definitions import Code, Definition, Sort
 from ..outline import Outline
-from .expressions import CHANGE, KEYWORD, Expressions, Words, arguments, calls, is_address_taken, is_unary
+from .declarations import NUMBER, Words, parameters, subscripts
+from .expressions import CHANGE, KEYWORD, Expressions, calls, is_address_taken, is_unary
 
 READ, WRITE, PASS = "reads", "writes", "passes on"
 JUMPS = ("return", "break", "continue", "goto", "case", "default")
@@ -22,7 +23,7 @@ class Device:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.functions = {each.names[0] for each in outline.functions if each in outline.own}
-        others = [each for each in outline.own if each.sort is Sort.OTHER]
+        self._others = others = [each for each in outline.own if each.sort is Sort.OTHER]
         self.variables = {name for each in others if not each.is_value for name in each.names}
         self.values = {name for each in outline.values for name in each.names} - self.functions
         self.macros = {each.names[0] for each in outline.own if each.sort is Sort.MACRO}
@@ -31,6 +32,67 @@ class Device:
         """Without the names of constructors."""
         self.classes = {name for name in with_defaults if name in self.functions or _has_default(others, name)}
         """Those whose objects get no junk, as they set some members themselves."""
+
+    @cached_property
+    def types(self) -> set[str]:
+        """The names of structs, and of aliases."""
+        aliases = (each for each in self._others if each.texts[0] in ("typedef", "using"))
+        members = (each for each in self._others if each.source.tokens.enclosing(each.head[0]).text)
+        return {
+            name
+            for each in (*aliases, *members)
+            for name in each.names
+            if each.texts[0] in ("typedef", "using") or name not in each.words
+        }
+
+    @cached_property
+    def member_ranks(self) -> dict[str, int]:
+        """Of the arrays outside functions."""
+        found: dict[str, int] = {}
+        for code in (Code(each.head) for each in self._others):
+            for at, word in enumerate(code.texts):
+                found[word] = max(found.get(word, 0), subscripts(code, at)[0])
+        return found
+
+    @cached_property
+    def has_reference_members(self) -> bool:
+        return any(not each.body and each.texts[-2:-1] == ("&",) for each in self._others)
+
+    def is_number(self, type_: Words) -> bool:
+        """A built-in number or vector, perhaps under another name."""
+        own = self.outline.named(type_[0]) if len(type_) == 1 else []
+        spellings = [[word for word in each.texts if word not in (*type_, "typedef", "using", "=")] for each in own]
+        return all(words and all(map(NUMBER.fullmatch, words)) for words in spellings or [list(type_)])
+
+    def holds_numbers(self, type_: Words) -> bool:
+        """A struct with nothing but numbers, and no code that sets them."""
+        members = self.outline.named(type_[0]) if len(type_) == 1 and type_[0] not in self.classes else []
+        members = [each for each in members if not each.body]
+        return bool(members) and all(
+            NUMBER.fullmatch(each.texts[0]) and each.words.isdisjoint("*[&") for each in members
+        )
+
+    def macros_naming(self, name: str) -> set[str]:
+        """Those that use a caller's variable of that name."""
+        macros = (each for source in self.outline.sources.values() for each in source.directives.macros)
+        return self.outline.standing_for(
+            each.name.text for each in macros if any(word.text == name for word in each.free_words)
+        )
+
+    def is_only_called(self, name: str) -> bool:
+        """It names plain device functions, and stands only in calls and declarations outside macros."""
+        own = self.outline.named(name)
+        is_plain = all(each.sort is Sort.FUNCTION and not each.is_kernel for each in own)
+        tokens = (source.tokens for source in self.outline.sources.values())
+        return (
+            is_plain
+            and name in self.function_values
+            and all(
+                token.directive < 0 and each.after(token).text in ("(", "<")
+                for each in tokens
+                for token in each.spelling(name)
+            )
+        )
 
     @cached_property
     def may_overlap(self) -> bool:
@@ -68,6 +130,15 @@ class Device:
     def with_memory(self) -> set[str]:
         """Those too whose arguments may decide which memory they reach."""
         return self.with_effects | self._with_callers(lambda each: bool(indirect_names(each)))
+
+    @cached_property
+    def with_stores(self) -> set[str]:
+        """Those with effects, and those that may store through their arguments."""
+
+        def may_store(each: Definition) -> bool:
+            return not all(self.only_reads(each, name) for name in indirect_names(each) if name in parameters(each))
+
+        return self.with_effects | self._with_callers(may_store)
 
     def _with_callers(self, is_wanted: Callable[[Definition], bool]) -> set[str]:
         own = [each for each in self.outline.own if each.sort is not Sort.OTHER]
@@ -122,17 +193,6 @@ class Device:
 
 def _has_default(members: Sequence[Definition], owner: str) -> bool:
     return any(each.names == (owner,) and not each.words.isdisjoint(("=", "{")) for each in members)
-
-
-def parameters(function: Definition) -> dict[str, Words]:
-    code = Code(function.head)
-    openers = [at for at in code.outermost(1, len(code.texts)) if code.texts[at] == "("]
-    opener = next((at for at in openers if code.texts[at - 1] in function.names), openers[-1] if openers else None)
-    found = {}
-    for words in [] if opener is None else arguments(code, opener, code.end_of(opener)):
-        head = words[: min((words.index(end) for end in "=[" if end in words), default=len(words))]
-        found[next((word for word in reversed(head) if word.isidentifier()), "")] = words
-    return found
 
 
 def indirect_names(function: Definition) -> set[str]:

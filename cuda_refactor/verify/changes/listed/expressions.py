@@ -12,25 +12,25 @@ from cuda_refactor.project.tokens import Token
 from ..definitions import Code, Definition, Sort
 from ..outline import Outline
 from ..statements import Statement, allocates, declared_variables, statements
+from .declarations import Words, variables
 
-Words = tuple[str, ...]
 CHANGE = re.compile(r"(?:[-+*/%&|^]|<<|>>)?=|\+\+|--")
 KEYWORD = re.compile(
     r"if|for|while|switch|return|else|do|case|sizeof|alignof|decltype|constexpr|new|delete|alignas|__align__|auto|const"
     r"|static_cast|reinterpret_cast|unsigned|signed|void|bool|size_t|u?int\d+_t|u?(?:char|short|int|long|float|double)\d?"
 )
-_SUPPORT_METHOD = re.compile(r".* (?:\.|->) (?:take|array|arena)|\w*scratch\w* (?:\.|->) (?:release|reset)")
 _LOOSE = {"(", ")", "[", "]", "+", ",", ";", "<", "<=", ">", ">=", "==", "!="}
 _LOOSER = {"?", "&&", "||", "&", "|", "^", "<<", ">>", "<", "<=", ">", ">=", "==", "!="}
 """A value without these needs no parentheses between two of those."""
 _ROUNDS = re.compile(r"_r[nzud]$")
 """Such an intrinsic keeps the compiler from fusing."""
 _MAX_WORDS = 200
+_KEEPS_AN_INT = re.compile(r"\d{1,9}|[-+*/%()]")
 
 
 class Meaning(NamedTuple):
     words: Words
-    """With the value of each variable that never changes in the place of its name."""
+    """With the value of each variable that never changes in the place of its name, after its type in `<>`."""
     sources: tuple[Words, ...] = ()
     """All that sets the other variables, in order, then the macros, constants and functions that it names."""
 
@@ -49,6 +49,7 @@ class Expressions:
         self.statements = statements(function.body)
         self.declared = {each.name for statement in self.statements for each in declared_variables(statement)}
         self._outline, self._buffers = outline, set(buffers)
+        self._variables = variables(function)
         self._stores: dict[str, list[_Store]] = defaultdict(list)
         self.changed: set[str] = set()
         for statement in self.statements:
@@ -73,7 +74,8 @@ class Expressions:
             if name in self._buffers and (token in self.declared or end == at + 1 or rest == ("=", "0")):
                 continue
             if token in self.declared and rest:
-                self._stores[name].append(_Store(token.start, rest[1:] if rest[0] == "=" else rest))
+                value = rest[1:] if rest[0] == "=" else rest
+                self._stores[name].append(_Store(token.start, self._converted(token, value)))
             elif token not in self.declared and (is_changed or is_address_taken(code, at) or self._is_bound(code, at)):
                 heads = (word for head in statement.conditions for word in head)
                 self._stores[name].append(
@@ -81,13 +83,23 @@ class Expressions:
                 )
                 self.changed.add(name)
 
+    def _converted(self, name: Token, value: Words) -> Words:
+        """A variable's type is part of its value, unless the value has that type anyway."""
+        own = next(each for each in self._variables if each.name == name)
+        others = {each.name.text for each in self._variables if each.base != ("int",) or each.stars or each.rank}
+        ints = {each.name.text for each in self._variables} - others
+        is_int = own.base == ("int",) and all(word in ints or _KEEPS_AN_INT.fullmatch(word) for word in value)
+        return value if is_int or own.stars or own.base == ("auto",) else (f"<{' '.join(own.base)}>", "(", *value, ")")
+
     def _is_bound(self, code: Code, at: int) -> bool:
         """To a reference, through which other code can change it."""
         if code.text(at - 1) == "=" and code.text(at - 3) == "&" and code.text(at + 1) in (";", ","):
             return True
         is_argument = code.text(at - 1) in ("(", ",") and code.text(at + 1) in (",", ")")
-        names = (code.texts[name] for name, opener in calls(code, self.declared) if opener < at < code.end_of(opener))
-        return is_argument and any(each.is_marked("&") for name in names for each in self._outline.named(name))
+        names = [name for name, opener in calls(code, self.declared) if opener < at < code.end_of(opener)]
+        is_unknown = any(code.text(name - 1) == "::" or code.texts[name] == "swap" for name in names[-1:])
+        own = (each for name in names for each in self._outline.named(code.texts[name]))
+        return is_argument and (is_unknown or any(each.is_marked("&") for each in own))
 
     def meaning(self, words: Sequence[str], offset: int = 0) -> Meaning:
         """`offset` is where they stand."""
@@ -99,9 +111,10 @@ class Expressions:
             if (name := pending.pop()) not in seen:
                 seen.add(name)
                 own = [_Store(at, (name, *self._inlined(texts))) for at, texts in self._stores.get(name, ())]
-                defined = [] if own else list(map(_without_storage, self._outline.named(name)))
+                defined = [] if own or name in self._buffers else list(map(_without_storage, self._outline.named(name)))
                 stores += own
                 outside += defined
+                pending += sorted(self._buffers) if name in self._buffers else []  # they may overlap
                 pending += [word for each in own for word in _variables(each.words)]
                 pending += [word for each in defined for word in each if self._outline.named(word)]
         return Meaning(inlined, (*(each.words for each in sorted(stores)), *sorted(outside)))
@@ -160,32 +173,14 @@ def expression_end(code: Code, start: int) -> int:
     return next(ends, len(code.texts))
 
 
-def arguments(code: Code, opener: int, closer: int) -> list[Words]:
-    cuts = [opener, *(at for at in code.outermost(opener + 1, closer) if code.texts[at] == ","), closer]
-    return [tuple(code.texts[start + 1 : end]) for start, end in pairwise(cuts) if end > start + 1]
-
-
-def _is_support(code: Code, at: int) -> bool:
-    named = " ".join(code.texts[max(0, at - 2) : at + 1])
-    return (
-        named.startswith("cuda_refactor ::")
-        or code.text(at - 1) == "template"
-        or bool(_SUPPORT_METHOD.fullmatch(named))
-    )
-
-
 def calls(code: Code, declared: set[Token]) -> Iterator[tuple[int, int]]:
-    """The positions of each callee's name and of its `(`. Casts, and pure or support functions, do not count."""
+    """The positions of each callee's name and of its `(`. Casts and pure functions do not count."""
     for opener in (at for at, word in enumerate(code.texts) if word == "(" and at):
         at, depth = opener - 1, 0
         while at > 0 and (depth or code.texts[at] in (">", ">>")):
             depth += code.texts[at].count(">") - code.texts[at].count("<") if set(code.texts[at]) <= {"<", ">"} else 0
             at -= 1
         name, is_member = code.texts[at], code.text(at - 1) in (".", "->")
-        is_harmless = (
-            KEYWORD.fullmatch(name)
-            or _is_support(code, at)
-            or (is_pure_name(name) and not is_member and not _ROUNDS.search(name))
-        )
+        is_harmless = KEYWORD.fullmatch(name) or (is_pure_name(name) and not is_member and not _ROUNDS.search(name))
         if name.isidentifier() and not depth and not is_harmless and code.tokens[at] not in declared:
             yield at, opener

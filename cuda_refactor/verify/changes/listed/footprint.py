@@ -1,20 +1,24 @@
 """Lists what a device function does that other threads, or other objects, could notice."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ..definitions import Code, Definition
 from ..statements import Statement, allocated_names, declared_variables
-from .addresses import Use, subscripts, uses_of
-from .device import JUMPS, PASS, READ, WRITE, Device, indirect_names, parameters, use_of
-from .expressions import KEYWORD, Expressions, Meaning, Words, arguments, calls, expression_end, loop_counters
+from .declarations import Words, arguments, parameters, result_type, subscripts, variables
+from .device import JUMPS, PASS, READ, WRITE, Device, indirect_names, use_of
+from .expressions import CHANGE, KEYWORD, Expressions, Meaning, calls, expression_end, is_unary, loop_counters
+from .operands import opener_around
 
 CALL, JUMP, WAIT = "uses", "jumps by", "waits for"
+PARTIAL = re.compile(r"(?:/|%|<<|>>)=?")
+"""They are undefined for some right operands, and no GPU traps. So such an operand counts as a read."""
+_LOOPS = ("for", "while", "do")
 BARRIER = re.compile(r"__syncthreads|__syncwarp")
 """These have a check of their own, which lets some go."""
+_WIDE_INTEGER = re.compile(r"<(?:int|unsigned|size_t|(?:unsigned )?long(?: long)?|u?int(?:32|64)_t)>")
 _IN_BLOCK = "threadIdx . x"
 _IN_GRID = [
     text
@@ -30,6 +34,8 @@ class Event:
     operands: tuple[Meaning, ...]
     """The part of its statement that decides whether it runs, then its address or its callee, then the rest."""
     conditions: frozenset[Meaning]
+    loops: tuple[tuple[int, int], ...] = ()
+    """Of each loop around it, the depth and a number that no other loop has at that depth."""
 
 
 class Footprint:
@@ -44,7 +50,8 @@ class Footprint:
         shared = declared_in([each for each in found if "__shared__" in each.texts])
         counters = {name for each in found for name in loop_counters(each.texts)}
         members = self.expressions.changed - declared_in(found) - counters - parameters(function).keys()
-        memory = indirect_names(function) | device.variables | shared | members
+        pointers = {each.name.text for each in variables(function) if each.stars}
+        memory = indirect_names(function) | pointers | device.variables | shared | members
         tables = {word for word, following in pairwise(function.texts) if following in ("[", "->", ".")}
         constants = device.values - members - tables - declared_in(found) - parameters(function).keys()
         self.memory, self._buffers = memory - buffers.keys() - constants, buffers
@@ -58,7 +65,7 @@ class Footprint:
         if not first or not self.device.classes.isdisjoint(statement.texts):
             return bool(first)
         type_ = statement.texts[: statement.tokens.index(first.name)]
-        if "*" in type_ or "cuda_refactor" in statement.texts:
+        if "*" in type_:
             return False
         if "auto" in type_:
             return "::" in statement.texts
@@ -71,15 +78,26 @@ class Footprint:
         jumps: list[Meaning] = []
         statements, meaning = self.expressions.statements, self.expressions.meaning
         ends = [each.texts for each in statements if each.texts[:2] == ("}", "while")] + self._unread()
+        passed: dict[int, int] = {}
         for statement in statements:
+            loops = tuple(
+                (depth, passed.get(depth, 0)) for depth, head in enumerate(statement.conditions) if head[0] in _LOOPS
+            )
+            is_do_end = statement.texts[:2] == ("}", "while")
+            if is_do_end or statement.texts[0] in _LOOPS:
+                depth = len(statement.conditions) - is_do_end
+                passed[depth] = passed.get(depth, 0) + 1
             heads, offset = _with_else(statement.conditions), statement.tokens[0].start
             heads += ends if ("do",) in statement.conditions else []
             conditions = frozenset([*(meaning(head, offset) for head in heads), *jumps])
-            own = [Event(*each, conditions) for each in (*self._in_statement(statement), *self._ends(statement, found))]
+            own = [
+                Event(*each, conditions, loops)
+                for each in (*self._in_statement(statement), *self._ends(statement, found))
+            ]
             found += sorted((self._after(found, each) for each in own), key=lambda event: event.verb == WRITE)
             if statement.texts[0] in JUMPS or statement.texts[0] in self.device.jumping_macros:
                 jump = statement.texts[: 1 if statement.texts[0] == "return" else None]
-                found += [Event(JUMP, jump[0], (), conditions)] if heads else []
+                found += [Event(JUMP, jump[0], (), conditions, loops)] if heads else []
                 jumps.append(meaning((*(word for head in heads for word in head), *jump), offset))
         return found
 
@@ -107,9 +125,17 @@ class Footprint:
                 yield CALL, name.text, ()
         if statement.is_release and self._buffers.keys().isdisjoint(statement.texts):
             own = self._private.intersection(statement.texts)
-            if not own or any(Use.ESCAPE in uses_of(self.device, self.function, each) for each in own):
+            if not own or not all(map(self._is_only_subscripted, own)):
                 barriers = Meaning(tuple(each.name for each in earlier if BARRIER.fullmatch(each.name)))
                 yield CALL, "the heap", (self.expressions.meaning(statement.texts), barriers)
+
+    def _is_only_subscripted(self, pointer: str) -> bool:
+        """So that no other thread can know it."""
+        for code in (Code(each.tokens) for each in self.expressions.statements if not each.is_incidental):
+            mentions = (at for at, word in enumerate(code.texts) if word == pointer)
+            if any(use_of(code, at)[0] == PASS and code.texts[0] != "if" for at in mentions):
+                return False
+        return True
 
     def _leads_elsewhere(self, code: Code, at: int) -> bool:
         """From an element of a buffer, through a pointer or an array that the element holds."""
@@ -133,8 +159,13 @@ class Footprint:
             if at in openers and (device.is_library(word) or word in device.with_memory):
                 given = arguments(code, openers[at], code.end_of(openers[at]))
                 called = code.texts[at - 2 * is_member : at] + code.texts[at + 1 : openers[at]]
-                yield CALL, word, meanings(called, *given)
-            elif at in openers or is_member or code.text(at - 2) == "cuda_refactor":
+                is_place = self._gives_a_place(code, at, code.end_of(openers[at]) + 1)
+                yield CALL, word, meanings(code.texts if is_place else called, *given)
+            elif self._is_unnamed_access(code, at):
+                yield CALL, "a computed address", meanings(code.texts)
+            elif PARTIAL.fullmatch(word) and not self._is_constant(operand := _right_operand(code, at)):
+                yield READ, word.rstrip("="), meanings(operand)
+            elif at in openers or is_member:
                 continue
             elif word in device.function_values or word in device.with_effects & device.values or word[0] == '"':
                 yield CALL, word, meanings(statement.texts)
@@ -159,6 +190,33 @@ class Footprint:
                 else:
                     yield verb, word, meanings(place)
 
+    def _gives_a_place(self, code: Code, name: int, end: int) -> bool:
+        """The rest of the statement then decides what is accessed."""
+        returned = {
+            word for each in self.device.outline.named(code.texts[name]) if each.body for word in result_type(each)
+        }
+        return code.text(end) in ("[", "->") or bool(CHANGE.fullmatch(code.text(end)) or returned & {"*", "&"})
+
+    def _is_unnamed_access(self, code: Code, at: int) -> bool:
+        """As in `*(p + i)` or `(p + 1)[i]`, unless it is to one of the buffers."""
+        if code.texts[at : at + 2] == ["*", "("] and is_unary(code, at):
+            start = at
+        elif code.texts[at] in ("[", "->") and code.text(at - 1) == ")":
+            start = opener_around(code, at - 1)
+        else:
+            return False
+        names = (word for word in code.texts[start:] if word.isidentifier() and not KEYWORD.fullmatch(word))
+        return next((word for word in names if word not in self.device.types), "") not in self._buffers
+
+    def _is_constant(self, operand: Sequence[str]) -> bool:
+        """nvcc warns of a wrong one."""
+        value = self.expressions.meaning(operand)
+        words = (
+            word for each in (value.words, *value.sources) for before, word in pairwise(("", *each)) if before != "."
+        )
+        known = {*self.device.values, "blockDim", "gridDim", "warpSize"}
+        return all(not word.isidentifier() or word in known or KEYWORD.fullmatch(word) for word in words)
+
     def _may_wait(self, statement: Statement) -> bool:
         """A read that a loop may repeat until another thread has written."""
         heads = (statement.texts, *statement.conditions)
@@ -170,11 +228,17 @@ class Footprint:
         )
 
     def _spelled_out(self, words: Sequence[str]) -> str:
-        """With the values of variables and macros, and without parentheses."""
+        """With the values of variables and macros, and without the parentheses that change nothing."""
         named = self.device.outline.named
         inlined = self.expressions.meaning(words).words
         expanded = (named(word)[0].texts[1:] if word in self.device.macros else (word,) for word in inlined)
-        return " ".join(word for each in expanded for word in each if word not in ("(", ")"))
+        text, count = " ".join(word for each in expanded for word in each if not _WIDE_INTEGER.fullmatch(word)), 1
+        while count:
+            text, count = re.subn(r"\( ([^()+]*) \)|^((?:\( )+)([^()]*)(?: \))+$", r"\1\3", text)
+        return text
+
+    def is_number_in_grid(self, words: Sequence[str]) -> bool:
+        return self._spelled_out(words) in _IN_GRID
 
     def is_own_element(self, code: Code, at: int) -> bool:
         """Of a kernel's parameter, at the thread's number. Threads that share that number compute the same."""
@@ -188,66 +252,50 @@ class Footprint:
 
     def shares_nothing(self) -> bool:
         """It is a kernel whose threads read some buffers, and each store to their own element of the others."""
-        name, device = self.function.names[0], self.device
-        if not self.function.is_kernel or name in device.with_effects or device.shares_global_memory(name):
+        return self.function.names[0] not in self.device.with_effects and self._stores_only_own_elements()
+
+    def _stores_only_own_elements(self) -> bool:
+        """Apart from the buffers, and from waiting at barriers."""
+        device, code = self.device, Code(self.function.body)
+        if not self.function.is_kernel or device.shares_global_memory(self.function.names[0]):
             return False
-        code = Code(self.function.body)
+        callees = {code.texts[at] for at, _ in calls(code, self.expressions.declared)}
+        has_effects = any(device.is_library(name) and not BARRIER.fullmatch(name) for name in callees)
+        if has_effects or not device.with_effects.isdisjoint(code.texts):
+            return False
         stores = (at for at, word in enumerate(code.texts) if word in self.memory and use_of(code, at)[0] == WRITE)
         return all(self.is_own_element(code, at) for at in stores)
 
-    def is_plain_input(self, parameter: str) -> bool:
+    def free_inputs(self) -> set[str]:
+        """The parameters that it may read in any way, as long as nothing writes them meanwhile."""
+        return self.plain_inputs() if self._stores_only_own_elements() else set()
+
+    def plain_inputs(self) -> set[str]:
+        return set(filter(self._is_plain_input, parameters(self.function)))
+
+    def _is_plain_input(self, parameter: str) -> bool:
         """It is only read, and memcheck knows its bounds: it does not know those of an array in a struct."""
         code = Code(self.function.body)
         mentions = [at for at, word in enumerate(code.texts) if word == parameter]
         rests = (code.texts[subscripts(code, at)[1] : use_of(code, at)[1]] for at in mentions)
-        is_flat = all(subscripts(code, at)[0] <= 1 for at in mentions) and not any("[" in each for each in rests)
+        is_flat = all(subscripts(code, at)[0] == 1 for at in mentions if use_of(code, at)[0] != PASS)
+        is_flat = is_flat and not any({"[", "->"} & set(each) for each in rests)
+        is_flat = is_flat and not any(code.text(at - 1) == "*" and is_unary(code, at - 1) for at in mentions)
         is_numbers = all(
             KEYWORD.fullmatch(each) for each in parameters(self.function)[parameter][:-1] if each[0].isalpha()
         )
         is_passed = any(use_of(code, at)[0] == PASS for at in mentions)
         return is_flat and (is_numbers or not is_passed) and self.device.only_reads(self.function, parameter)
 
-    def has_own_part_of(self, workspace: str, original: "Footprint") -> bool:
-        """It is only used as `pointer = workspace + number * length`, with the length that the original allocates."""
-        for code in (Code(each.tokens) for each in self.expressions.statements if workspace in each.texts):
-            at = code.texts.index(workspace)
-            factors = _factors(code, at + 2, expression_end(code, at))
-            lengths = [each for each in factors if self._spelled_out(each) not in _IN_GRID]
-            is_plain = (code.text(at - 1), code.text(at + 1)) == ("=", "+") and code.texts.count(workspace) == 1
-            varies = any(self.expressions.meaning(each).mentions(["threadIdx", "blockIdx"]) for each in lengths)
-            if not is_plain or varies or len(lengths) != len(factors) - 1:
-                return False
-            if [self._product(lengths)] != list(original._allocated_lengths(code.text(at - 2))):
-                return False
-        return True
 
-    def _allocated_lengths(self, pointer: str) -> Iterator[Counter[Meaning]]:
-        for code in (Code(each.tokens) for each in self.expressions.statements if pointer in allocated_names([each])):
-            start = code.texts.index(pointer)
-            opener = next(
-                (at for at in range(start, len(code.texts)) if code.texts[at] == "[" or code.text(at - 1) == "malloc"),
-                0,
-            )
-            words = code.texts[opener + 1 : code.end_of(opener)]
-            factors = _factors(code, opener + 1, code.end_of(opener)) or [words]
-            yield self._product([each for each in factors if each[:1] != ["sizeof"]])
-
-    def _product(self, factors: list[list[str]]) -> Counter[Meaning]:
-        bare = (each[1:-1] if each[:1] == ["("] and each[-1] == ")" else each for each in factors)
-        return Counter(self.expressions.meaning(each) for each in bare)
-
-
-def _factors(code: Code, start: int, stop: int) -> list[list[str]]:
-    """Empty unless it is a product. A cast in front of a factor is left out."""
-    places = list(code.outermost(start, stop))
-    if any(
-        not code.texts[at].isidentifier() and not code.texts[at].isdigit() and code.texts[at] not in "*(."
-        for at in places
-    ):
-        return []
-    cuts = [start - 1, *(at for at in places if code.texts[at] == "*"), stop]
-    parts = [code.texts[first + 1 : last] for first, last in pairwise(cuts)]
-    return [part[3:] if part[:3] == ["(", "size_t", ")"] else part for part in parts]
+def _right_operand(code: Code, sign: int) -> list[str]:
+    """With any casts in front of it."""
+    if code.texts[sign].endswith("="):
+        return code.texts[sign + 1 : expression_end(code, sign)]
+    rest = code.outermost(sign + 2 if code.text(sign + 1) != "(" else sign + 1, len(code.texts))
+    goes_on = ("(", "[", ".", "->", *(() if code.texts[sign] in "/%" else "+-*"))
+    end = next((at for at in rest if not re.match(r"\w", code.texts[at]) and code.texts[at] not in goes_on), None)
+    return code.texts[sign + 1 : end]
 
 
 def has_one_axis(device: Device, kernel: Definition) -> bool:
@@ -272,7 +320,7 @@ def _passed_as(code: Code, openers: dict[int, int], at: int) -> list[Sequence[st
         return [code.texts]
     if not around:
         return [code.texts[start : expression_end(code, at)], code.texts[:start]]
-    return [code.texts[start : expression_end(code, at)], *arguments(code, max(around), code.end_of(max(around)))]
+    return [code.texts[start : expression_end(code, at)], code.texts[max(around) - 1 : code.end_of(max(around))]]
 
 
 def _with_else(conditions: Sequence[Words]) -> list[Words]:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 from cuda_refactor.program.library import is_pure_name
 from cuda_refactor.project.launch_brackets import launch_brackets
 
-from ..definitions import Code, Definition
+from ..definitions import Code, Definition, Sort
+from ..outline import Outline
 from ..statements import Statement, declared_variables
-from .device import Device, indirect_names, parameters, use_of
-from .expressions import CHANGE, Expressions, Words, arguments, calls
+from .declarations import Words, arguments, parameters, variables
+from .device import Device, indirect_names, use_of
+from .expressions import CHANGE, Expressions, calls, is_unary
 from .footprint import Footprint
 
 _SETTING = re.compile(r"cudaFuncSetAttribute|cudaFuncSetCacheConfig")
@@ -32,12 +34,34 @@ class _Launch(NamedTuple):
     arguments: list[Words]
 
 
-def changes_more_than_launches(devices: tuple[Device, Device], functions: tuple[Definition, Definition]) -> bool:
+def changes_more_than_launches(
+    devices: tuple[Device, Device], functions: tuple[Definition, Definition], may_reshape: bool
+) -> bool:
+    """Another shape may have more threads, which read more. So it needs the checks that other reads do."""
     known = functions[0].words | {name for each in devices[0].outline.own for name in each.names}
-    old, new = (_Host(device, function, known) for device, function in zip(devices, functions, strict=True))
+    old, new = (
+        _Host(device, function, known, may_reshape) for device, function in zip(devices, functions, strict=True)
+    )
     sizes = (old.sizes | new.sizes) - (old.function.words - old.sizes) - (new.function.words - new.sizes)
     is_same = list(old.fixed_parts(devices, sizes)) == list(new.fixed_parts(devices, sizes))
     return not is_same or not new.owns_at_most_one_buffer()
+
+
+def is_launched_without_bytes(outline: Outline, kernel: str) -> bool:
+    """Anywhere, since a run need not reach every launch."""
+    for tokens in (source.tokens for source in outline.sources.values()):
+        for name in tokens.spelling(kernel):
+            after = tokens.after(name)
+            brackets = launch_brackets(tokens, after) or launch_brackets(
+                tokens, tokens.after(tokens.angle_partner(after))
+            )
+            if brackets:
+                code = Code(
+                    each._replace(directive=-1) for each in tokens.between(brackets[0][-1].start, brackets[1][0].end)
+                )
+                if arguments(code, 0, len(code.texts) - 1)[2:3] in ([], [("0",)]):
+                    return True
+    return False
 
 
 def _fits_any_grid(device: Device, name: str) -> bool:
@@ -47,11 +71,16 @@ def _fits_any_grid(device: Device, name: str) -> bool:
 
 
 class _Host:
-    def __init__(self, device: Device, function: Definition, known: frozenset[str]) -> None:
+    def __init__(self, device: Device, function: Definition, known: frozenset[str], may_reshape: bool) -> None:
         """`known` are the names that the original function could use."""
         self.device, self.function, self.known = device, function, known
+        self.may_reshape = may_reshape
         self.expressions = Expressions(device.outline, function)
         self._memory = (indirect_names(function) | device.variables) & known
+        if not device.may_overlap:
+            self._memory = {each.name.text for each in variables(function) if each.is_reference and each.declaration}
+        reading = (each for each in device.outline.own if each.sort is Sort.MACRO and each.words & {"->", "["})
+        self._memory |= device.outline.standing_for(each.names[0] for each in reading) & device.macros
         self.sizes = self._launch_sizes()
 
     def fixed_parts(self, versions: tuple[Device, Device], sizes: set[str]) -> Iterator[object]:
@@ -61,18 +90,25 @@ class _Host:
         depths = dict(zip(body, accumulate((each.text == "{") - (each.text == "}") for each in body), strict=True))
         for statement in (each for each in self.expressions.statements if each.tokens):
             place = statement.conditions, depths[statement.tokens[0]]
-            yield from ((place, each) for each in self._reads(statement) if self.device.may_overlap)
+            yield from ((place, each) for each in dict.fromkeys(self._reads(statement)))
             if launch := self._launch(statement):
                 yield place, self._fixed_in_launch(statement, launch, versions)
             elif not (self._is_for_launches(statement, sizes) or self._declares_new_names(statement)):
                 yield place, self._spelled(statement.texts)
 
     def _reads(self, statement: Statement) -> Iterator[Words]:
-        """Of memory that a kernel or a copy may still be writing. The probe's waits would hide that."""
+        """Of memory that may be freed, or that a kernel or a copy may still be writing, which the probe would hide."""
         code = Code(statement.tokens)
-        for at in (at for at, word in enumerate(code.texts) if word in self._memory):
-            if (words := tuple(code.texts[at : use_of(code, at)[1]]))[-1] != "size":
-                yield words
+        is_check = self._only_calls(statement, _SETTING) or self._is_on_new_buffer(statement)
+        for at, word in enumerate(code.texts):
+            is_operand = code.text(at + 1).isidentifier() or code.text(at + 1) == "("
+            if word in ("->", "["):
+                yield tuple(code.texts[max(0, at - 1) : code.end_of(at) + 1 + (word == "->")])
+            elif word == "*" and is_unary(code, at) and is_operand and "sizeof" not in code.texts[:at][-2:]:
+                yield tuple(code.texts[at : code.end_of(at + 1) + 1])
+            elif word in self._memory and not (is_check and at == 0):
+                words = tuple(code.texts[at : use_of(code, at)[1]])
+                yield from [words] if words[-1] != "size" else []
 
     def owns_at_most_one_buffer(self) -> bool:
         """It is allocated and freed once, with no way out between. memcheck would miss an overrun into a second."""
@@ -102,7 +138,7 @@ class _Host:
         name = next((word for word in launch.around if all(word in each.outline.kernels for each in versions)), "")
         count = len(parameters(versions[0].outline.kernels[name])) if name else None
         has_one_axis = all(map(self._has_one_axis, launch.shape))
-        is_free = name and has_one_axis and all(_fits_any_grid(each, name) for each in versions)
+        is_free = name and has_one_axis and self.may_reshape and all(_fits_any_grid(each, name) for each in versions)
         shape = [self.expressions.meaning(each, statement.tokens[0].start) for each in launch.shape if not is_free]
         effects = [*self._callees(statement), *filter(CHANGE.fullmatch, statement.texts)]
         added = (
@@ -177,9 +213,8 @@ class _Host:
 
     def _is_for_launches(self, statement: Statement, sizes: set[str]) -> bool:
         own = self._numbers_set_by(statement)
-        is_plan = statement.texts[:4] == ("const", "cuda_refactor", "::", "Plan") and self._is_plain(statement, 0)
         is_setting = self._only_calls(statement, _SETTING) or self._is_on_new_buffer(statement)
-        return bool(own and own <= sizes) or is_plan or is_setting
+        return bool(own and own <= sizes) or is_setting
 
     def _is_on_new_buffer(self, statement: Statement) -> bool:
         return self._only_calls(statement, _ON_A_BUFFER) and self._buffer_of(statement) not in self.known

@@ -4,106 +4,85 @@ A race, or an overrun within an object, need not show in any run. So a patch may
 compute each thread's own result in any way. All else that reaches memory, or calls a library, must stay as it is.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..arrays import NewArray
 from ..definitions import Definition
-from ..statements import allocated_names, statements
-from .addresses import ranks
-from .buffers import only_in, own_buffers, unchecked_uses
-from .device import PASS, READ, Device, parameters
-from .expressions import Meaning
-from .footprint import BARRIER, CALL, JUMP, Event, Footprint, declared_in, has_one_axis
-
-_IN_A_NULL_TEST = {"if", "(", ")", "!", "==", "!=", "||", "&&", "NULL", "nullptr", "0", "return"}
-
-
-def device_changes(
-    devices: tuple[Device, Device],
-    twin: Definition | None,
-    function: Definition,
-    arrays: list[NewArray],
-    has_steady_inputs: bool,
-) -> Iterator[str]:
-    """`twin` is the function as it was, unless it is new. Steady inputs are those that nothing writes meanwhile."""
-    before, after = devices
-    name, old, new = function.names[0], statements(twin.body) if twin else [], statements(function.body)
-    was, now = parameters(twin) if twin else {}, parameters(function)
-    if [_without_const(each) for each in was.values()] != [_without_const(each) for each in now.values()][: len(was)]:
-        yield f"the patch changes a parameter of `{name}`"
-    buffers = own_buffers(old, new) | {each for each, words in now.items() if "cuda_refactor" in words}
-    yield from unchecked_uses(after, function, arrays, buffers)
-    if after.runs_on_host(function) and buffers & allocated_names(new):
-        yield f"the patch changes what `{name}` allocates, and the host calls it too, where nothing watches for leaks"
-    declared = ranks(old), ranks(new)
-    ranked = {each: max(1, *(side.get(each, 1) for side in declared)) for each in buffers}
-    footprint, original = Footprint(after, function, ranked), Footprint(before, twin, ranked) if twin else None
-    earlier = original.events() if original else []
-    later, added = footprint.events(), now.keys() - was.keys() - buffers if twin else set()
-    for statement in (
-        each for each in new if added & set(each.texts) and not (each.is_incidental or buffers & set(each.texts))
-    ):
-        yield f"`{name}` uses a new parameter for more than its buffers, in `{' '.join(statement.texts[:8])}`"
-    for workspace in (each for each in added if "*" in now[each]):
-        uses = [each for each in only_in(new, old) if buffers.intersection(each.texts) and not declared_in([each])]
-        is_kept = all(each.texts[0] == "memset" or each.texts[-3:] == ("=", "0", ";") for each in uses)
-        if not (
-            is_kept and has_one_axis(after, function) and original and footprint.has_own_part_of(workspace, original)
-        ):
-            yield f"`{name}` gets a buffer `{workspace}`, and nothing shows that each thread has a part of its own"
-    matching = _Matching(buffers)
-    varying = {"threadIdx", *(each.name for each in later if each.verb == CALL)}
-    for event in (each for each in later if BARRIER.fullmatch(each.name)):
-        is_new = not any(matching.matches(each, event) for each in earlier)
-        if is_new and (not function.is_kernel or any(each.mentions(varying) for each in event.conditions)):
-            yield f"`{name}` has a new barrier that not every thread may reach"
-    is_apart = has_steady_inputs and footprint.shares_nothing()
-    free = added | {each for each in now if is_apart and footprint.is_plain_input(each)}
-    sides = (
-        [each for each in side if each.name not in free and not BARRIER.fullmatch(each.name)]
-        for side in (earlier, later)
-    )
-    for event in matching.unmatched(*sides):
-        yield f"the patch changes how `{name}` {event.verb} `{event.name}`"
+from ..statements import statements
+from .addresses import Roots
+from .buffers import null_only_on_failure, only_in, own_buffers, ranks, unlisted_buffers
+from .declarations import parameters
+from .device import Device
+from .footprint import BARRIER, JUMP, PARTIAL, Event, Footprint, declared_in
+from .forms import changed_head, changed_types, unlisted_statement
+from .matching import Matching
+from .uniform import is_uniform
+from .workspaces import row_bytes
 
 
-def _without_const(words: Sequence[str]) -> list[str]:
-    return [word for word in words if word not in ("const", "__restrict__")]
+class DeviceChange:
+    def __init__(
+        self, devices: tuple[Device, Device], twin: Definition | None, function: Definition, arrays: list[NewArray]
+    ) -> None:
+        """`twin` is the function as it was, unless it is new."""
+        self.function, self.name = function, function.names[0]
+        self._old, self._new = statements(twin.body) if twin else [], statements(function.body)
+        self._buffers = buffers = own_buffers(self._old, self._new)
+        declared = ranks(self._old), ranks(self._new)
+        ranked = {each: max(1, *(side.get(each, 1) for side in declared)) for each in buffers}
+        self._footprint = Footprint(devices[1], function, ranked)
+        self._original = original = Footprint(devices[0], twin, ranked) if twin else None
+        now = parameters(function)
+        self._added = now.keys() - parameters(twin).keys() if twin else set()
+        workspaces = sorted(each for each in self._added if "*" in now[each])
+        self._rows = {each: row_bytes(each, self._footprint, original) for each in workspaces if original}
+        names = buffers | {each.name.text for each in arrays}
+        self.roots = Roots(names, {name: size for name, size in self._rows.items() if size})
 
-
-class _Matching:
-    """Reads may go, and gain conditions. So may tests of the patch's own buffers. All else stays, in its order."""
-
-    def __init__(self, buffers: set[str]) -> None:
-        self.buffers = buffers
-
-    def _is_null_test(self, condition: Meaning) -> bool:
-        words = set(condition.words)
-        return not words.isdisjoint(self.buffers) and words <= _IN_A_NULL_TEST | self.buffers
-
-    def _must_stay(self, event: Event) -> bool:
-        tests = (each for each in event.conditions if each.words[-1] != "return")
-        return event.verb not in (READ, PASS) and not any(map(self._is_null_test, tests))
-
-    def matches(self, was: Event, now: Event) -> bool:
-        old, new = ({each for each in side.conditions if not self._is_null_test(each)} for side in (was, now))
-        is_as_often = old <= new if was.verb == READ else old == new
-        count = len(was.operands)
-        is_same = now.operands[:count] == was.operands and all(
-            each.mentions(self.buffers) for each in now.operands[count:]
+    def unlisted(self, has_steady_inputs: bool) -> Iterator[str]:
+        footprint, original, buffers = self._footprint, self._original, self._buffers
+        yield from changed_head(original.function, self.function) if original else ()
+        yield from changed_types(footprint, original, buffers)
+        yield from self._new_parameters()
+        yield from unlisted_buffers(footprint, original, buffers)
+        for statement in only_in(self._new, self._old):
+            yield from unlisted_statement(footprint, statement, buffers)
+        earlier, later = original.events() if original else [], footprint.events()
+        matching = Matching(buffers, null_only_on_failure(self._old, self._new, buffers))
+        for event in (each for each in later if BARRIER.fullmatch(each.name)):
+            if not any(matching.matches(each, event) for each in earlier) and not self._all_reach(event, later):
+                yield f"`{self.name}` has a new barrier that not every thread may reach"
+        for event in (each for each in later if PARTIAL.fullmatch(each.name) and original):
+            if not any(matching.matches(each, event) for each in earlier):
+                yield f"`{self.name}` has a `{event.name}` whose right operand is new, or has lost a test"
+        free = {"/", "%", "<<", ">>"} | self._added | (footprint.free_inputs() if has_steady_inputs else set())
+        sides = (
+            [each for each in side if each.name not in free and not BARRIER.fullmatch(each.name)]
+            for side in (earlier, later)
         )
-        return (was.verb, was.name) == (now.verb, now.name) and is_as_often and is_same
+        for event in matching.unmatched(*sides):
+            yield f"the patch changes how `{self.name}` {event.verb} `{event.name}`"
 
-    def unmatched(self, old: list[Event], new: list[Event]) -> Iterator[Event]:
-        for event in new:
-            at = next((at for at, each in enumerate(old) if self.matches(each, event)), None)
-            if at is not None:
-                if event.verb == READ:  # reads that nothing separates may come in any order
-                    at = max((each for each in range(at) if old[each].verb != READ), default=-1)
-                    yield from filter(self._must_stay, old[: at + 1])
-                else:
-                    yield from filter(self._must_stay, old[:at])
-                del old[: at + 1]
-            elif event.verb != JUMP or self._must_stay(event):
-                yield event
-        yield from filter(self._must_stay, old)
+    def _new_parameters(self) -> Iterator[str]:
+        """They only place buffers."""
+        for statement in (each for each in self._new if self._added & set(each.texts) and not each.is_incidental):
+            if self._buffers.isdisjoint(statement.texts):
+                text = " ".join(statement.texts[:8])
+                yield f"`{self.name}` uses a new parameter for more than its buffers, in `{text}`"
+        uses = (each for each in only_in(self._new, self._old) if self._buffers.intersection(each.texts))
+        is_kept = all(
+            declared_in([each]) or each.texts[0] == "memset" or each.texts[-3:] == ("=", "0", ";") for each in uses
+        )
+        for workspace in (name for name, size in self._rows.items() if not (size and is_kept)):
+            yield f"`{self.name}` gets a buffer `{workspace}`, and nothing shows that each thread has a part of its own"
+
+    def _all_reach(self, barrier: Event, events: list[Event]) -> bool:
+        """A jump in a loop is a condition of all of the loop's later rounds."""
+        jumps = (each for each in events if each.verb == JUMP and set(each.loops) & set(barrier.loops))
+        tests = [*barrier.conditions, *barrier.operands, *(test for each in jumps for test in each.conditions)]
+        has_hidden_flow = "goto" in self.function.words or any(
+            each.texts.count("{") > each.texts.count("}") for each in self._new
+        )
+        has_mask = len(barrier.operands) > 2
+        is_plain = self.function.is_kernel and not has_hidden_flow and not has_mask
+        return is_plain and all(is_uniform(self._footprint, each) for each in tests)

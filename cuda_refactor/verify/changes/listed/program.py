@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, zip_longest
+from itertools import chain, islice, pairwise, repeat
 from pathlib import Path
 
 from cuda_refactor.program.library import is_pure_name
@@ -17,12 +17,17 @@ from ..definitions import Definition, Sort
 from ..effects import only_in
 from ..outline import SUPPORT_HEADERS, Outline
 from ..statements import allocates, statements
+from .addresses import follow
+from .checks import Checks
 from .device import Device
 from .expressions import CHANGE, KEYWORD
-from .host import changes_more_than_launches
-from .kernels import device_changes
+from .footprint import Footprint
+from .host import changes_more_than_launches, is_launched_without_bytes
+from .kernels import DeviceChange
 
-_SPECIAL = re.compile(r"__\w+|static|extern|volatile|asm|const_cast|union|alignas|mutable|virtual|operator|noexcept")
+_SPECIAL = re.compile(
+    r"__\w+|static|extern|volatile|asm|const_cast|union|alignas|mutable|virtual|operator|noexcept|cuda_refactor"
+)
 _MAY_COME = re.compile(r"__(?:device|host|shared|launch_bounds|align)__|__sync(?:threads|warp)|alignas")
 _MAY_GO = re.compile(r"__(?:shared|launch_bounds|restrict)__|__restrict|__sync(?:threads|warp)|__builtin_assume")
 
@@ -44,22 +49,57 @@ def needs_clean_sanitizer(before: Outline, after: Outline) -> bool:
 
 def unlisted_changes(before: Outline, after: Outline, are_buffers_distinct: bool = False) -> Iterator[Problem]:
     """If no launch gets a buffer twice, a program in which nothing overlaps a kernel can read its inputs in any way."""
-    changed = [*only_in(before, after), *only_in(after, before)]
-    yield from map(_problem, _outside_functions(before, after, changed))
-    devices, affected = (Device(before), Device(after)), _affected(after, changed)
+    yield from map(_problem, _outside_functions(before, after, [*only_in(before, after), *only_in(after, before)]))
+    devices, changes = (Device(before), Device(after)), []
     arrays, is_steady = NewArrays(before, after), are_buffers_distinct and not devices[1].may_overlap
     for name in dict.fromkeys(each.names[0] for each in (*before.functions, *after.functions)):
-        old, new = ([each for each in side.named(name) if each.sort is Sort.FUNCTION] for side in (before, after))
+        old, new = (_functions(side, name) for side in (before, after))
         if len(old) != len(new) and any(name in each.words for each in (before if new else after).own):
             yield _problem(f"the patch adds or removes an overload of `{name}`")
-        for twin, function in zip_longest(old, new) if new and name in affected else ():
-            kernels = after.kernels_running(function) if function else []
-            if function and after.is_on_device(function) and (kernels or not devices[1].is_for_host(function)):
-                own = list(arrays.declared_in(function))
-                texts = (*_special_words(twin, function), *device_changes(devices, twin, function, own, is_steady))
-                yield from (_problem(text, kernels) for text in texts[:1])
-            elif twin and function and changes_more_than_launches(devices, (twin, function)):
-                yield _problem(f"the patch changes more of the host function `{name}` than what its launches get")
+    for twin, function in _affected_pairs(before, after):
+        if _is_device_code(devices[1], function):
+            own = list(arrays.declared_in(function))
+            changes.append(DeviceChange(devices, twin, function, own))
+            for kernel in after.kernels_running(function) if any(each.is_dynamic for each in own) else ():
+                if is_launched_without_bytes(after, kernel):
+                    yield _problem(f"a launch of `{kernel}` has no bytes for its new shared memory", [kernel])
+            texts = chain(_special_words(twin, function), changes[-1].unlisted(is_steady))
+            yield from (_problem(text, after.kernels_running(function)) for text in islice(texts, 1))
+        elif twin and changes_more_than_launches(devices, (twin, function), are_buffers_distinct):
+            name = function.names[0]
+            yield _problem(f"the patch changes more of the host function `{name}` than what its launches get")
+    for function, text in dict.fromkeys(follow(devices[1], {each.function: each.roots for each in changes}).refusals):
+        yield _problem(text, after.kernels_running(function))
+
+
+def needed_checks(before: Outline, after: Outline) -> tuple[Checks, dict[Definition, set[str]]]:
+    """The checks of the diff's own buffers, and the inputs that each kernel only reads."""
+    devices, arrays = (Device(before), Device(after)), NewArrays(before, after)
+    changes = [
+        DeviceChange(devices, twin, function, list(arrays.declared_in(function)))
+        for twin, function in _affected_pairs(before, after)
+        if _is_device_code(devices[1], function)
+    ]
+    checks = follow(devices[1], {each.function: each.roots for each in changes})
+    return checks, {each: Footprint(devices[1], each, {}).plain_inputs() for each in after.kernels.values()}
+
+
+def _functions(outline: Outline, name: str) -> list[Definition]:
+    return [each for each in outline.named(name) if each.sort is Sort.FUNCTION]
+
+
+def _affected_pairs(before: Outline, after: Outline) -> Iterator[tuple[Definition | None, Definition]]:
+    """Each function that may do something else, after what it was."""
+    affected = _affected(after, [*only_in(before, after), *only_in(after, before)])
+    for name in dict.fromkeys(each.names[0] for each in after.functions if each.names[0] in affected):
+        yield from zip(chain(_functions(before, name), repeat(None)), _functions(after, name), strict=False)
+
+
+def _is_device_code(device: Device, function: Definition) -> bool:
+    outline = device.outline
+    return outline.is_on_device(function) and bool(
+        outline.kernels_running(function) or not device.is_for_host(function)
+    )
 
 
 def _problem(text: str, kernels: Iterable[str] = ()) -> Problem:
