@@ -81,6 +81,34 @@ CORRECT = {
             out[threadIdx.x] = first;
         }
         int main() { k<<<1, 64, 256>>>(nullptr); }""",
+    "a specialisation that the launch does not reach": """
+        template <bool Cached> __device__ int fetch(const int *in);
+        template <> __device__ int fetch<true>(const int *in) {
+            extern __shared__ int s[];
+            s[threadIdx.x] = in[threadIdx.x];
+            __syncthreads();
+            return s[0];
+        }
+        template <> __device__ int fetch<false>(const int *in) { return in[0]; }
+        template <bool Cached> __global__ void k(int *out) { out[threadIdx.x] = fetch<Cached>(out); }
+        int main() { k<false><<<1, 64>>>(nullptr); k<true><<<1, 64, 256>>>(nullptr); }""",
+    "a method that is overridden": """
+        struct Cached {
+            __device__ virtual int get() { extern __shared__ int s[]; s[threadIdx.x] = 1; return s[threadIdx.x]; }
+        };
+        struct Direct : Cached { __device__ int get() override { return 1; } };
+        __device__ int use(Cached &loader) { return loader.get(); }
+        __global__ void k(int *out) { Direct loader; out[threadIdx.x] = use(loader); }
+        int main() { k<<<1, 64>>>(nullptr); }""",
+    "an odd size only with the narrow type": """
+        template <typename T> __global__ void k(int *out, int n) {
+            extern __shared__ int keys[];
+            T *values = (T *)(keys + n);
+            if (threadIdx.x < n) keys[threadIdx.x] = 1, values[threadIdx.x] = 2;
+            __syncthreads();
+            out[threadIdx.x] = keys[0] + values[0];
+        }
+        int main() { k<float><<<1, 64, 33 * 8>>>(nullptr, 33); k<double><<<1, 64, 32 * 12>>>(nullptr, 32); }""",
 }
 FAULTY = {
     "a refusal that ends the program": LARGE.format("if (cudaGetLastError() != cudaSuccess) exit(1);"),
@@ -98,6 +126,36 @@ def statuses(project, code):
 @pytest.mark.parametrize("case", CORRECT)
 def test_no_default_patch(project, case):
     assert statuses(project, CORRECT[case]) <= {"review", "declined"}
+
+
+SHORT = """__global__ void k(int *out) {
+    extern __shared__ int s[];
+    s[threadIdx.x] = out[threadIdx.x];
+    __syncthreads();
+    out[threadIdx.x] = s[0];
+}
+int size();
+int main() {
+    k<<<1, 128, 128>>>(nullptr);
+    %s
+}"""
+
+
+def test_a_repair_is_not_made_where_a_wider_access_would_still_fault(project):
+    code = parts(stores="reinterpret_cast<double2 *>(sums)[threadIdx.x / 2] = make_double2(0, 0);")
+    assert statuses(project, code) == {"declined"}
+
+
+def test_an_occupancy_query_may_keep_the_old_count(project):
+    assert statuses(project, SHORT % "int n; cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, k, 128, 128);") == {
+        "review"
+    }
+
+
+def test_a_repair_names_a_launch_that_may_be_short_too(project):
+    project.write("a.cu", SHORT % "k<<<1, size(), size()>>>(nullptr);")
+    [finding] = project.analyse().findings
+    assert "also launched on line 10, which may be short too" in finding.reason
 
 
 @pytest.mark.parametrize("case", FAULTY)

@@ -77,6 +77,27 @@ CASES = {
             return m;
         }}
         __device__ void test(const int *in, int *out) {{ out[threadIdx.x] = run(in, in[0] - 4, 8); }}""",
+    "max runs the operator of a class": """
+        #include <algorithm>
+        struct Ranked { const int *score; };
+        __host__ __device__ bool operator<(Ranked a, Ranked b) { return *a.score < *b.score; }
+        __device__ void test(const int *in, int *out) {
+            int scores[4] = {};
+            Ranked all[4], best{in + 1};
+            for (int i = 0; i < 4; i++) all[i] = Ranked{scores + i};
+            for (int i = 0; i < 4; i++) scores[i] = in[i + threadIdx.x];
+            for (int i = 0; i < 4; i++) best = std::max(best, all[i]);
+            out[threadIdx.x] = *best.score;
+        }""",
+    "the pointer is tested after it is cleared": """
+        __device__ void test(const int *in, int *out) {
+            int *d = new int[4], best = 0;
+            for (int i = 0; i < 4; i++) d[i] = in[i];
+            for (int i = 0; i < 4; i++) best = max(best, d[i]);
+            delete[] d;
+            d = nullptr;
+            if (d == nullptr) out[threadIdx.x] = best;
+        }""",
 }
 MAIN = """
 __device__ int inputs[8] = {3, 1, 4, 1, 5, 9, 2, 6}, outputs[4];

@@ -45,7 +45,7 @@ def test_a_repaired_launch_names_the_one_through_a_pointer(project):
         void run(void (*kernel)(int *)) { kernel<<<1, 64, 64>>>(nullptr); }
         int main() { k<<<1, 64, 64>>>(nullptr); run(chosen); }""",
     )
-    assert "which is not checked and needs blockDim.x * sizeof(int) bytes" in finding.reason
+    assert "which may be short too and needs blockDim.x * sizeof(int) bytes" in finding.reason
 
 
 def test_an_atomic_names_the_branch_that_it_leaves(project):

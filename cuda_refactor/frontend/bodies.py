@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from clang.cindex import CursorKind
 
-from cuda_refactor.model.code import JUMPS, UNKNOWN_FLOW, Function, Kind, Node
+from cuda_refactor.model.code import JUMPS, LOOPS, UNKNOWN_FLOW, Function, Kind, Node
 from cuda_refactor.model.types import UNKNOWN_TYPE, Field, Type, TypeKind
 from cuda_refactor.project.source import Span
 from cuda_refactor.project.tokens import Token, TokenKind
@@ -16,6 +16,7 @@ from .dependent_calls import resolve_dependent_calls
 from .drafts import Draft, mark_macro_parts
 from .entities import VARIABLE_KINDS, Entities
 from .implicit import implicit_calls, indirect_member
+from .pragmas import Pragmas, pragmas_before
 from .reading import Parts, Reader, code_in
 
 _PLAIN_KINDS = {
@@ -81,6 +82,7 @@ _BINARY_OPERATORS = (
 )
 _ASSIGNMENTS = ("=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=")
 _RUN_AT_MOST_ONCE = (CursorKind.CXX_TRY_STMT, CursorKind.CXX_CATCH_STMT)
+_HOLD_STATEMENTS = (Kind.BLOCK, Kind.IF, Kind.CASE, Kind.LABEL, Kind.OPAQUE, *LOOPS)
 _SPECIFIERS = ("extern", "register", "volatile", "__shared__", "__device__")
 
 
@@ -145,7 +147,8 @@ class _Lowering:
         is_attributed = wrapped.kind == CursorKind.UNEXPOSED_STMT  # also by a macro for `_Pragma("unroll")`
         if outer != span and not (outer.covers(span) and (is_attributed or self.tokens.at(outer.start).text == "(")):
             outer = span
-        draft = Draft(Kind.OPAQUE, span, outer, cursor=cursor)
+        pragmas = self._pragmas(outer, span, parent)
+        draft = Draft(Kind.OPAQUE, span, outer._replace(start=min(outer.start, pragmas.start)), cursor=cursor)
         if span.path != parent.span.path or not self.function.span.covers(span) or span.start > span.end:
             # What Clang implies has no extent, and must not seem to overlap what is written.
             is_implied = not span.path and not code_in(cursor)
@@ -161,12 +164,23 @@ class _Lowering:
             draft.kind = Kind.OPAQUE
         if parent.kind is Kind.BLOCK and self._continues_inactive_text(draft):
             draft.kind, draft.op, draft.name = Kind.OPAQUE, UNKNOWN_FLOW, "a statement that starts in an #if branch"
+        elif not pragmas.is_understood:
+            draft.kind, draft.op, draft.name = Kind.OPAQUE, UNKNOWN_FLOW, "a statement under this pragma"
         elif draft.kind is Kind.OPAQUE and _has_statements(cursor, parts):
             draft.op, draft.name = UNKNOWN_FLOW, f"this form of `{self.entities.word_at(cursor)}`"
         draft.implicit = implicit_calls(cursor, self.entities)
         if draft.type.is_integer and draft.value is None and self._may_be_constant(draft):
             draft.value = cursor.evaluate()
         return draft, parts
+
+    def _pragmas(self, outer: Span, span: Span, parent: Draft) -> Pragmas:
+        if (
+            parent.kind not in _HOLD_STATEMENTS
+            or span.start <= parent.span.start
+            or not self.function.span.covers(span)
+        ):
+            return Pragmas(outer.start)
+        return pragmas_before(self.function.unit, self.tokens, self.tokens.at(span.start))
 
     def _continues_inactive_text(self, statement: Draft) -> bool:
         """Another build puts something before it, such as `static`, an attribute or the head of a loop."""

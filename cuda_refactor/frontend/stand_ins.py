@@ -13,6 +13,7 @@ _REMOVED_FEATURES = {
     "removed_runtime.h": re.compile(r"cudaThread(?:Synchronize|Exit|[GS]et)"),
     "placement_new.h": re.compile(r"new(?<!\wnew)\s*\("),
     "aligned_malloc.h": re.compile(r"__nv_aligned_device_malloc"),
+    "cache_hints.h": re.compile(r"__(?:ld(?:ca|lu)|st(?:wb|cg|cs))\b"),
     "device_heap.h": re.compile(r"using\s+(?:namespace\s+std\b|std\s*::\s*(?:malloc|free)\b)"),
 }
 _HOST_FUNCTION = re.compile(r"(?:no matching function for call to|to __device__ function) '(?:min|max|rsqrtf?|printf)'")

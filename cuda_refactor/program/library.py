@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 
-from cuda_refactor.model.types import Callee
+from cuda_refactor.model.types import Callee, TypeKind
 
 
 class Use(Enum):
@@ -121,8 +121,18 @@ def library_function(callee: Callee | None) -> LibraryFunction | None:
     """None unless the call can go to a library function that is in the table."""
     if callee is None or not callee.library:
         return None
+    if callee.name in ("min", "max", "clamp") and _runs_a_comparison(callee):
+        return None
     operands = " ".join(each.value.canonical for each in callee.parameters or ())
     return _look_up(callee.name, callee.qualified_name.rpartition("::")[0], callee.is_method, callee.is_const, operands)
+
+
+def _runs_a_comparison(callee: Callee) -> bool:
+    """The user's own: a functor, or the `operator<` of a class."""
+    types = [each.value for each in callee.parameters or ()]
+    classes = (each.canonical for each in types if each.kind is TypeKind.RECORD)
+    listed = (re.sub(r".*initializer_list<(.*)>", r"\1", each) for each in classes)
+    return len(types) > 2 + (callee.name == "clamp") or not all(map(_are_numbers, listed))
 
 
 @cache

@@ -77,7 +77,7 @@ def _can_wrap(program: Program, statements: list[Node], is_uniform: bool) -> boo
     if block.parent.kind is Kind.SWITCH or any(case.enclosing(Kind.SWITCH) is None for case in block.find(Kind.CASE)):
         return False
     text = source.text[start:end]
-    has_directives = source.directives.branches_within(start, end) or _has_structured_binding(function.body)
+    has_directives = source.directives.branches_within(start, end) or _has_unnamed_variable(function.body)
     has_errors = any(
         problem.span.path == source.path
         and start <= problem.span.start < end
@@ -100,10 +100,10 @@ def _is_assertion(block: Node, offset: int) -> bool:
     return block.source.tokens.at(offset).text.startswith(("assert", "CUDA_KERNEL_ASSERT"))
 
 
-def _has_structured_binding(body: Node) -> bool:
-    """C++17 lets no lambda capture one."""
+def _has_unnamed_variable(body: Node) -> bool:
+    """A structured binding or an anonymous union, which C++17 lets no lambda capture."""
     texts = [token.text for token in body.tokens if token.text not in ("&", "&&")]
-    return ("auto", "[") in zip(texts, texts[1:], strict=False)  # noqa: RUF007
+    return not {("auto", "["), ("union", "{")}.isdisjoint(pairwise(texts))
 
 
 def _can_return_from_lambda(program: Program, statements: list[Node]) -> bool:

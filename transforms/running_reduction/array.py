@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from cuda_refactor.analysis.flow.liveness import next_read
 from cuda_refactor.analysis.heap.allocations import Allocation, Form, read_allocation
 from cuda_refactor.analysis.heap.buffers import doubt_about_elements, groups, require_private
 from cuda_refactor.analysis.heap.overruns import require_no_overrun
@@ -211,7 +212,11 @@ def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | Non
     statement, frees = allocation.node.statement, group.flow.frees
     resets = [each for each in null_assignments(variable, declaration) if each.index > statement.index]
     follow_frees = all(each.position and each.parent[each.position - 1] in frees for each in resets)
-    if value is not allocation.expression or not follow_frees:
+    if (
+        value is not allocation.expression
+        or not follow_frees
+        or any(next_read(program, variable, each, frees) for each in resets)
+    ):
         return None
     cleanup = remove_null_checks(variable, declaration) + remove_releases(program, frees, resets)
     if buffer.target is not declaration:

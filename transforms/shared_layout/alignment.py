@@ -18,6 +18,7 @@ from cuda_refactor.ir.paths import inputs_of
 from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
+from cuda_refactor.model.types import Type
 from cuda_refactor.program.templates import concrete_types
 
 _TRIALS = 4096
@@ -28,6 +29,13 @@ _LARGEST_ALIGNMENT = 1024
 def alignment_of(frame: Frame, pointer: Node) -> int:
     types = concrete_types(frame.program, frame.function, type_of(pointer).pointee.scalar)
     return max((type_.alignment or 1 for type_ in types or ()), default=1)
+
+
+def _alignment_at(launch: Frame | None, frame: Frame, type_: Type) -> int:
+    """The least that the type needs under this launch. Another instantiation's type is no witness."""
+    size = at_launch(launch, frame.size_of(type_)).in_this_build().constant if launch else None
+    types = concrete_types(frame.program, frame.function, type_) or ()
+    return min((each.alignment or 1 for each in types if size in (None, each.size)), default=1)
 
 
 @dataclass(frozen=True)
@@ -72,15 +80,19 @@ def misalignment(
     ):
         return None
     wide = [access for access in accesses if (access.size.in_this_build().constant or alignment) >= alignment]
-    values = [at_launch(launch, offset) for launch in launches or () if _can_misalign(launch, offset, wide)]
-    for value in values if launches else [offset]:
+    values = [
+        (at_launch(launch, offset), _alignment_at(launch, frame, type_of(pointer).pointee.scalar))
+        for launch in launches or ()
+        if _can_misalign(launch, offset, wide)
+    ]
+    for value, needed in values if launches else [(offset, alignment)]:
         value = value.in_this_build()
         unknowns = sorted(set(value.leaves()))
         if any(atom.is_sizeof or atom.name == "either" or _is_worked_out(atom) for atom in unknowns):
             continue
-        for trial in islice(product(range(1, alignment + 1), repeat=len(unknowns)), _TRIALS):
+        for trial in islice(product(range(1, needed + 1), repeat=len(unknowns)), _TRIALS):
             tried = dict(zip(unknowns, trial, strict=True))
-            if (byte := value.replace(tried.get).constant or 0) % alignment:
+            if (byte := value.replace(tried.get).constant or 0) % needed:
                 return Misalignment(tried, byte)
     return None
 
@@ -89,9 +101,10 @@ def reached_misalignment(
     frame: Frame, pointer: Node, offset: Poly, accesses: Sequence[SharedAccess]
 ) -> Misalignment | None:
     """One that makes one of the accesses fault. Those whose values are free come first."""
-    alignment, found = alignment_of(frame, pointer), []
+    found = []
     for launch in under_launches(frame.program, frame.function, in_tree=True) or ():
         start = at_launch(launch, offset).in_this_build()
+        alignment = _alignment_at(launch, frame, type_of(pointer).pointee.scalar)
         for sample in sample_launches(launch, _ODD_SAMPLES):
             byte = sample.on_host(start) or 0
             values = {atom: sample.inputs[atom] for atom in start.leaves() if atom in sample.inputs}
@@ -106,8 +119,7 @@ def _faults(sample: SampleLaunch, access: SharedAccess) -> bool:
     at, offset = access.instruction, access.offset
     if offset is None or not isinstance(at, ir.Load | ir.Store):
         return False
-    types = concrete_types(access.frame.program, access.frame.function, at.type) or ()
-    alignment = max((type_.alignment or 1 for type_ in types), default=1)
+    alignment = _alignment_at(sample.launch, access.frame, at.type)
     runs = executions(sample, access.frame, access.node)
     return any(each.is_certain and (each.value(offset) or 0) % alignment for each in runs)
 

@@ -16,8 +16,10 @@ from cuda_refactor.analysis.source.render import RUNTIME, summand
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.analysis.values.symbolic import Poly
 from cuda_refactor.findings.edit import Edit, replace
+from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.program.templates import concrete_types
 
 from .alignment import alignment_of, misalignment
 from .origins import NOT_FOLLOWED, STAYS, Shifts, shifts_of, uses_of_addresses
@@ -88,6 +90,8 @@ def _doubts_about_accesses(frame: Frame, array: SharedArray, anchors: list[Part]
         [shift] = own
         if shift == STAYS and _reaches(access, anchors[0]):
             raise Obstacle(f"`{access.node.text}` reaches past it by an offset of its own", access.node, REMEDY)
+        if shift != STAYS and _alignment_needed(access) > alignment_of(frame, anchors[shift - 1].value):
+            raise Obstacle(f"`{access.node.text}` needs more alignment than its part's type", access.node, REMEDY)
         if shift < len(anchors):
             by_end[anchors[shift].offset].append(access)
             if not access.ends_by(anchors[shift].offset):
@@ -100,6 +104,12 @@ def _doubts_about_accesses(frame: Frame, array: SharedArray, anchors: list[Part]
             )
     launches = launches_of(frame.program, frame.function)
     return doubts + [doubt for end, accesses in by_end.items() if (doubt := doubt_about_signs(accesses, end, launches))]
+
+
+def _alignment_needed(access: SharedAccess) -> int:
+    types = concrete_types(access.frame.program, access.frame.function, access.instruction.type) or ()
+    is_plain = isinstance(access.instruction, ir.Load | ir.Store)
+    return max((each.alignment or 1 for each in types if is_plain), default=1)
 
 
 def _may_reach_back(access: SharedAccess, part: Part) -> bool:

@@ -76,19 +76,24 @@ def short_launches(rule: str, program: Program, kernel: Function, arrays: list[S
         doubts.append(f"assumes that {' and '.join(f'`{array.name}`' for array in lengths)} are meant to overlap")
     if any(doubts) or any(why.doubt for why in short.values()):
         doubts += [doubt_about_reads(array, maximum(lengths.values()), frames) for array in arrays]
-    rest = _launches_left(program, kernel, by_unit(factored(size)))
+    if any("Occupancy" in use.description for use in program.uses(kernel).others):
+        doubts.append(f"assumes that the occupancy query of `{kernel.name}` is given the new count too")
+    others = [each for each in program.uses(kernel).launches if each not in short]
+    unproven = [each for each in others if each.instances and _may_be_short(program, kernel, each, stores)]
+    rest = _launches_left(program, kernel, by_unit(factored(size)), unproven)
     return [
         fixable(rule, launch.instances[0].node, message, fix, [why.doubt, *doubts], why.evidence + rest)
         for launch, why in short.items()
     ]
 
 
-def _launches_left(program: Program, kernel: Function, size: Poly) -> str:
+def _launches_left(program: Program, kernel: Function, size: Poly, unproven: list[Launch]) -> str:
     """The repair is right without them, but they may be short as well."""
     uses = program.uses(kernel)
     ways = [use.description for use in uses.unfollowed]
-    ways += ["launched in code that this build leaves out" for launch in uses.launches if not launch.instances]
-    return f"; `{kernel.name}` is also {ways[0]}, which is not checked and needs {render(size)} bytes" if ways else ""
+    ways += ["launched in code that is not followed" for launch in uses.launches if not launch.instances]
+    ways += [f"launched on line {launch.instances[0].node.line}" for launch in unproven]
+    return f"; `{kernel.name}` is also {ways[0]}, which may be short too and needs {render(size)} bytes" if ways else ""
 
 
 def _may_be_short(program: Program, kernel: Function, launch: Launch, stores: list[SharedAccess]) -> bool:

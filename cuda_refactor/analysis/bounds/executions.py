@@ -20,6 +20,7 @@ from cuda_refactor.program.templates import concrete_types
 from ..flow.contexts import call_chain
 from ..flow.guards import Guard, guards, has_only_guards
 from ..flow.loops import counted_loop
+from ..memory.pointers.calls import targets_of
 from ..values.frames import Frame
 from ..values.sizes import at_launch
 from ..values.symbolic import Atom, AtomKind, Poly, builtin, operation
@@ -103,6 +104,8 @@ class SampleLaunch:
         sources = [atom.instruction for atom in self.inputs if atom.instruction]
         chosen = {atom.variable for atom in self.inputs} | _variables(inputs_of(*sources))
         for frame, node in self.host_path:
+            if not _is_only_callee(frame):
+                return False
             tests = [
                 each.test for each in guards(frame.program, node) if _holds(frame, each.test, self._if_chosen) is None
             ]
@@ -131,6 +134,15 @@ class SampleLaunch:
 
     def blocks(self) -> list[Index]:
         return _some_indices(self.grid)
+
+
+def _is_only_callee(frame: Frame) -> bool:
+    """Unlike one of the overloads, specialisations or overriders that a call may mean."""
+    if frame.call is None or frame.launch:
+        return True
+    targets = targets_of(frame.program, frame.site) if frame.site else frame.program.targets(frame.call)
+    has_rivals = len({each.name_span for each in targets.functions}) > 1 or frame.function.is_virtual
+    return not has_rivals and not (frame.site and frame.site.callee and frame.site.callee.library)
 
 
 def _variables(code: list[ir.Instruction]) -> set[Variable]:
@@ -189,7 +201,9 @@ def executions(sample: SampleLaunch, frame: Frame, node: Node, across_blocks: bo
     chain = list(call_chain(frame, node))[::-1]
     loops = [(f, loop.origin) for f, place in chain for loop in loops_around(f.body.start_of(place).block)[::-1]]
     tests = [(f, guard) for f, place in chain for guard in guards(f.program, place)]
-    is_followed = sample.is_certain and all(has_only_guards(f.program, place) for f, place in chain)
+    is_followed = sample.is_certain and all(
+        has_only_guards(f.program, place) and _is_only_callee(f) for f, place in chain
+    )
     for block, thread in product(sample.blocks() if across_blocks else [(0, 0, 0)], sample.threads()):
         for execution in _passes(Execution(sample, thread, block), loops):
             outcomes = [(_holds(f, guard.test, execution.value), guard) for f, guard in tests]
