@@ -4,7 +4,9 @@ from functools import cache
 
 import pytest
 
+from cuda_refactor.frontend.precompiled import precompiled
 from cuda_refactor.program.calls import reachable
+from cuda_refactor.project.cache import cache_folder
 from cuda_refactor.project.flags import ParseFlags, parse_flags
 from cuda_refactor.project.preamble import INCLUDES_THRUST_CORE, Layering, preamble_of
 from cuda_refactor.project.skim import Skim
@@ -55,6 +57,7 @@ def test_files_share_their_lower_layers():
         '#include "twice.h"\n#define AGAIN\n#include "twice.h"\n#include <vector>\n'
         "void f(std::vector<int> &v) { v.append(1); }\n",
         "#ifdef _GLIBCXX_VECTOR\n#error too early\n#endif\n#include <vector>\n",
+        "#include <map>\n#ifdef _GLIBCXX_VECTOR\n#error too early\n#endif\n#include <vector>\n#include <set>\n",
         "using namespace std;\nint vector;\nint f() { return vector; }\n#include <vector>\n",
     ],
 )
@@ -63,6 +66,16 @@ def test_what_comes_before_a_header_keeps_its_effect(project, preamble):
     project.write("append.h", "#define push_back append\n")
     project.write("a.cu", preamble + SMALL)
     assert project.analyse().files[0].problems == ()
+
+
+@pytest.mark.parametrize(("macro", "is_precompiled"), [("_GLIBCXX_MAP", True), ("_GLIBCXX_VECTOR", False)])
+def test_a_macro_may_be_tested_after_the_header_that_defines_it(project, macro, is_precompiled):
+    """As projects on Thrust test `THRUST_DEVICE_SYSTEM` between two of its headers."""
+    path = project.write("a.cu", f"#include <set>\n#include <map>\n#ifdef {macro}\n#endif\n#include <vector>\n")
+    preamble = preamble_of(str(path), ParseFlags(), Tree((project.folder,)))
+    chain = Layering([]).chain(preamble.headers)
+    layers = precompiled(cache_folder() / "headers", "c++17", ParseFlags(), chain, preamble, rebuild=False)
+    assert bool(layers.libraries) == is_precompiled
 
 
 def test_a_header_that_one_file_includes_is_not_lent_to_another(project):

@@ -24,7 +24,7 @@ from .arguments import (
     system_folders,
     target_arguments,
 )
-from .translation import PRECOMPILING, READING, Record, Translation
+from .translation import PRECOMPILING, Record, Translation
 
 _STEERS_CUDA_HEADERS = re.compile(r"-[DU](?:_|CUDA|NDEBUG|THRUST|CUB_|CCCL)")
 _DEFINITION = re.compile(r"#\s*define\s+(\w+)")
@@ -92,21 +92,45 @@ def precompiled(
         if layer.checksum is None or ALWAYS in clashes:
             return Layers(prelude)
         loading, below = ["-include-pch", str(path)], layer
-        if tested := frozenset(preamble.tested & layer.macros):
-            before, after = (_defined(tested, (*arguments, *each), layer.checksum) for each in (prelude, loading))
-            if after is None or before != after:
-                return Layers(prelude)
+        if _changes_a_test(layer, preamble, arguments, prelude, loading):
+            return Layers(prelude)
         prelude = prelude or loading
     record = Record(list(layer.errors), [], Counter(layer.files)) if has_package else None
     return Layers(prelude, loading if chain else [], clashes, layer.checksum, record)
 
 
+def _changes_a_test(
+    layer: _Layer, preamble: Preamble, arguments: list[str], prelude: list[str], loading: list[str]
+) -> bool:
+    """Whether the layers define a macro that is not yet defined where the file tests it, or the reverse."""
+    tested = frozenset(layer.macros.intersection(preamble.tested))
+    if not tested:
+        return False
+    before, after = (_defined(tested, (*arguments, *each), "", layer.checksum) for each in (prelude, loading))
+    if before is None or after is None or before - after:
+        return True
+    early = after - before
+    for position, header in enumerate(preamble.headers):
+        for part in (*_first_include(header), header):
+            if not early or any(preamble.tested[name] <= position for name in early):
+                return bool(early)
+            early -= _defined(early, (*arguments, *prelude), part, stamp(prelude[-1])) or frozenset()
+    return bool(early)
+
+
+def _first_include(header: str) -> list[str]:
+    """It mostly has the library's configuration, and takes a hundredth of the time to read."""
+    paths = [path for folder in system_folders() if stamp(path := f"{folder}/{header}")]
+    lines = Skim(Path(paths[0]).read_text("latin-1")).includes if paths else []
+    return [line.rest for line in lines[:1] if not line.is_conditional]
+
+
 @lru_cache(maxsize=256)
-def _defined(names: frozenset[str], arguments: tuple[str, ...], _checksum: int) -> frozenset[str] | None:
-    """Those that the loaded layers define. A header's text also has definitions for other builds."""
-    text = "".join(f"#ifdef {name}\n#error {name}\n#endif\n" for name in names)
-    parsed = Translation.parse("probe.cu", arguments, {"probe.cu": text}, READING)
-    return frozenset(error.message for error in parsed.errors) if parsed else None
+def _defined(names: frozenset[str], arguments: tuple[str, ...], header: str, _state: object) -> frozenset[str] | None:
+    """Those that the loaded layers and the header define. Their text also has definitions for other builds."""
+    text = f"#include <{header}>\n" * bool(header) + "".join(f"#ifdef {n}\n#error {n}\n#endif\n" for n in names)
+    parsed = Translation.parse("probe.cu", arguments, {"probe.cu": text}, PRECOMPILING)
+    return names.intersection(error.message for error in parsed.errors) if parsed else None
 
 
 def _is_stale(path: Path, arguments: list[str], flags: ParseFlags, was_refused: bool, layer: _Layer) -> bool:

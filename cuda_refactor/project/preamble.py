@@ -53,8 +53,8 @@ class Preamble:
     headers: list[str] = field(default_factory=list)
     defined: dict[str, list[Span]] = field(default_factory=dict)
     """Macros set before one of the headers, with `(` if they take arguments, and where that is done."""
-    tested: set[str] = field(default_factory=set)
-    """Macros tested before one of the headers. A layer that defines one would change the test."""
+    tested: dict[str, int] = field(default_factory=dict)
+    """Macros tested before one of the headers, with how many of those come before the first test."""
     must_be_active: list[Span] = field(default_factory=list)
     """Include lines under `#if` that were guessed to lead to one of the headers."""
 
@@ -101,7 +101,7 @@ class _Reader:
         self.preamble = Preamble()
         self._seen: set[str] = set()
         self._defined = [(name, ALWAYS) for name in flags.macro_names]
-        self._tested: set[str] = set()
+        self._tested: dict[str, int] = {}
         self._macros = USUAL_MACROS | {name: body or "1" for name, body in flags.macro_bodies.items()}
 
     def read(self, path: str, guessed: tuple[Span, ...] | None, depth: int) -> bool:
@@ -130,7 +130,8 @@ class _Reader:
                         if line.keyword == "undef":
                             del self._macros[name]
             elif line.keyword.startswith(("if", "elif")):
-                self._tested |= words_in(line.rest)
+                for name in words_in(line.rest):
+                    self._tested.setdefault(name, len(self.preamble.headers))
             elif line.keyword == "include" and not self._include(path, header_name(line.rest), here, depth):
                 return False
         return not using
