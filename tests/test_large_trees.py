@@ -1,10 +1,15 @@
 """What spares work in a large tree changes no result."""
 
+import sys
+from types import SimpleNamespace
+
 import pytest
 
+from cuda_refactor.analysis.memory.pointers import calls
+from cuda_refactor.analysis.memory.pointers.solver import points_to
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.engine.analyser import Analyser
-from cuda_refactor.frontend import lowering, skipping
+from cuda_refactor.frontend import lowering, skipping, translation
 from cuda_refactor.model.code import Kind
 from cuda_refactor.program import indirect
 from cuda_refactor.program.templates import instances
@@ -222,3 +227,34 @@ def test_a_functor_in_a_header_with_many_includers_is_unknown(project, monkeypat
     analyser = analyser_of(project)
     found = indirect.possible_callees(analyser.program, function_named(analyser, project, "a.cu", "run").calls[0])
     assert (found and [each.name for each in found.functions]) == expected
+
+
+@pytest.mark.parametrize(("depth", "status"), [(3, "safe"), (6, "declined")])
+def test_the_calls_of_a_template_that_leads_too_far_count_as_unknown(project, monkeypatch, depth, status):
+    monkeypatch.setattr(calls, "_MAX_TEMPLATE_REACH", 5)
+    chain = [f"template <class T> __device__ void f{n + 1}(T *p) {{ f{n}(p); }}\n" for n in range(depth)]
+    kernel = "template <class T> " + SMALL.replace("*out =", f"f{depth}(v); *out =")
+    project.write("a.cu", "template <class T> __device__ void f0(T *p) { *p = 1; }\n" + "".join(chain) + kernel)
+    assert project.outcomes(select=("local-array",), use_cache=False) == [("local-array", status)]
+
+
+def test_headers_that_only_call_a_template_or_have_macros_are_not_lexed(project):
+    project.write("twice.h", "template <class T> __device__ T twice(T x) { return x + x; }\n")
+    project.write("other.h", "#define UNUSED 1\n__device__ int four() { return twice(2); }\n")
+    kernel = "__global__ void k(int *p) {\n#if 0\n*p = 0;\n#endif\n*p += twice(1); }\n"
+    root = project.write("a.cu", '#include "twice.h"\n#include "other.h"\n' + kernel)
+    analyser = analyser_of(project)
+    points_to(analyser.program, function_named(analyser, project, root, "k"))
+    other = analyser.program.tree.source(str(project.folder / "other.h"))
+    assert (other.tokens.spelling("absent"), other.is_lexed) == ([], False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc")
+@pytest.mark.parametrize(("peak", "trims"), [(200 << 20, []), (600 << 20, [0])])
+def test_only_a_large_process_gives_its_pages_back(monkeypatch, peak, trims):
+    seen = []
+    monkeypatch.setattr(translation, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(translation, "peak_bytes", lambda: peak)
+    monkeypatch.setattr(translation, "CDLL", lambda _: SimpleNamespace(malloc_trim=seen.append))
+    translation.Translation.parse("a.cpp", [], {"a.cpp": "int n;"}, translation.READING).close()
+    assert seen == trims

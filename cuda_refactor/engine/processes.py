@@ -4,7 +4,6 @@ import faulthandler
 import gc
 import multiprocessing
 import signal
-import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar, cast
+
+from cuda_refactor.project.resources import peak_bytes
 
 Task = TypeVar("Task")
 Output = TypeVar("Output")
@@ -87,14 +88,6 @@ def _serve(connection: Connection, inherited: list[Connection]) -> None:
 def collect_rarely() -> None:
     gc.freeze()
     gc.set_threshold(200_000, 10, 10)  # by default a third of the time goes to scanning tokens and nodes
-
-
-def peak_bytes() -> int:
-    if sys.platform == "win32":
-        return 0
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _leave(*_: object) -> None:

@@ -103,7 +103,9 @@ class _Lowering:
         self.tokens = function.source.tokens
         self.reader = Reader(function, entities)
         self.calls = Calls(self.reader)
-        self._inactive = [span for span in function.unit.inactive if function.span.covers(span)]
+        self._inactive = [
+            span for span in function.unit.inactive_in(function.source.path) if function.span.covers(span)
+        ]
 
     def run(self, root: Cursor) -> list[Draft]:
         drafts = [Draft(Kind.FUNCTION, self.function.span, self.function.span)]

@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from cuda_refactor.model.code import Problem
+from cuda_refactor.project.resources import peak_bytes
 from cuda_refactor.project.source import Span
 
 from .cursors import Cursor, root_cursor
@@ -38,6 +39,8 @@ PRECOMPILING = _INCOMPLETE | _FOR_SAVING | _SKIP_BODIES
 """A library's functions are never lowered. Clang keeps the bodies that constants and `auto` need."""
 _ERROR = 3
 _LARGE_BYTES = 50 << 20
+_ROOMY_BYTES = 450 << 20
+"""A smaller process keeps its free pages: getting them anew takes a third of a parse on precompiled Thrust."""
 _FIRST_PRECOMPILED_CODE = 1 << 30
 """Clang numbers the places in precompiled headers downwards from 2 ** 31."""
 _InclusionVisitor = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, py_object)
@@ -100,7 +103,8 @@ class Translation:
     def close(self) -> None:
         is_large = self.is_open and self.size > _LARGE_BYTES
         self._dispose()
-        if is_large and sys.platform == "linux":  # glibc would keep the memory, mostly in pieces too small to reuse
+        # glibc would keep the memory, mostly in pieces too small to reuse
+        if is_large and sys.platform == "linux" and peak_bytes() > _ROOMY_BYTES:
             getattr(CDLL(None), "malloc_trim", int)(0)
 
     @property

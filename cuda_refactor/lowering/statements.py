@@ -103,7 +103,7 @@ def _sequence(b: Builder, statements: list[Node], branch: int) -> None:
 def _unseen_jumps(b: Builder, block: Node, start: int, end: int) -> None:
     """Those that another build has between these offsets."""
     unit, gap = b.function.unit, block.span._replace(start=start, end=end)
-    for span in (span for span in unit.inactive if start < end and gap.overlaps(span)):
+    for span in (span for span in unit.inactive_in(gap.path) if start < end and gap.overlaps(span)):
         words = b.program.names(unit).expanded_words(block.source.slice(span))
         for kind in (kind for kind in JUMPS if kind.name.lower() in words and (kind in b.exits or kind is Kind.GOTO)):
             with b.optional(block):

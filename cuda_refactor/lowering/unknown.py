@@ -77,7 +77,7 @@ def if_extended(b: Builder, value: Instruction, node: Node) -> Instruction:
 
 def has_unseen_text(function: Function, span: Span) -> bool:
     """An error, or an inactive branch with more in it than directives."""
-    inactive = (each for each in function.unit.inactive if span.overlaps(each))
+    inactive = (each for each in function.unit.inactive_in(span.path) if span.overlaps(each))
     tokens = (token for each in inactive for token in function.source.tokens.between(each.start, each.end))
     return any(span.covers(problem.span) for problem in function.problems) or any(
         token.directive < 0 for token in tokens

@@ -9,9 +9,10 @@ import threading
 import traceback
 from typing import BinaryIO
 
-from cuda_refactor.engine.processes import collect_rarely, peak_bytes
+from cuda_refactor.engine.processes import collect_rarely
 from cuda_refactor.engine.session.sessions import Sessions
 from cuda_refactor.project.errors import UserError
+from cuda_refactor.project.resources import peak_bytes
 
 from .messages import LENGTH, Event, FixRequest, InspectRequest, Reply, Request, VerifyRequest, frame
 

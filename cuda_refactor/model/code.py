@@ -423,4 +423,15 @@ class Unit:
         return self.lowering.instantiated_calls()
 
     def is_inactive(self, path: str, offset: int) -> bool:
-        return any(span.path == path and span.start <= offset < span.end for span in self.inactive)
+        return any(span.start <= offset < span.end for span in self.inactive_in(path))
+
+    def inactive_in(self, path: str) -> list[Span]:
+        return self._inactive_by_file.get(path, [])
+
+    @cached_property
+    def _inactive_by_file(self) -> dict[str, list[Span]]:
+        """A template library has tens of thousands."""
+        by_file: dict[str, list[Span]] = {}
+        for span in self.inactive:
+            by_file.setdefault(span.path, []).append(span)
+        return by_file

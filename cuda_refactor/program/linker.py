@@ -122,7 +122,9 @@ class Linker:
         is_conditional = function.source.directives.branch_at(function.name_span.start) >= 0
         may_lose = is_conditional or bool(function.template_parameters)
         for source in unit.sources.values() if may_lose or unit.problems else ():
-            for token in source.tokens.spelling(function.name) if function.name in source.words else ():
+            places = (source.text.find(function.name, each.start, each.end) for each in unit.inactive_in(source.path))
+            may_have_one = function.name in source.words and (unit.problems or any(place >= 0 for place in places))
+            for token in source.tokens.spelling(function.name) if may_have_one else ():
                 is_macro = source.tokens.after(token, -1).text == "define"
                 if unit.is_inactive(source.path, token.start):
                     if (may_lose and opens_a_body(source, token)) or (is_conditional and is_macro):

@@ -122,7 +122,12 @@ class Names:
 
     def expanded_words(self, text: str) -> list[str]:
         """Its words, and those of the macros that it uses."""
-        return reachable(words(text), lambda word: words(" ".join(self.macro_bodies.get(word, ()))))
+        return reachable(words(text), self._words_in_macro)
+
+    def _words_in_macro(self, name: str) -> list[str]:
+        tokens = (token for _, macro in self.macros.get(name, ()) for token in macro.body)
+        own = [token.text for token in tokens if token.kind is TokenKind.WORD]
+        return own + words(self.unit.command_line_macros.get(name, ""))
 
     @cached_property
     def qualified(self) -> dict[str, str]:

@@ -143,7 +143,7 @@ class SourceFile:
 
     @property
     def is_lexed(self) -> bool:
-        return "tokens" in vars(self)
+        return "tokens" in vars(self) and self.tokens.is_lexed
 
     def has(self, pattern: re.Pattern[str]) -> bool:
         """In its code. The answer is kept, as a header is asked again for each file that includes it."""

@@ -4,6 +4,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from enum import Enum
+from functools import cached_property
+from sys import intern
 from typing import NamedTuple
 
 
@@ -26,52 +28,78 @@ class Token(NamedTuple):
 
 _PATTERN = re.compile(
     r"""
-      (?P<newline>\r\n|\n|\r)
-    | (?P<blank>(?:[ \t\f\v]|\\[ \t]*\r?\n)+|\A\xef\xbb\xbf)
-    | (?P<comment>//(?:\\\r?\n|[^\r\n])*|/\*.*?(?:\*/|\Z))
+    [ \t]*+(?:
+      (?P<plain>[(){}\[\];,])
     | (?P<string>(?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
         | (?:u8|[uUL])?(?:"(?:\\\r\n|\\.|[^"\\\r\n])*"|'(?:\\.|[^'\\\r\n])+'))
+    | (?P<blank>[\f\v]|\\[ \t]*\r?\n|\A\xef\xbb\xbf|\Z)
     | (?P<word>[A-Za-z_$\x80-\xff][A-Za-z0-9_$\x80-\xff]*)
+    | (?P<newline>[\r\n]+)
+    | (?P<comment>//(?:[^\\\r\n]+|\\\r?\n|\\)*|/\*.*?(?:\*/|\Z))
     | (?P<number>\.?[0-9](?:[eEpP][+-]|'[0-9A-Za-z]|[0-9A-Za-z_.])*)
     | (?P<punctuation><<<|>>>|<<=|>>=|\.\.\.|->\*|::|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|.)
-    """,
+    )""",
     re.VERBOSE | re.DOTALL,
 )
-_KINDS = {kind.value: kind for kind in TokenKind}
+_KINDS = {kind.value: kind for kind in TokenKind} | {"plain": TokenKind.PUNCTUATION}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _OPENERS = {closer: opener for opener, closer in _CLOSERS.items()}
 NO_TOKEN = Token(TokenKind.PUNCTUATION, "", -1, -1, -1, -1)
 
 
 class Tokens:
-    """The tokens of one file. Looking past either end gives `NO_TOKEN`."""
+    """The tokens of one file, made on first use. Looking past either end gives `NO_TOKEN`."""
 
     def __init__(self, text: str) -> None:
-        self.all: list[Token] = []
-        self.comments: list[tuple[int, int]] = []
-        self._words: dict[str, list[Token]] = {}
-        directive, line_is_empty = -1, True
-        for match in _PATTERN.finditer(text):
+        self._text = text
+        self._comments: list[tuple[int, int]] = []
+
+    @cached_property
+    def all(self) -> list[Token]:
+        tokens: list[Token] = []
+        comments = []
+        directive, line_is_empty, make = -1, True, tuple.__new__  # twice as fast as calling `Token`
+        for match in _PATTERN.finditer(self._text):
             group = match.lastgroup or ""
-            if group == "newline":
-                directive, line_is_empty = -1, True
+            if group in _KINDS:
+                text, (start, end), position = intern(match[group]), match.span(group), len(tokens)
+                if line_is_empty:
+                    directive, line_is_empty = position if text == "#" else -1, False
+                tokens.append(make(Token, (_KINDS[group], text, start, end, position, directive)))
+            elif group == "newline":
+                line_is_empty = True
             elif group == "comment":
-                self.comments.append(match.span())
-            elif group != "blank":
-                if line_is_empty and match[0] == "#":
-                    directive = len(self.all)
-                line_is_empty = False
-                token = Token(_KINDS[group], match[0], match.start(), match.end(), len(self.all), directive)
-                self.all.append(token)
-                if group == "word":
-                    self._words.setdefault(token.text, []).append(token)
-        self._starts = [token.start for token in self.all]
+                comments.append(match.span(group))
+        self._comments = comments
+        return tokens
+
+    @property
+    def is_lexed(self) -> bool:
+        return "all" in vars(self)
+
+    @property
+    def comments(self) -> list[tuple[int, int]]:
+        _ = self.all
+        return self._comments
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [token.start for token in self.all]
+
+    @cached_property
+    def _words(self) -> dict[str, list[Token]]:
+        words: dict[str, list[Token]] = {}
+        for token in self.all:
+            if token.kind is TokenKind.WORD:
+                words.setdefault(token.text, []).append(token)
+        return words
 
     def __getitem__(self, position: int) -> Token:
         return self.all[position] if 0 <= position < len(self.all) else NO_TOKEN
 
     def spelling(self, word: str) -> list[Token]:
-        return self._words.get(word, [])
+        """A search through a unit's headers lexes only those that have the word."""
+        return self._words.get(word, []) if self.is_lexed or word in self._text else []
 
     def at(self, offset: int) -> Token:
         """The first token that starts at or after `offset`."""

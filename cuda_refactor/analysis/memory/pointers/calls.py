@@ -17,6 +17,7 @@ from .graph import PointsTo, node_at, site_of
 from .library import add_library_call, add_unknown_call
 
 _MAX_HOST_CALLEE_BYTES = 16_000
+_MAX_TEMPLATE_REACH = 200
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def add_call(graph: PointsTo, at: ir.Call) -> None:
     callee = at.callee
     if not at.implicit and (aligns_pointer(at.origin) or tests_for_heap(at.origin)):
         graph.define(at, call.arguments[0].cells if aligns_pointer(at.origin) else ())
+    elif not (callee and callee.library) and _leads_too_far(graph.program, graph.body.function):
+        add_unknown_call(graph, at, call.node, call.operands)
     elif call.receiver and not at.implicit and _may_call_a_value(graph, at):
         _call_value(graph, call, call.receiver)
     elif call.receiver and callee and callee.name.startswith("operator ") and "(lambda" in _receiver_type(at):
@@ -71,6 +74,16 @@ def add_call(graph: PointsTo, at: ir.Call) -> None:
             _call_library(graph, call)
     else:
         _call_unknown(graph, call)
+
+
+def _leads_too_far(program: Program, function: Function) -> bool:
+    """In a library such as CuTe, each dependent call may mean dozens of overloads, which all call each other."""
+    is_candidate = function.on_device and len(function.unit.functions) > _MAX_TEMPLATE_REACH
+    return (
+        is_candidate
+        and bool(function.template_parameters)
+        and len(program.reach(function).functions) > _MAX_TEMPLATE_REACH
+    )
 
 
 def _receiver_type(call: ir.Call) -> str:
