@@ -197,3 +197,25 @@ def test_a_loop_goes_with_the_macro_that_unrolls_it(project):
     project.write("a.cu", '#define UNROLL _Pragma("unroll")\n' + kernel)
     project.apply()
     assert project.read("a.cu").count("    UNROLL\n    for") == project.read("a.cu").count("    UNROLL") == 1
+
+
+def test_a_constructor_in_another_file_gets_its_callers_memory(project):
+    project.write("row.h", "struct Row { int *cells; __device__ Row(int n); __device__ ~Row(); };\n")
+    project.write(
+        "row.cu",
+        '#include "row.h"\n__device__ Row::Row(int n) { cells = new int[n](); }\n'
+        "__device__ Row::~Row() { delete[] cells; }\n",
+    )
+    kernel = "__global__ void first(int *out, int n) {\n    Row row(n);\n    out[1] = row.cells[*out]++;\n}\n"
+    project.write("a.cu", f'#include "row.h"\n{kernel}int main(int argc, char **) {{ first<<<1, 32>>>(0, argc); }}\n')
+    (project.folder / ".git").mkdir()
+    assert [(each.rule, each.status) for each in project.apply().findings] == [("shared-slice", "safe")]
+    assert "Row row(n, &scratch);" in project.read("a.cu")
+    assert "Row(int n, cuda_refactor::Scratch *storage = 0);" in project.read("row.h")
+
+
+def test_thrust_only_borrows_a_buffer_that_its_owner_frees(project):
+    use = "thrust::device_ptr<int> first(v);\n    thrust::sort(thrust::device, first, first + 4);\n    *out = v["
+    headers = "#include <thrust/device_ptr.h>\n#include <thrust/execution_policy.h>\n#include <thrust/sort.h>\n"
+    project.write("a.cu", headers + SMALL.replace("*out = v[", use))
+    assert project.outcomes() == [("local-array", "review")]

@@ -17,7 +17,7 @@ from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.edit import Edit, insert, remove_dead_statement, replace, require_exact, statement_span
 from cuda_refactor.findings.finding import Finding, declined
 from cuda_refactor.model.code import Function, Kind, Node
-from cuda_refactor.model.shapes import is_member_initialiser, is_null, strip_casts
+from cuda_refactor.model.shapes import is_built_with, is_member_initialiser, is_null, strip_casts
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library_calls import tests_for_heap
 from cuda_refactor.program.names import substitute, without_local_aliases, words
@@ -58,14 +58,16 @@ def tested_for_null(condition: Node) -> tuple[Node, bool] | None:
     return condition, False
 
 
-def remove_null_checks(variable: Variable, home: Node) -> list[Edit]:
+def remove_null_checks(variable: Variable, allocation: Node) -> list[Edit]:
     """Removes each `if (!p) …` of a pointer that can no longer be null."""
     edits = []
-    for statement in home.function.root.find(Kind.IF):
+    for statement in (each for each in allocation.function.root.find(Kind.IF) if is_built_with(allocation, each)):
         test = tested_for_null(statement[0]) if len(statement.children) == 3 else None
         is_dead = test is not None and test[1] and test[0].names(variable) and statement[2].kind is Kind.EMPTY
         has_directives = statement.source.directives.branches_within(statement.span.start, statement.span.end)
-        is_dead &= not any(statement.span.start <= m.start < statement.span.end for m in home.function.unknown_macros)
+        is_dead &= not any(
+            statement.span.start <= m.start < statement.span.end for m in allocation.function.unknown_macros
+        )
         if is_dead and statement.exact and not has_directives and not statement.find(Kind.LABEL, Kind.CASE):
             edits.append(remove_dead_statement(statement))
     return edits

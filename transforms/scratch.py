@@ -23,6 +23,7 @@ from cuda_refactor.findings.finding import Finding, Fix, fixable
 from cuda_refactor.findings.naming import fresh_name, scratch_name
 from cuda_refactor.findings.requests import Lifetime, Option, Pointer, Request, ScratchRequest
 from cuda_refactor.model.code import Kind
+from cuda_refactor.model.shapes import is_built_with
 from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
@@ -230,6 +231,8 @@ def _pointers(sites: Sites, scopes: list[Scope]) -> tuple[Pointer, ...]:
         )
         home = sites.function.declaration(variable) if variable else None
         if home is None or "restrict" in home.parent.text:  # `specialize` assigns to it
+            continue
+        if not is_built_with(home, statement.parent):  # another build may declare it as something else
             continue
         if variable and is_local and statement.parent.kind is Kind.BLOCK and not statement.enclosing(Kind.LAMBDA):
             origin = site.route.last.origin

@@ -9,6 +9,7 @@ from cuda_refactor.project.source import Span
 from cuda_refactor.project.tree import Tree
 
 from .calls import CallGraph, Reach, with_lambdas
+from .classes import written_name
 from .linker import Linker, Loader, Targets
 from .mentions import Mentions
 from .names import Names
@@ -16,6 +17,8 @@ from .outline import Outline
 from .outsiders import OtherUse
 from .reference_scope import FlagsOf, ReferenceScope
 from .uses import UseFinder, Uses
+
+_MOST_USERS = 16
 
 
 class Program:
@@ -96,6 +99,19 @@ class Program:
         roots = self._reference_scope.compilers(function.source.path)
         units = (self._linker.load(root) for root in roots if root != function.unit.path)
         return [twin for unit in units if unit for twin in unit.functions if twin.name_span == function.name_span]
+
+    def some_users_of_class(self, constructor: Function) -> list[Unit]:
+        """Of the other files with kernels or device functions that name it, for one that is defined apart."""
+        if constructor.source.path != constructor.unit.path:
+            return []
+        paths = (
+            path for path in sorted(self.tree.containing(written_name(constructor))) if path != constructor.unit.path
+        )
+        on_device = (
+            path for path in paths if any(word in self.tree.text(path) for word in ("__global__", "__device__"))
+        )
+        roots = dict.fromkeys(root for path in on_device for root in self._reference_scope.roots(constructor, path)[:1])
+        return list(filter(None, map(self._linker.load, list(roots)[:_MOST_USERS])))
 
     def callees(self, function: Function) -> list[Function]:
         return self._calls.callees(function)

@@ -34,6 +34,8 @@ class Directives:
         """Where code may start: after `#pragma once` or the opening lines of an include guard."""
         self._changes: list[int] = [-1]
         self._branches: list[int] = [-1]
+        self._outer: dict[int, tuple[int, int]] = {}
+        """For each branch, where its `#if` starts, and the branch around that."""
         lines = [line for line in tokens.directives() if len(line) > 1]
         open_branches = [-1]
         for line in lines:
@@ -49,9 +51,11 @@ class Directives:
                 self.guard_end = max(self.guard_end, lines[lines.index(line) + 1][-1].end)
                 open_branches.append(-1)
             elif word.startswith(("if", "el", "endif")):
+                opening = line[0].start
                 if not word.startswith("if") and len(open_branches) > 1:
-                    open_branches.pop()
+                    opening = self._outer.get(open_branches.pop(), (opening, -1))[0]
                 if word != "endif":
+                    self._outer[line[0].start] = opening, open_branches[-1]
                     open_branches.append(line[0].start)
                 self._changes.append(line[0].start)
                 self._branches.append(open_branches[-1])
@@ -66,6 +70,18 @@ class Directives:
     def branch_at(self, offset: int) -> int:
         """Where the innermost `#if` branch around `offset` starts, or -1. An include guard is no branch."""
         return self._branches[bisect_right(self._changes, offset) - 1]
+
+    def are_alternatives(self, first: int, second: int) -> bool:
+        """Whether the offsets lie in different branches of one `#if`, so that no build has both."""
+        own, other = self._branches_around(first), self._branches_around(second)
+        return any(own[opening] != other[opening] for opening in own.keys() & other.keys())
+
+    def _branches_around(self, offset: int) -> dict[int, int]:
+        found, branch = {}, self.branch_at(offset)
+        while branch >= 0:
+            opening, outer = self._outer[branch]
+            found[opening], branch = branch, outer
+        return found
 
     def branches_within(self, start: int, end: int) -> bool:
         return bisect_right(self._changes, start) != bisect_right(self._changes, end)

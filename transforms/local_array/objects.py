@@ -77,7 +77,8 @@ def destructor_calls(program: Program, group: Group, route: AllocationRoute) -> 
         pointer = release[0].variable if release.kind is Kind.DELETE and release.exact else None
         is_class = pointer is not None and pointer.type.pointee.kind is TypeKind.RECORD
         name = pointer.type.pointee.canonical.rpartition("::")[2] if pointer and is_class else ""
-        is_plain = release.is_statement and [token.text for token in release.tokens] == ["delete", release[0].text]
+        words = [token.text for token in release.tokens if token.text not in ("(", ")")]
+        is_plain = release.is_statement and words == ["delete", release[0].text]
         if pointer is None or not is_plain or not name.isidentifier():
             raise late_destruction(route.allocation)
         call = f"{pointer.name}->~{name}()"

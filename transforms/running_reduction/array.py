@@ -218,7 +218,7 @@ def _on_heap(frame: Frame, declaration: Node, variable: Variable) -> Array | Non
         or any(next_read(program, variable, each, frees) for each in resets)
     ):
         return None
-    cleanup = remove_null_checks(variable, declaration) + remove_releases(program, frees, resets)
+    cleanup = remove_null_checks(variable, allocation.node) + remove_releases(program, frees, resets)
     if buffer.target is not declaration:
         uses = (use for use in frame.function.mentions(variable) if not any(e.contains(use) for e in frees + resets))
         is_always_set = all(statement.parent.contains(use) and use.index > statement.index for use in uses)

@@ -83,17 +83,25 @@ def group_origins(program: Program, origins: list[Node], source: Group | None = 
 
 
 def _traced(program: Program, origins: list[Node], made_at: list[Node]) -> Flow:
-    """An unknown function does not take over a buffer that its owner always frees, so a `review` fix can go ahead."""
+    """Some escapes do not keep a buffer on the heap, though they stop a rule that changes its uses."""
     flow = trace(program, origins, made_at)
-    lent = [each for each in flow.escapes if flow.borrowers.get(each)]
-    if not lent or not all(any(_always_follows(each, origin, flow) for each in flow.frees) for origin in origins):
-        return flow
-    return replace(
-        flow,
-        escapes=[each for each in flow.escapes if each not in lent],
-        assumptions=[*flow.assumptions, *((_doubt_about(flow.borrowers[each], each), each) for each in lent)],
-        alignment=max(flow.alignment, HEAP_ALIGNMENT),
-    )
+    harmless: dict[Obstacle, str | None] = {
+        each: None for each in flow.escapes if all(_is_in_other_build(each, origin) for origin in origins)
+    }
+    lent = [each for each in flow.escapes if flow.borrowers.get(each) and each not in harmless]
+    # An unknown function does not take over a buffer that its owner always frees.
+    if lent and all(any(_always_follows(each, origin, flow) for each in flow.frees) for origin in origins):
+        harmless |= {each: _doubt_about(flow.borrowers[each], each) for each in lent}
+        flow.alignment = max(flow.alignment, HEAP_ALIGNMENT)
+    flow.escapes = [each for each in flow.escapes if each not in harmless]
+    flow.assumptions += [(doubt, each) for each, doubt in harmless.items()]
+    return flow
+
+
+def _is_in_other_build(escape: Obstacle, origin: Node) -> bool:
+    span = escape.span
+    is_here = span is not None and origin.function.span.covers(span)
+    return span is not None and is_here and origin.source.directives.are_alternatives(origin.span.start, span.start)
 
 
 def _doubt_about(borrower: str, escape: Obstacle) -> str:

@@ -58,8 +58,10 @@ def _calls(program: Program, function: Function) -> list[Node]:
 def _constructions(program: Program, constructor: Function) -> list[Node]:
     """Those that can take another argument. A constructor's new parameter has a default for the rest."""
     calls: dict[Span, Node] = {}
-    for twin in (constructor, *program.twins(constructor)):
-        for user in (each for each in twin.unit.functions if program.outline(each).may_spell(written_name(twin))):
+    homes = [(each, each.unit) for each in (constructor, *program.twins(constructor))]
+    homes += [(constructor, unit) for unit in program.some_users_of_class(constructor)]
+    for twin, unit in homes:
+        for user in (each for each in unit.functions if program.outline(each).may_spell(written_name(twin))):
             for call in user.calls:
                 if call.kind is Kind.CONSTRUCT and program.targets(call).functions == (twin,) and _is_written_out(call):
                     calls.setdefault(call.span, call)

@@ -46,7 +46,7 @@ class Flow:
     borrowers: dict[Obstacle, str] = field(default_factory=dict)
     """For an escape that is only a call of an unknown function, its name."""
     doubts: list[str | None] = field(default_factory=list)
-    assumptions: list[tuple[str, Obstacle]] = field(default_factory=list)
+    assumptions: list[tuple[str | None, Obstacle]] = field(default_factory=list)
     """What has to be assumed of code that is out of sight, with the obstacle for a rule that will not."""
     atomics: list[Node] = field(default_factory=list)
     global_only: list[Node] = field(default_factory=list)

@@ -45,7 +45,7 @@ def add_unknown_call(
     if _LAUNCH.fullmatch(name) and not function.on_device:
         return  # it only copies the kernel's arguments
     given = node.arguments if node is at.origin and not at.implicit else []
-    is_foreign = not (at.callee and at.callee.library) and not graph.program.targets(node).functions
+    is_foreign = _stays_in_thread(at) and not graph.program.targets(node).functions
     borrower = name if given and is_foreign and may_only_borrow(name) else ""
     for position, operand in enumerate(operands):
         if not operand.is_address:
@@ -61,6 +61,11 @@ def add_unknown_call(
         graph.note(at, operand.cells if own.assumption else (), READ, *[WRITE] * (not operand.is_const))
         graph.leak(at, operand.cells, own)
         _pass_pointer(graph, at, name, graph.held_in(operand.cells), lent)
+
+
+def _stays_in_thread(at: ir.Call) -> bool:
+    """As a rule. CUDA's runtime, CUB and cooperative groups hand memory to other threads."""
+    return at.callee is None or not at.callee.library or at.callee.qualified_name.startswith(("thrust::", "std::"))
 
 
 def _pass_pointer(graph: PointsTo, at: ir.Call, name: str, cells: set[Cell], leak: Effect) -> None:
@@ -143,7 +148,8 @@ def _with_pointer(graph: PointsTo, at: ir.Call, known: LibraryFunction, position
         return
     if use is Use.KEEPS or at.implicit or (known.is_algorithm and not is_sequential_algorithm(node)):
         reason = f"it is passed to `{name}`, which may keep it or hand it to another thread"
-        _pass_pointer(graph, at, name, cells, Effect(Action.LEAK, reason, span=node.span))
+        borrower = name if _stays_in_thread(at) and not at.implicit else ""
+        _pass_pointer(graph, at, name, cells, Effect(Action.LEAK, reason, span=node.span, borrower=borrower))
         return
     argument, site = node.arguments[position], site_of(graph.program, node)
     is_one_element = use is Use.UPDATES_ATOMICALLY or name.startswith(("__ld", "__st"))
