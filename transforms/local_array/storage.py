@@ -63,7 +63,7 @@ def can_become_array(program: Program, allocation: Allocation, buffer: Buffer, f
     if declaration is None or variable is None or declaration.initialiser is not allocation.expression:
         return False
     pointee, statement = variable.type.pointee, declaration.parent
-    if any(release.function is declaration.function for release in buffer.flow.common_frees):
+    if any(release.kind is Kind.DELETE and release[0].names(variable) for release in buffer.flow.common_frees):
         return False  # it stays, and an array cannot be deleted
     if allocation.form is Form.OBJECT or statement is not anchor_of(buffer) or pointee.const or pointee.volatile:
         return False
