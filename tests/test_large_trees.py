@@ -12,6 +12,7 @@ from cuda_refactor.engine.analyser import Analyser
 from cuda_refactor.frontend import lowering, skipping, translation
 from cuda_refactor.model.code import Kind
 from cuda_refactor.program import indirect
+from cuda_refactor.program.linker import Linker
 from cuda_refactor.program.templates import instances
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.source import SourceFile
@@ -258,3 +259,20 @@ def test_only_a_large_process_gives_its_pages_back(monkeypatch, peak, trims):
     monkeypatch.setattr(translation, "CDLL", lambda _: SimpleNamespace(malloc_trim=seen.append))
     translation.Translation.parse("a.cpp", [], {"a.cpp": "int n;"}, translation.READING).close()
     assert seen == trims
+
+
+def test_a_host_functions_callee_in_another_file_is_not_parsed(project):
+    project.write("a.cu", "void fill(int *p);\nint f() { int n; fill(&n); return n; }\n")
+    project.write("b.cpp", "void fill(int *p) { *p = 1; }\n")
+    analyser = analyser_of(project)
+    points_to(analyser.program, function_named(analyser, project, "a.cu", "f"))
+    assert len(analyser.units.loaded) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "defines"),
+    [("int f(int n);\nint g() { return f(1); }", False), ("int f /* it */ (int n = g(1)) const\n{ return n; }", True)],
+)
+def test_a_file_that_only_declares_and_calls_a_name_is_not_lexed(project, text, defines):
+    path, tree = str(project.write("a.cpp", text)), Tree((project.folder,))
+    assert Linker(tree, lambda _: None).defines(path, "f") == tree.source(path).is_lexed == defines

@@ -138,6 +138,6 @@ def _array_aliases(source: SourceFile) -> list[str]:
 
 
 def _aliases(code: str) -> Iterator[str]:
-    for declaration in re.findall(r"\b(?:typedef|using)\b[^;{]*;", code):
+    for declaration in re.findall(r"(?:typedef(?<!\wtypedef)|using(?<!\wusing))\b[^;{]*;", code):
         if "[" in declaration:
             yield from re.findall(r"(\w+)\s*(?:\)\s*)?[\[=,]", declaration)

@@ -101,6 +101,8 @@ class Linker:
 
     def defines(self, path: str, name: str) -> bool:
         source = self.tree.source(path)
+        if not re.search(rf"{re.escape(name)}[\s\\]*\([^;{{]*\{{", source.skim.code):  # spares lexing it
+            return False
         return any(opens_a_body(source, token) for token in source.tokens.spelling(name))
 
     def has_nearer_definition(self, function: Function, path: str) -> bool:

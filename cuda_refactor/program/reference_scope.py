@@ -37,7 +37,8 @@ class _IncludedNames(NamedTuple):
 
     written: set[str]
     unresolved: set[str]
-    in_macros: set[str]
+    macros: str
+    """The text of its definitions."""
 
 
 def _last_parts(names: set[str]) -> set[str]:
@@ -157,7 +158,7 @@ class ReferenceScope:
         own = [self._included_names(file) for file in tree.closure(root)]
         if any(names & (each.written if flags.include_dirs else each.unresolved) for each in own):
             return True
-        in_macros = [_file_names(" ".join(flags.macros)), *(each.in_macros for each in own)]
+        in_macros = map(_file_names, [" ".join(flags.macros), *(each.macros for each in own)])
         return any("" in each.written for each in own) and any(names & each for each in in_macros)
 
     def _included_names(self, path: str) -> _IncludedNames:
@@ -168,7 +169,7 @@ class ReferenceScope:
             macros = " ".join(
                 source.text[line.start : line.end] for line in source.skim.lines if line.keyword == "define"
             )
-            self._names[path] = _IncludedNames(_last_parts(written), _last_parts(unresolved), _file_names(macros))
+            self._names[path] = _IncludedNames(_last_parts(written), _last_parts(unresolved), macros)
         return self._names[path]
 
     def _may_link(self, function: Function, root: str, needs_prototype: bool = False) -> bool:

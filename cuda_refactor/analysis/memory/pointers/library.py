@@ -45,8 +45,8 @@ def add_unknown_call(
     if _LAUNCH.fullmatch(name) and not function.on_device:
         return  # it only copies the kernel's arguments
     given = node.arguments if node is at.origin and not at.implicit else []
-    is_foreign = _stays_in_thread(at) and not graph.program.targets(node).functions
-    borrower = name if given and is_foreign and may_only_borrow(name) else ""
+    may_borrow = (function.on_device or at.block.closure) and given and _stays_in_thread(at) and may_only_borrow(name)
+    borrower = name if may_borrow and not graph.program.targets(node).functions else ""  # that can parse other files
     for position, operand in enumerate(operands):
         if not operand.is_address:
             _pass_pointer(graph, at, name, graph.pointers(operand.cells), leak._replace(borrower=borrower))
