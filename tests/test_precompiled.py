@@ -4,7 +4,10 @@ from functools import cache
 
 import pytest
 
+from cuda_refactor.frontend.arguments import base_arguments
 from cuda_refactor.frontend.precompiled import precompiled
+from cuda_refactor.frontend.translation import READING, Translation
+from cuda_refactor.model.resolutions import Side
 from cuda_refactor.program.calls import reachable
 from cuda_refactor.project.cache import cache_folder
 from cuda_refactor.project.flags import ParseFlags, parse_flags
@@ -100,6 +103,13 @@ def test_thrusts_core_is_lent_only_to_headers_that_include_it():
     assert all("thrust/copy.h" in reachable([name], includes) for name in names)
     layering = Layering([["thrust/sort.h"], ["thrust/device_vector.h"]])
     assert layering.chain(["thrust/sort.h"]) == (("thrust/copy.h",), ("thrust/sort.h",))
+
+
+@pytest.mark.parametrize("header", ["iostream", "fstream", "sstream"])
+def test_the_streams_share_a_layer_that_each_of_them_includes(header):
+    assert Layering([[header], ["iostream"], ["fstream"], ["sstream"]]).chain([header]) == (("istream",), (header,))
+    parsed = Translation.parse("a.cpp", base_arguments("c++17", Side.PLAIN), {"a.cpp": f"#include <{header}>"}, READING)
+    assert any(path.endswith("/istream") for path in parsed.included_files)
 
 
 @pytest.mark.parametrize(

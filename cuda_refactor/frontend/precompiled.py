@@ -12,7 +12,7 @@ from cuda_refactor.project import cache
 from cuda_refactor.project.flags import ParseFlags
 from cuda_refactor.project.folders import stamp
 from cuda_refactor.project.preamble import ALWAYS, Chain, Preamble, is_of_pytorch
-from cuda_refactor.project.skim import Skim, words_in
+from cuda_refactor.project.skim import Skim, only_code, words_in
 from cuda_refactor.project.source import Span
 
 from . import layer_files, libclang
@@ -87,7 +87,7 @@ def precompiled(
             layer = layer_files.obtain(path, build, partial(_is_stale, path, arguments, flags, rebuild))
         except OSError:
             return Layers(prelude)
-        for name in preamble.defined.keys() & layer.words:
+        for name in layer.words.intersection(preamble.defined):
             clashes += preamble.defined[name][name in known :]
         if layer.checksum is None or ALWAYS in clashes:
             return Layers(prelude)
@@ -160,6 +160,6 @@ def _build(path: Path, headers: tuple[str, ...], arguments: list[str], below: _L
 @lru_cache(maxsize=2048)
 def _scan(path: str, _stamp: object) -> tuple[set[str], set[str]]:
     """A header's words and macros. The standard ones recur in many layers."""
-    code = Skim(Path(path).read_text("latin-1")).code
+    code = only_code(Path(path).read_text("latin-1"))
     called = {name[::-1] + "(" for name in set(_REVERSED_CALL.findall(code[::-1]))}
     return words_in(code) | called, set(_DEFINITION.findall(code))

@@ -7,10 +7,15 @@ from cuda_refactor.project.source import SourceFile
 
 _KNOWN = ("c++14", "c++17", "c++20", "c++23")
 _DEFAULT = "c++17"
-_NEEDS_20 = re.compile(
-    r"\bconcept\s+\w+\s*=|\brequires\s*[(\w]|\bconst(?:eval|init)\b|operator\s*<=>|\[\s*[=&]?\s*\]\s*<"
-    r"|std::(?:span|numbers|ranges|views|bit_cast|source_location|remove_cvref|type_identity|midpoint|lerp)"
+_SIGNS_OF_20 = (
+    r"con(?<!\wcon)(?:cept\s+\w+\s*=|st(?:eval|init)\b)",
+    r"requires(?<!\wrequires)\s*[(\w]",
+    r"operator\s*<=>",
+    r"\[\s*[=&]?\s*\]\s*<",
+    r"std::(?:span|numbers|ranges|views|bit_cast|source_location|remove_cvref|type_identity|midpoint|lerp)",
 )
+_NEEDS_20 = [re.compile(sign) for sign in _SIGNS_OF_20]
+"""Apart, as a search for a pattern that starts with a literal is thirty times faster."""
 _BROKEN_BY_17 = re.compile(r"C\+\+17 does not allow|reference to '(?:byte|data|size|empty|beta|sample)' is ambiguous")
 
 
@@ -27,4 +32,4 @@ def second_choice(given: str | None, errors: list[str], sources: Collection[Sour
         return None
     if any(map(_BROKEN_BY_17.search, errors)):
         return "c++14"
-    return "c++20" if any(source.has(_NEEDS_20) for source in sources) else None
+    return "c++20" if any(source.has(sign) for source in sources for sign in _NEEDS_20) else None

@@ -34,6 +34,8 @@ INCLUDES_THRUST_CORE = re.compile(
     r"|scatter|sort|transform_reduce|uninitialized_copy|unique)\.h"
 )
 """The core is nine tenths of each of these, so one layer of it serves files that have no header in common."""
+_STREAM_CORE = "istream"
+_INCLUDES_STREAM_CORE = re.compile(r"(?:io|f|s)stream")
 _PYTORCH_HEADER = re.compile(r"(?:ATen|c10|torch)/[\w/.]+")
 _PYTORCH_CORE = "ATen/ATen.h"
 _INCLUDES_PYTORCH_CORE = re.compile(r"ATen/ATen\.h|torch/(?:all|extension|torch|types)\.h")
@@ -177,7 +179,11 @@ def _cost(header: str) -> int:
 
 
 def _with_core(headers: list[str]) -> list[str]:
-    cores = {_THRUST_CORE: INCLUDES_THRUST_CORE, _PYTORCH_CORE: _INCLUDES_PYTORCH_CORE}
+    cores = {
+        _THRUST_CORE: INCLUDES_THRUST_CORE,
+        _PYTORCH_CORE: _INCLUDES_PYTORCH_CORE,
+        _STREAM_CORE: _INCLUDES_STREAM_CORE,
+    }
     included = (core for core, users in cores.items() if any(map(users.fullmatch, headers)))
     return list(dict.fromkeys([*included, *headers]))
 

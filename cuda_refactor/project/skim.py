@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 _NOT_CODE = re.compile(
-    r"""/(?:/(?:[^\\\r\n]+|\\\r?\n|\\)*|\*.*?(?:\*/|\Z))
-      | "(?:(?<=R")([^\s()\\]{0,16})\(.*?\)\1"|(?:[^"\\\r\n]|\\\r\n|\\.)*")
+    r"""/(?:/(?:[^\\\r\n]+|\\\r?\n|\\)*|\*(?:[^*]++|\*(?!/))*+(?:\*/)?)
+      | "(?:(?<=R")([^\s()\\]{0,16})\(.*?\)\1"|(?:[^"\\\r\n]++|\\\r\n|\\.)*")
       | '(?<![0-9]')(?:\\.[0-9A-Fa-f]*|[^'\\\r\n])'""",
     re.VERBOSE | re.DOTALL,
 )
@@ -21,6 +21,11 @@ _KERNEL = re.compile(r"__global__\b[^;]{0,400}?\bvoid\b[^;]*?\)(?:\s|\\[nr]?|[\"
 
 def words_in(text: str) -> set[str]:
     return set(text.translate(_NOT_WORDS).split())
+
+
+def only_code(text: str) -> str:
+    """Quicker than `Skim.code`, as offsets do not stay."""
+    return _NOT_CODE.sub(" ", text)
 
 
 def words_leading_to(words: set[str], definitions: Collection[tuple[str, Collection[str]]]) -> set[str]:
