@@ -109,6 +109,35 @@ CORRECT = {
             out[threadIdx.x] = keys[0] + values[0];
         }
         int main() { k<float><<<1, 64, 33 * 8>>>(nullptr, 33); k<double><<<1, 64, 32 * 12>>>(nullptr, 32); }""",
+    "a factorisation in place": """
+        __global__ void k(const int *in, int *out) {
+            extern __shared__ int L[];
+            extern __shared__ int U[];
+            const int r = threadIdx.y, c = threadIdx.x, n = blockDim.x;
+            L[r * n + c] = in[r * n + c];
+            __syncthreads();
+            if (c >= r) U[r * n + c] = in[r * n + c] * 2;
+            __syncthreads();
+            out[r * n + c] = L[r * n + r] * U[c * n + c];
+        }
+        int main() { k<<<1, dim3(8, 8), 64 * sizeof(int)>>>(nullptr, nullptr); }""",
+    "threads that exit in PTX": """
+        __global__ void k(int *out, int n) {
+            extern __shared__ int a[];
+            if (threadIdx.x >= n) asm volatile("exit;");
+            a[threadIdx.x] = out[threadIdx.x];
+            __syncthreads();
+            out[threadIdx.x] = a[0];
+        }
+        int main() { k<<<1, 64, 32 * sizeof(int)>>>(nullptr, 32); }""",
+    "a block that an attribute sets": """
+        __global__ void __block_size__((32, 4, 1)) k(const int *in, int *out) {
+            __shared__ int s[32];
+            if (threadIdx.y == 0) s[threadIdx.x] = in[threadIdx.x];
+            __syncthreads();
+            out[threadIdx.y * 32 + threadIdx.x] = s[threadIdx.x];
+        }
+        int main() { k<<<1, 1>>>(nullptr, nullptr); }""",
 }
 FAULTY = {
     "a refusal that ends the program": LARGE.format("if (cudaGetLastError() != cudaSuccess) exit(1);"),

@@ -3,7 +3,8 @@
 import pytest
 
 REDUCED = """\
-#define PARALLEL _Pragma("omp parallel for")
+#define PRAGMA(text) _Pragma(#text)
+#define PARALLEL PRAGMA(omp parallel for)
 __host__ __device__ int peak(const int *in) {
     int d[8];
 %s

@@ -3,7 +3,7 @@
 import pytest
 
 from .cpu.programs import build, needs_cpu, run
-from .support import FIXTURES, LAUNCHER, SIZED
+from .support import FIXTURES, LAUNCHER, ROOT, SIZED
 
 
 def kernel(body, parameters="int n"):
@@ -215,3 +215,22 @@ def test_each_size_gets_memory_off_the_heap_and_an_unread_error_stays(project):
     after = run(build([source], project.folder / "after", [hook]), heap="used-up")
     shared, stack, workspace = "123"
     assert before.output.startswith(" 1 ") and after.output == shared * 2 + stack + workspace + before.output
+
+
+@pytest.mark.parametrize(
+    ("later", "release"),
+    [
+        ("if (*in) *(int **)out = new int[n];", "if (!cuda_refactor::in_arena(scratch, v)) delete[] v;"),
+        ("int *w = new int[*in];\n    w[1] = n;\n    *out += w[in[1]];\n    delete[] w;", "scratch.release();"),
+    ],
+)
+def test_a_buffer_that_fell_back_to_the_heap_is_freed_before_the_heap_is_needed_again(project, later, release):
+    project.write("a.cu", SIZED.replace("delete[] v;", f"delete[] v;\n    {later}") + LAUNCHER)
+    project.apply()
+    assert release in project.read("a.cu")
+
+
+def test_a_monotonic_stack_makes_too_few_passes_to_starve_a_multiprocessor(project):
+    kernel = (ROOT / "benchmarks/heap/largest_rectangle.cu").read_text()
+    project.write("a.cu", kernel + "int main(int argc, char **) { kernel<<<64, 64>>>(0, 0, argc); }\n")
+    assert b"cuda_refactor::PreferStack" in project.analyse().diff()

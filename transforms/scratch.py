@@ -32,7 +32,7 @@ from .interleaving import is_only_subscripted, strided_edits
 from .lending import AllocationRoute, Lending, Parameter
 from .plain import constants_made_known, plain_slices
 from .regions import Site, Sites, size_sites
-from .scratch_edits import Scope, count_text, outlives_scratch, scope_for, take_edits
+from .scratch_edits import Scope, count_text, is_followed_by_heap_use, outlives_scratch, scope_for, take_edits
 from .scratch_notes import doubts_about_launches, plain_doubt, where_it_lives
 
 _MAY_BE_HEAP = Obstacle("it may be on the heap")
@@ -104,9 +104,10 @@ class _Rewrite:
         """The buffers stay in the function that allocates them."""
         program = self.program
         sites, options = self._sized(group, routes)
-        # A scratch keeps its heap blocks until it ends, which could exhaust the heap where a guess is too small.
-        is_owned = not (group.flow.common_frees or group.is_block_wide or outlives_scratch(group) or sites.is_guess)
-        releases, tells_workspace = self._releases(group, is_owned, group.is_block_wide or sites.is_guess)
+        # A scratch keeps its heap blocks until it ends, which could exhaust the heap.
+        frees_at_once = group.is_block_wide or sites.is_guess or is_followed_by_heap_use(program, group)
+        is_owned = not (group.flow.common_frees or outlives_scratch(group) or frees_at_once)
+        releases, tells_workspace = self._releases(group, is_owned, frees_at_once)
         scopes = [scope_for(program, site, group) for site in sites.sites]
         edits = [*releases, *(edit for scope in scopes for edit in scope.edits)]
         takes = [
@@ -173,7 +174,7 @@ class _Rewrite:
             if is_owned and outlives_scratch(taken):
                 raise Obstacle("a parameter's destructor may use it")
             sites, options = self._sized(taken, passed)
-            if is_owned and sites.is_guess:
+            if is_owned and (sites.is_guess or is_followed_by_heap_use(program, taken)):
                 raise Obstacle("the scratch would keep the buffers that do not fit")
             scopes = [scope_for(program, site, taken) for site in sites.sites]
             edits = [*releases(taken.flow), *(edit for scope in scopes for edit in scope.edits)]

@@ -49,7 +49,11 @@ def _may_be_pragma_operator(unit: Unit, tokens: Tokens, last: Token) -> bool:
     name = tokens.after(tokens.partner(last), -1) if last.text == ")" else last
     if not name.text.isidentifier() or name.text in ("if", "for", "while", "else", "do"):
         return False
-    written = [tokens.between(name.start, last.end)]
-    macros = (macro for source in unit.sources.values() for macro in source.directives.by_name.get(name.text, ()))
-    text = " ".join(token.text for part in (*written, *(macro.body for macro in macros)) for token in part)
+    words, pending = set[str](), {token.text for token in tokens.between(name.start, last.end)}
+    while pending:
+        words |= pending
+        tables = (source.directives.by_name for source in unit.sources.values())
+        macros = (macro for table in tables for word in pending for macro in table.get(word, ()))
+        pending = {token.text for macro in macros for token in macro.body} - words
+    text = " ".join(words)
     return ("_Pragma" in text or "__pragma" in text) and "unroll" not in text

@@ -1,6 +1,20 @@
 """Code that is not understood, and text that has no syntax tree."""
 
-from cuda_refactor.ir.instructions import THIS, Call, Instruction, Load, Operand, Param, Phi, Store, Unknown, Unseen
+import re
+
+from cuda_refactor.ir.instructions import (
+    THIS,
+    Call,
+    Instruction,
+    Load,
+    Operand,
+    Param,
+    Phi,
+    Store,
+    Trap,
+    Unknown,
+    Unseen,
+)
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import has_no_ifdef, type_of
 from cuda_refactor.model.types import ADDRESS, Callee, ImplicitCall, Role, TypeKind, Variable
@@ -10,6 +24,7 @@ from cuda_refactor.project.source import Span
 
 from .builder import Builder
 
+_LEAVES = re.compile(r"\b(?:exit|trap|ret)\b")
 _STATEMENTS = (
     *(Kind.BLOCK, Kind.DECLARATION, Kind.VARIABLE, Kind.IF, Kind.FOR, Kind.WHILE, Kind.DO, Kind.RANGE_FOR, Kind.SWITCH),
     *(Kind.CASE, Kind.LABEL, Kind.GOTO, Kind.RETURN, Kind.BREAK, Kind.CONTINUE, Kind.EMPTY, Kind.ASM),
@@ -60,6 +75,9 @@ def assembly(b: Builder, node: Node) -> None:
     result = b.emit(Unknown("inline assembly", (*values, *in_memory)), node)
     for child, address in outputs:
         b.emit(Store(address, result, type=type_of(child)), child)
+    if _LEAVES.search(node.text) or not node.exact:  # a macro hides the text
+        with b.optional(node):
+            b.end(Trap(), node)
 
 
 def is_extended(node: Node) -> bool:

@@ -207,6 +207,8 @@ class UseFinder:
             instances = tuple(instance_of(node) for node in launches)
             if any(node.function.on_device for node in launches):
                 uses.others.append(OtherUse(span, "launched from device code"))
+            elif self._may_fix_its_block(function):
+                uses.others.append(OtherUse(span, "launched where `__block_size__` may set the block"))
             else:
                 is_fully_seen &= len(launches) == len(nodes)
                 uses.launches.append(Launch(span, syntax, instances, is_fully_seen, targets))
@@ -218,7 +220,7 @@ class UseFinder:
                 uses.calls.append(node)
             elif node.kind is not Kind.FUNCTION_NAME:
                 uses.others.append(OtherUse(span, "launched from device code"))
-            elif api := read_api_launch(node):
+            elif (api := read_api_launch(node)) and not self._may_fix_its_block(function):
                 uses.launches.append(Launch(span, api[0], (api[1],), True, targets))
             else:
                 user = next(above for above in node.ancestors() if above.kind not in (Kind.CAST, Kind.UNARY))
@@ -226,6 +228,10 @@ class UseFinder:
                 if user.name not in _HARMLESS_API:
                     how = f"passed to {user.name}" if user.kind is Kind.CALL and user.name else "used through a pointer"
                     uses.others.append(OtherUse(span, how))
+
+    def _may_fix_its_block(self, kernel: Function) -> bool:
+        """Then a launch's block is a placeholder. The attribute can be on any declaration, or in a macro."""
+        return any(path in kernel.unit.sources for path in self.tree.containing("__block_size__"))
 
     @staticmethod
     def _has_unseen_expansions(source: SourceFile, token: Token, nodes: list[Node]) -> bool:

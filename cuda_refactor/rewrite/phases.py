@@ -1,8 +1,16 @@
 """Finds where a function is done with all its buffers, so that later ones can have the same memory."""
 
+from contextlib import suppress
+
+from cuda_refactor.analysis.heap.allocations import read_allocation
+from cuda_refactor.analysis.heap.sites import allocation_nodes
+from cuda_refactor.analysis.obstacles import Obstacle
+from cuda_refactor.analysis.values.frames import frame_of
 from cuda_refactor.findings.requests import Lifetime, Option, ScratchRequest
 from cuda_refactor.model.code import Function, Node
 from cuda_refactor.program.program import Program
+
+_FEW_ELEMENTS = 1024
 
 
 def phase_starts(program: Program, function: Function, requests: list[ScratchRequest]) -> list[Node]:
@@ -18,10 +26,23 @@ def phase_starts(program: Program, function: Function, requests: list[ScratchReq
         earlier = [each for each in lifetimes if since <= each.allocation.index < statement.index]
         if not earlier or not all(_ends_before(each, statement) for each in earlier) or not statement.exact:
             continue
-        calls = any(each.name_span in allocating for each in program.run_by(*statement.walk()))
-        if calls or any(statement.contains(each.allocation) for each in lifetimes):
+        callees = program.run_by(*statement.walk())
+        calls = any(each.name_span in allocating or _large_allocations(program, each) for each in callees)
+        own = (*(each.allocation for each in lifetimes), *_large_allocations(program, function))
+        if calls or any(map(statement.contains, own)):
             starts.append(statement)
     return starts
+
+
+def _large_allocations(program: Program, function: Function) -> list[Node]:
+    """If they stay on the heap, they may need the room of earlier buffers that did not fit the arena."""
+    frame, found = frame_of(program, function), []
+    for node in allocation_nodes(function):
+        count = None
+        with suppress(Obstacle):
+            count = read_allocation(node).count(frame).folded().constant
+        found += [node] if count is None or count > _FEW_ELEMENTS else []
+    return found
 
 
 def _ends_before(lifetime: Lifetime, statement: Node) -> bool:

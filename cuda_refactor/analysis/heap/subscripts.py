@@ -37,7 +37,8 @@ def subscripts_of(frame: Frame, flow: Flow) -> Subscripts:
                 rolled, vary_in_loop, repeat = rolled or access.node, True, True
             continue
         subscripts = (access.subscript, *access.other_subscripts)
-        repeat |= len(access.loops) > len(subscripts)
+        carried = {atom.node for each in subscripts for atom in each.leaves() if _is_carried(access, atom)}
+        repeat |= len(access.loops) - len(carried) > len(subscripts)
         for subscript in (each for each in subscripts if not _unrolls(access, each, None)):
             rolled, vary_in_loop = rolled or access.node, vary_in_loop or bool(access.loops)
             scatter |= bool(access.loops) and _comes_from_data(access, subscript)
@@ -65,6 +66,14 @@ def _unrolls(access: BufferAccess, value: Poly, most_passes: int | None) -> bool
 def is_cursor(access: BufferAccess, atom: Atom) -> bool:
     """A variable that a loop changes without counting with it, such as the top of a stack."""
     return atom.kind is AtomKind.VARIABLE and atom.node is not None and atom not in access.counters
+
+
+def _is_carried(access: BufferAccess, atom: Atom) -> bool:
+    """A cursor that goes on from where the outer loop's last pass left it, so that the two loops make one pass."""
+    if not is_cursor(access, atom) or not atom.is_loop_variable or atom.variable is None or atom.node is None:
+        return False
+    entry = atom.frame.before_loop(atom.variable, atom.node)
+    return any(each.variable is atom.variable and each.is_loop_variable for each in entry.leaves())
 
 
 def _comes_from_data(access: BufferAccess, subscript: Poly) -> bool:

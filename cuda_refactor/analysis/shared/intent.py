@@ -16,7 +16,8 @@ from .witnesses import overlap
 
 def is_overwritten_by_mistake(array: SharedArray, other: SharedArray, launches: Sequence[Frame]) -> bool:
     """No use of views would explain what a store through `other` does to the data in `array`."""
-    if array.element.canonical == other.element.canonical and array.shares_a_user_with(other):
+    is_alike = array.element.canonical == other.element.canonical and array.shares_a_user_with(other)
+    if is_alike and not _replaces_a_part(other, array) and not _replaces_a_part(array, other):
         return True
     unread, unsynchronised = Order(avoiding=array.reads + other.reads), Order(avoids_barriers=True)
     for store, overwrite in product(array.fills, other.fills):
@@ -29,6 +30,14 @@ def is_overwritten_by_mistake(array: SharedArray, other: SharedArray, launches: 
         if may_race and overlap(launches, [store], [overwrite], by_two_threads=True):
             return True
     return False
+
+
+def _replaces_a_part(view: SharedArray, whole: SharedArray) -> bool:
+    """Only some of the threads that filled `whole` then store through `view`, as in a factorisation in place."""
+    return bool(view.fills) and all(
+        any(_conditions(each) > _conditions(store) and Order().can_follow(store, each) for store in whole.fills)
+        for each in view.fills
+    )
 
 
 def _covers(overwrite: SharedAccess, store: SharedAccess) -> bool:
