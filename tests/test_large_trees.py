@@ -242,7 +242,7 @@ def test_the_calls_of_a_template_that_leads_too_far_count_as_unknown(project, mo
 def test_headers_that_only_call_a_template_or_have_macros_are_not_lexed(project):
     project.write("twice.h", "template <class T> __device__ T twice(T x) { return x + x; }\n")
     project.write("other.h", "#define UNUSED 1\n__device__ int four() { return twice(2); }\n")
-    kernel = "__global__ void k(int *p) {\n#if 0\n*p = 0;\n#endif\n*p += twice(1); }\n"
+    kernel = "__global__ void k(int *p) {\n#if 0\n*p = 0;\n#endif\nif constexpr (1) *p += twice(1); }\n"
     root = project.write("a.cu", '#include "twice.h"\n#include "other.h"\n' + kernel)
     analyser = analyser_of(project)
     points_to(analyser.program, function_named(analyser, project, root, "k"))

@@ -52,7 +52,8 @@ def _may_be_pragma_operator(unit: Unit, tokens: Tokens, last: Token) -> bool:
     words, pending = set[str](), {token.text for token in tokens.between(name.start, last.end)}
     while pending:
         words |= pending
-        tables = (source.directives.by_name for source in unit.sources.values())
+        homes = (source for source in unit.sources.values() if not pending.isdisjoint(dict(source.macro_words)))
+        tables = (source.directives.by_name for source in homes)  # this lexes them
         macros = (macro for table in tables for word in pending for macro in table.get(word, ()))
         pending = {token.text for macro in macros for token in macro.body} - words
     text = " ".join(words)
