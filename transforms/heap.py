@@ -20,7 +20,7 @@ from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import is_built_with, is_member_initialiser, is_null, strip_casts
 from cuda_refactor.model.types import TypeKind, Variable
 from cuda_refactor.program.library_calls import tests_for_heap
-from cuda_refactor.program.names import substitute, without_local_aliases, words
+from cuda_refactor.program.names import free_words, substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
 
 
@@ -217,6 +217,15 @@ def portable_element_text(program: Program, allocation: Allocation) -> str:
     names, unaliased = program.names(function.unit), without_local_aliases(function, text)
     if "type-parameter" in allocation.element.canonical or names.is_configurable(unaliased):
         text = unaliased
+    if any(names.is_declared_twice(word) for word in free_words(unaliased) if word not in function.template_parameters):
+        if (
+            allocation.element.is_dependent
+            or "type-parameter" in allocation.element.canonical
+            or names.is_configurable(unaliased)
+        ):
+            raise Obstacle(f"`{text}` may mean another type outside `{function.name}`", allocation.node)
+        is_class = allocation.element.scalar.kind is TypeKind.RECORD and not allocation.element.const
+        return "::" * is_class + allocation.element.canonical.replace("(anonymous namespace)::", "")
     if all(names.knows(word) or word in function.template_parameters for word in words(text)):
         full_names = {word: names.qualified[word] for word in words(text) if word in names.qualified}
         return substitute(

@@ -223,7 +223,7 @@ class Names:
             own, theirs = self._meanings(word), other._meanings(word)
             if text.startswith("::"):
                 own, theirs = own - {"inner"}, theirs - {"inner"}
-            if self.knows(word) and (own != theirs or (len(own) > 1 and not text.startswith("::"))):
+            if self.is_declared(word) and (own != theirs or (len(own) > 1 and not text.startswith("::"))):
                 return False
             bodies = (token.text for _, macro in self.macros.get(word, []) for token in macro.free_words)
             pending += [inner for inner in dict.fromkeys(bodies) if inner not in pending]
@@ -235,9 +235,16 @@ class Names:
     def knows(self, word: str) -> bool:
         return word in TYPE_WORDS or word in self.qualified or self.is_macro(word)
 
+    def is_declared(self, word: str) -> bool:
+        """Unlike `knows`, also if several scopes declare it."""
+        return self.knows(word) or word in self._named
+
+    def is_declared_twice(self, word: str) -> bool:
+        return word in self._named and word not in self.qualified
+
     def is_taken(self, word: str) -> bool:
         """Whether a new local of this name would clash with a macro or hide something."""
-        return self.knows(word) or any(function.name == word for function in self.unit.functions)
+        return self.is_declared(word) or any(function.name == word for function in self.unit.functions)
 
 
 def without_local_aliases(function: Function, text: str) -> str:

@@ -101,9 +101,7 @@ class Program:
         return [twin for unit in units if unit for twin in unit.functions if twin.name_span == function.name_span]
 
     def some_users_of_class(self, constructor: Function) -> list[Unit]:
-        """Of the other files with kernels or device functions that name it, for one that is defined apart."""
-        if constructor.source.path != constructor.unit.path:
-            return []
+        """Of the other files with kernels or device functions that name it."""
         paths = (
             path for path in sorted(self.tree.containing(written_name(constructor))) if path != constructor.unit.path
         )

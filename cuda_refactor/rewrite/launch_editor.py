@@ -12,7 +12,7 @@ from cuda_refactor.analysis.values.symbolic import Atom, AtomKind, Poly
 from cuda_refactor.findings.edit import Edit, insert
 from cuda_refactor.model.code import Function, Kind, Node
 from cuda_refactor.model.shapes import strip_casts, strip_copies, type_of
-from cuda_refactor.model.types import TypeKind, Variable
+from cuda_refactor.model.types import Type, TypeKind, Variable
 from cuda_refactor.program.launches import BLOCK, BYTES, GRID, STREAM, Launch, LaunchSyntax
 from cuda_refactor.program.program import Program
 from cuda_refactor.project.source import Span
@@ -65,6 +65,14 @@ def editable(launch: Launch, kernel: Function) -> LaunchSyntax:
     if len(launch.syntax.arguments) not in {len(kernel.parameters), *counts} or "__VA_ARGS__" in _text(launch.syntax):
         raise Obstacle("the launch's arguments cannot be matched to the kernel's parameters", launch.span)
     return launch.syntax
+
+
+def _may_wrap(argument: Node, parameter: Type) -> bool:
+    """The conversion can change its value, or turn unsigned arithmetic on it into signed."""
+    given, wanted = type_of(argument), parameter.limits
+    if given.limits is None or wanted is None or (argument.value is not None and argument.text.isdecimal()):
+        return False
+    return given.limits[1] > wanted[1] or (given.limits[0] < wanted[0] and (parameter.size or 0) < 4)
 
 
 def _sums(value: Poly) -> list[Poly]:
@@ -171,7 +179,7 @@ class LaunchEditor:
             return "0"
         return self._use(self.syntax.configuration[position], *_CONFIGURATION[position])
 
-    def argument(self, wanted_by: Variable) -> str:
+    def argument(self, wanted_by: Variable, exact: bool = False) -> str:
         """As the kernel receives it, so converted to the parameter's type."""
         position = [parameter.span for parameter in self.kernel.parameters].index(wanted_by.span)
         if position >= len(self.syntax.arguments):
@@ -191,6 +199,7 @@ class LaunchEditor:
             for type_ in given
         )
         widens = wanted.kind is TypeKind.FLOAT and any(type_.is_integer for type_ in given)
+        narrows |= exact and any(_may_wrap(node, wanted) for node in self._nodes(span))
         is_converted = widens or (narrows and wanted.is_integer)
         return f"({type_text}){parenthesised(text)}" if is_converted and not self.hoist else text
 
@@ -210,7 +219,8 @@ class LaunchEditor:
                 return self._read_back(atom)
             if atom.variable:
                 fields = atom.name.removeprefix(atom.variable.name)
-                return parenthesised(self.argument(atom.variable)) + fields if fields else self.argument(atom.variable)
+                argument = self.argument(atom.variable, exact)
+                return parenthesised(argument) + fields if fields else argument
             if self.names.is_visible(atom.name):
                 return self.names.in_host_terms(atom.name)
             if atom.value is None or (exact and not atom.is_fixed):

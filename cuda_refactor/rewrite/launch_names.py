@@ -61,10 +61,14 @@ class LaunchNames:
         if not text.startswith("::") and any(declares_type(host, word) for host in hosts for word in words(own)):
             return False
         is_in_a_class = any(instance.node.function.is_method for instance in self.launch.instances)
-        if is_in_a_class and not text.startswith("::") and any(word in kernels.qualified for word in words(own)):
+        if (
+            is_in_a_class
+            and not text.startswith("::")
+            and any(word in kernels.qualified or kernels.is_declared_twice(word) for word in words(own))
+        ):
             return False  # a member may have the name
         own = "::" * text.startswith("::") + own
-        is_late = any(kernels.knows(word) and self._is_defined_later(word) for word in words(own))
+        is_late = any(kernels.is_declared(word) and self._is_defined_later(word) for word in words(own))
         return not is_late and all(
             kernels.means_the_same_in(self.program.names(unit), own) for unit in units or [self.kernel.unit]
         )

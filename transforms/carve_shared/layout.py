@@ -9,6 +9,7 @@ from cuda_refactor.analysis.source.render import RUNTIME, render, summand
 from cuda_refactor.analysis.values.symbolic import Poly, maximum
 from cuda_refactor.findings.declarations import declare, written_type
 from cuda_refactor.model.code import Function
+from cuda_refactor.program.names import declares_type, words
 from cuda_refactor.program.program import Program
 
 from .lengths import Lengths
@@ -38,6 +39,10 @@ def spelling_of(program: Program, array: SharedArray) -> Spelling:
     if name.text != array.name:
         raise Obstacle(f"`{array.name}` is declared by a macro", variable.span)
     written = written_type(program, user.unit, variable)
+    names = program.names(user.unit)
+    for word in words(written.text) if variable.at_file_scope else ():
+        if names.is_declared_twice(word) or any(declares_type(each, word) for each, _ in array.users):
+            raise Obstacle(f"`{word}` may mean another type where `{array.name}` is used", variable.span)
     alignment = max(
         _WIDEST * (written.has_attribute or has_hidden_uses(array)),
         array.alignment,

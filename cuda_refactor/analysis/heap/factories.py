@@ -58,9 +58,9 @@ def _calls(program: Program, function: Function) -> list[Node]:
 def _constructions(program: Program, constructor: Function) -> list[Node]:
     """Those that can take another argument. A constructor's new parameter has a default for the rest."""
     calls: dict[Span, Node] = {}
-    homes = [(each, each.unit) for each in (constructor, *program.twins(constructor))]
-    homes += [(constructor, unit) for unit in program.some_users_of_class(constructor)]
-    for twin, unit in homes:
+    for unit in (constructor.unit, *program.some_users_of_class(constructor)):
+        twin = next((each for each in unit.functions if each.name_span == constructor.name_span), constructor)
+        twin = constructor if unit is constructor.unit else twin
         for user in (each for each in unit.functions if program.outline(each).may_spell(written_name(twin))):
             for call in user.calls:
                 if call.kind is Kind.CONSTRUCT and program.targets(call).functions == (twin,) and _is_written_out(call):

@@ -64,6 +64,9 @@ class PointsTo:
         self.invocations: set[Invocation] = set()
         self.pinned: set[Instruction | Object] = set()
         """Values and objects that hold a result of which `Summary.pins_result` is true."""
+        self._held: dict[Cell, frozenset[Cell]] = {}
+        self._successors: dict[Object, list[Object]] = {}
+        """These two are dropped whenever `memory` or `leaked` grows."""
         self.has_grown = False
         self.is_settled = False
         """A pointer that still leads nowhere is now taken to lead anywhere."""
@@ -116,7 +119,9 @@ class PointsTo:
         found: set[Cell] = set()
         for value in values:
             if value.is_contents:
-                found.update(pointer for _, pointer in self.entries(value))
+                if value not in self._held:
+                    self._held[value] = frozenset(pointer for _, pointer in self.entries(value))
+                found |= self._held[value]
             else:
                 found.add(value)
         return found
@@ -130,14 +135,20 @@ class PointsTo:
     def reachable(self, values: Iterable[Cell]) -> list[Object]:
         """By stores that are in sight."""
         found = dict.fromkeys(cell.object for cell in self.pointers(values))
-        pending, seen = list(found), set[Cell]()
+        pending = list(found)
         while pending:
-            stored = set[Cell]().union(*self.memory.get(pending.pop(), {}).values()) - seen
-            seen |= stored
-            fresh = {cell.object for cell in self.pointers(stored)} - found.keys()
+            if (holder := pending.pop()) not in self._successors:
+                stored = set[Cell]().union(*self.memory.get(holder, {}).values())
+                self._successors[holder] = list({cell.object for cell in self.pointers(stored)})
+            fresh = [each for each in self._successors[holder] if each not in found]
             found.update(dict.fromkeys(fresh))
             pending += fresh
         return list(found)
+
+    def _memory_has_grown(self) -> None:
+        self.has_grown = True
+        self._held.clear()
+        self._successors.clear()
 
     def note(self, at: Instruction, cells: Iterable[Cell], *effects: Effect) -> None:
         self.effects.setdefault(at, set()).update((cell, effect) for cell in cells for effect in effects)
@@ -158,7 +169,7 @@ class PointsTo:
             self.note(at, [Cell(object_)], own)
             if not own.is_read_only and object_ not in self.leaked:
                 self.leaked.add(object_)
-                self.has_grown = True
+                self._memory_has_grown()
 
     def store(self, at: Instruction, targets: Iterable[Cell], values: Iterable[Cell]) -> None:
         if not (values := set(values)):
@@ -167,7 +178,10 @@ class PointsTo:
         for target in set(targets) or ([UNKNOWN] if self.is_settled else []):
             object_ = target.object
             if object_ != UNKNOWN.object:
-                self.grow(self.memory.setdefault(object_, {}).setdefault(target.fields, set()), values)
+                stored = self.memory.setdefault(object_, {}).setdefault(target.fields, set())
+                if not values <= stored:
+                    stored |= values
+                    self._memory_has_grown()
             if variable := self._block_pointer(object_):
                 reason = f"it is kept in `{variable.name}`, where the block's other threads can reach it"
                 remedy = f"allocate it straight into `{variable.name}`, in one thread"
