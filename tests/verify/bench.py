@@ -57,6 +57,7 @@ class Bench:
         prints=False,
         host=False,
         more=(),
+        by_hand=False,
         **options,
     ):
         job = self.job._replace(
@@ -66,6 +67,7 @@ class Bench:
             changes_host=host,
             defined_kernels=["k", "other"],
             uses_atomics=atomics,
+            is_hand_written=by_hand,
         )
         comparer = Comparer(job, OPTIONS._replace(**options), self.store)
         comparer.plain, comparer.scrubbed = original.trace, [scrubbed.trace] if scrubbed else []

@@ -206,18 +206,15 @@ void run(int *out, int bytes) { reverse<<<2, 64, bytes>>>(out); }
 RACES_IN_A_FEW_CASES = program(
     """
 __global__ void last(const int *in, int *out, int n) {
-    __shared__ int *slot;
-    if (threadIdx.x == 0) slot = new int[1];
+    __shared__ int slot[8];
     __syncthreads();
     if (threadIdx.x < (n == 7 ? 4 : 1)) *slot = in[THREAD] + threadIdx.x;
     __syncthreads();
     if (threadIdx.x == 0) out[blockIdx.x] = *slot + n;
-    if (threadIdx.x == 0) delete[] slot;
 }
 void run(const int *in, int *out, int n) { last<<<2, 32>>>(in, out, n); }
 """,
-    ("*slot;\n    if (threadIdx.x == 0) slot = new int[1];", "slot[1];"),
-    ("    if (threadIdx.x == 0) delete[] slot;\n", ""),
+    ("slot[8]", "slot[1]"),
 )
 
 FILLS_THE_HEAP = program(

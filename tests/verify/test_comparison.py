@@ -181,6 +181,11 @@ def test_launches_between_the_samples_are_compared_by_checksum(bench, again, pat
     assert bench.verdict(first, patched, again) == verdict
 
 
+def test_a_checksum_that_varies_proves_nothing_of_a_hand_written_diff(bench):
+    first, again, patched = (bench.run(b"\1", history=value) for value in (7, 9, 8))
+    assert bench.verdict(first, patched, again, by_hand=True) == "inconclusive"
+
+
 def test_large_sums_lend_no_spread_to_a_small_exact_value(bench):
     def run(step, exact=3):
         return bench.run(packed("f", 1e9 + 64 * step, 1e-3 * step, exact), element="float")

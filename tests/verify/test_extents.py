@@ -31,7 +31,6 @@ USES = [
     "Pair v[SIZE] = {}; return ignore(v + n);",
     "int v[SIZE]; memset(v, 0, (n + 1) * sizeof(int)); return 0;",
     "int v[SIZE] = {}; std::reverse(v, v + n + 1); return 0;",
-    "alignas(16) int v[SIZE] = {}; return reinterpret_cast<int2 *>(v)[n - 2].x;",
 ]
 
 
@@ -60,8 +59,12 @@ def test_an_access_is_checked_against_its_buffer(project):
     [
         ("wrong-halo-lost-in-dynamic-shared", "INDEX(CUDA_REFACTOR_DYNAMIC(tile), (tile), lane - 1)"),
         ("wrong-masked-read-past-shared-array", "INDEX(CUDA_REFACTOR_ARRAY(words), (words), lane + 1)"),
-        ("wrong-load-above-its-guard", "x = in[CUDA_REFACTOR_LOADED(in, t)]"),
-        ("right-heap-to-workspace", "POINT_TO_ROW(cuda_refactor_extent_of_v, (sizeof *room * n), room + t * n)"),
+        ("right-heap-to-workspace", "WORKSPACE(room), (CUDA_REFACTOR_IN_GRID * (sizeof ( int ) * n)), (sizeof"),
+        (
+            "wrong-sentinel-falls-into-next-slice",
+            "+ 0 + (sizeof ( int ) * ( n + 1 ))), (sizeof ( int ) * n), keys + n)",
+        ),
+        ("wrong-carved-array-reads-into-next", "DYNAMIC(keys), keys), weights), (keys), t + 1)"),
     ],
 )
 def test_what_only_a_gpu_can_run_has_its_check(project, name, check):

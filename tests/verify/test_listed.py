@@ -51,7 +51,7 @@ int main() {
     size_t bytes = 0;
     {
         Lock lock(mutex);
-        exchange<<<1, 64, bytes, stream>>>(in, data, flag, n);
+        exchange<<<1, 64, bytes>>>(in, data, flag, n);
     }
 #ifdef CHECK
     check(data);
@@ -63,74 +63,48 @@ _WORKSPACE = ("int n) {", "int n, int *room) {"), ("flag, n);", "flag, n, room);
 _ALLOCATED = "    size_t bytes", "    int *room;\n    cudaMalloc(&room, n * 16);\n    size_t bytes"
 LISTED = {
     "off the heap": [("*v = new int[4]", "v[4]"), ("    if (!v) return;\n", ""), ("    delete[] v;\n", "")],
+    "a new constant": [
+        *(("*v = new int[4]", "v[ROOM]"), ("    delete[] v;\n", "")),
+        ("#define WIDTH", "#include <cstring>\n#define ROOM (2 * 4)\n#define WIDTH"),
+    ],
     "a workspace": [*_WORKSPACE, _ALLOCATED, ("#ifdef", "    cudaFree(room);\n#ifdef"), ("new int[4]", "room + t * 4")],
-    "other arithmetic for a thread's own element": [("out[t] = in[t]", "out[t] = square(in[t])")],
-    "a named index": [("    data[t * 2 + 1]", "    const int pair = t * 2;\n    data[pair + 1]")],
-    "more bytes": [("bytes = 0", "bytes = n * sizeof(int)")],
-    "another shape for threads that share nothing": [("blocks = 2", "blocks = 1"), ("blocks, 32", "blocks, 64")],
 }
 UNLISTED = {
-    "an index through a helper": ([("t ^ 1", "t ^ 32")], "writes `data`"),
-    "a value that other threads read": ([("return x * x;", "return abs(x) * abs(x);")], "writes `tile`"),
-    "another read of an input": ([("in[t + i]", "in[t + i + 1]")], "reads `in`"),
-    "a read in a helper": ([("data[at]", "data[at ^ 32]")], "`peek` reads `data`"),
-    "the guard of an index": ([("t < 8", "t < 9")], "uses `peek`"),
-    "an index that is set later": (
-        [("    if (t < 8) next++;\n", ""), ("    delete", "    if (t < 8) next++;\n    delete")],
-        "uses `peek`",
-    ),
-    "lost parentheses": ([("    data[t * 2 + 1]", "    const int pair = 2 + 1;\n    data[t * pair]")], "writes `data`"),
-    "a bound of an old array": ([("i < WIDTH", "i <= WIDTH")], "`exchange`"),
-    "a lost guard": ([("    if (t >= n) return;\n", "")], "`exchange`"),
-    "a store past an atomic": (
-        [("    atomicExch(flag, 1);\n", ""), ("    data[t *", "    atomicExch(flag, 1);\n    data[t *")],
-        "`exchange`",
-    ),
-    "a lost call": ([("    counter.reset();\n", "")], "uses `counter`"),
-    "a divergent barrier": ([("    atomicExch", "    if (t < 32) __syncthreads();\n    atomicExch")], "new barrier"),
-    "a static buffer": (
-        [("int t = blockIdx.x * blockDim.x + threadIdx.x, next", "static int t = 0, next")],
-        "adds `static`",
-    ),
-    "a promise": ([("int *data, int *flag", "int *__restrict__ data, int *flag")], "adds `__restrict__`"),
-    "a shared workspace": ([*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t % 48 * 4")], "a part of its own"),
-    "an array that escapes": ([("return x * x;", "int a[1] = {x}; *kept = a; return x * x;")], "`a` leaves"),
-    "another shape": ([("<<<1, 64", "<<<2, 32")], "`main`"),
-    "another stream": ([(", stream>>>", ">>>")], "`main`"),
-    "another argument": ([("n = 64", "n = 63")], "`main`"),
-    "a shorter lock": ([("(mutex);\n", "(mutex);\n    }\n    {\n")], "`main`"),
+    "other arithmetic": ([("out[t] = in[t]", "out[t] = square(in[t])")], "`out [ t ] = in [ t ] ;` becomes"),
+    "a change in a helper": ([("t ^ 1", "t ^ 32")], "more of `slot`"),
+    "another read of an input": ([("in[t + i]", "in[t + i + 1]")], "more of `exchange`"),
+    "a new barrier": ([("    atomicExch", "    __syncthreads();\n    atomicExch")], "more of `exchange`"),
+    "a promise": ([("int *data, int *flag", "int *__restrict__ data, int *flag")], "a parameter changes"),
+    "bytes that nothing checks": ([("bytes = 0", "bytes = n * sizeof(int)")], "more of `main`"),
+    "another grid": ([("blocks = 2", "blocks = 1"), ("blocks, 32", "blocks, 64")], "more of `main`"),
+    "another stream": ([("bytes>>>", "bytes, stream>>>")], "more of `main`"),
+    "a shorter lock": ([("(mutex);\n", "(mutex);\n    }\n    {\n")], "more of `main`"),
+    "a workspace that is not freed": ([*_WORKSPACE, _ALLOCATED, ("new int[4]", "room + t * 4")], "no workspace"),
     "a moved directive": (
         [("    check(data);\n#endif\n", "    check(data);\n"), ("(in, data);\n", "(in, data);\n#endif\n")],
-        "directive",
+        "more of `main`",
     ),
+    "another constant": ([("WIDTH 4", "WIDTH 8")], "outside its functions"),
     "a macro for the toolkit": ([("#define WIDTH", "#define NDEBUG 1\n#define WIDTH")], "NDEBUG"),
+    "another header": ([("#define WIDTH", "#include <cmath>\n#define WIDTH")], "outside its functions"),
     "an overload": (
         [("__device__ int square", "__device__ int slot(long t) { return 0; }\n__device__ int square")],
-        "overload",
-    ),
-    "code out of sight": (
-        [("int main", 'extern "C++" { int hidden = leak(); } int used();\nint main')],
-        "which no run",
+        "adds, removes or moves a function",
     ),
 }
-CAUGHT_BY_RUNS_OR_OTHER_CHECKS = {
-    *("launch-1500-time-word", "race-barrier-moved", "minimum-starts-unset", "workspace-leaks-by-macro"),
-    *("overrun-after-memcheck-stopped", "race-behind-old-report", "racecheck-spent-on-first-kernel"),
-    *("overrun-in-helper", "overrun-second-dimension", "shared-helper-overruns-on-host", "overflow-bin-dropped"),
-    *("shared-overrun-in-helper", "terminator-beside-switch", "halo-lost-in-dynamic-shared", "helper-overruns-a-row"),
-    *("masked-read-past-shared-array", "overrun-of-array-with-defaults", "sentinel-dropped-but-read"),
-    *("in-place-only-in-last-launch", "load-above-its-guard"),
+CAUGHT_BY_RUNS = {
+    *("carved-array-reads-into-next", "helper-overruns-a-row", "overrun-after-memcheck-stopped", "overrun-in-helper"),
+    *("overrun-of-array-with-defaults", "overrun-second-dimension", "sentinel-dropped-but-read"),
+    *("sentinel-falls-into-next-slice", "shared-helper-overruns-on-host", "shared-overrun-in-helper"),
+    *("terminator-beside-switch", "workspace-in-2d-block-from-settings", "workspace-one-row-short"),
+    *("workspace-row-by-shadowed-index", "workspace-rows-overlap"),
 }
 
 
-def unlisted(before, after, are_buffers_distinct=True):
+def unlisted(before, after):
     header = SourceFile("case.h", (FIXTURES / "case.h").read_text())
-    return [
-        each.text
-        for each in unlisted_changes(
-            *(Outline([header, SourceFile("a.cu", text)]) for text in (before, after)), are_buffers_distinct
-        )
-    ]
+    outlines = (Outline([header, SourceFile("a.cu", text)]) for text in (before, after))
+    return [each.text for each in unlisted_changes(*outlines)]
 
 
 @pytest.mark.parametrize("name", LISTED)
@@ -151,7 +125,7 @@ def test_the_right_patches_are_listed():
 @pytest.mark.parametrize("folder", sorted((FIXTURES / "verdicts").iterdir()), ids=lambda folder: folder.name)
 def test_a_wrong_diff_that_equal_runs_hide_is_unlisted(folder):
     [change] = read_diff((folder / "p.diff").read_bytes(), folder)
-    is_listed = folder.name.startswith("right") or folder.name.removeprefix("wrong-") in CAUGHT_BY_RUNS_OR_OTHER_CHECKS
+    is_listed = folder.name.startswith("right") or folder.name.removeprefix("wrong-") in CAUGHT_BY_RUNS
     assert bool(unlisted(change.before.decode(), change.after.decode())) != is_listed
 
 
@@ -168,7 +142,7 @@ def test_only_the_rules_own_text_has_their_proof(project):
 
 def test_a_job_carries_what_is_unlisted(project):
     project.write("a.cu", SMALL + "int main() { run(); }\n")
-    assert "host function `main`" in planned(project, "a.cu", ("run();", "run(), run();")).jobs[0].job.gaps[0].text
+    assert "more of `main`" in planned(project, "a.cu", ("run();", "run(), run();")).jobs[0].job.gaps[0].text
 
 
 @pytest.mark.parametrize(

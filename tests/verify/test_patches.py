@@ -20,6 +20,7 @@ from .pitfalls import (
     KEEPS_BLOCKS,
     LOST_LIBRARY,
     MENDS_A_LEAK,
+    NEEDLESS_BARRIER,
     OLD_CODE,
     PRINTS_THE_FREE_SPACE,
     STAYS_ON_THE_HEAP,
@@ -44,7 +45,7 @@ from .surroundings import (
 RIGHT = {
     name.lower(): value
     for name, value in (vars(programs) | vars(surroundings) | vars(pitfalls)).items()
-    if isinstance(value, programs.Program) and value is not ALLOCATION_NODE
+    if isinstance(value, programs.Program) and value not in (ALLOCATION_NODE, NEEDLESS_BARRIER, STAYS_ON_THE_HEAP)
 }
 RIGHT["a tolerance"] = FLOAT_ATOMICS.varied(options=("--rtol", "1e-4"))
 
@@ -171,6 +172,8 @@ WRONG = {
 }
 
 UNJUDGEABLE = {
+    "a needless barrier": (NEEDLESS_BARRIER, "more of `square` than where its buffers lie"),
+    "other arithmetic": (STAYS_ON_THE_HEAP, "more of `tally` than where its buffers lie"),
     "never reached": (LOCAL.varied(("pass < 2", "pass < in[0] - 300")), "no run reached the change at a.cu:8"),
     "a wrong branch that no input takes": (
         LOCAL.mistaken(("    int total = 0;", "    if (in[0] > 300) return;\n    int total = 0;")),

@@ -55,7 +55,9 @@ def judged(bench, monkeypatch, tmp_path):
                 for number, storage in enumerate(facts.get("storage", []), 1):
                     watch = Watch(storage == HEAP, storage == HEAP, storage, 0, 0, None)
                     trace.watches[END._replace(kernel="k", number=number)] = watch
-                trace.watches[END] = Watch(0, 0, 0, len(blocks), facts.get("overrun", 0), blocks)
+                trace.watches[END] = Watch(
+                    0, 0, 0, len(blocks), facts.get("overrun", 0), blocks, facts.get("misplaced", 0)
+                )
             return made._replace(outcome=Outcome(facts.get("status", 0), b"", b""))
 
         def screen(cases, *_):
@@ -98,6 +100,7 @@ TRIALS = {
     "a smaller leak": (lambda run: {"blocks": [5, 6][run.is_patched :]}, "a.cu: verified"),
     "other blocks": (lambda run: {"blocks": [5 + run.is_patched]}, "inconclusive: at the end, the device heap holds"),
     "an overrun": (lambda run: {"overrun": 7 * run.is_patched}, "is overrun, at line 7"),
+    "a misplaced row": (lambda run: {"misplaced": 7 * run.is_patched}, "inconclusive: the buffer at line 7"),
     "a lost wait": (lambda run: {"calls": [Call("a wait")] * (not run.is_patched)}, "inconclusive: the patch drops"),
     "a new wait": (lambda run: {"calls": [Call("a wait")] * run.is_patched}, "a.cu: verified"),
     "new work in another stream": (
@@ -164,22 +167,6 @@ def test_an_old_race_is_no_fault_of_the_patch_but_cannot_vouch_for_a_barrier(jud
 
     job = JOB._replace(kernels=[KERNEL._replace(moves_barrier=moves)])
     assert judged(lambda run: {}, job, reports).startswith(f"a.cu: {outcome}")
-
-
-def test_other_reads_of_an_input_need_distinct_buffers(judged):
-    job = JOB._replace(needs_distinct_buffers=True)
-    assert judged(lambda run: {}, job).startswith("a.cu: verified")
-    assert "inconclusive: the patch changes what `k` reads" in judged(lambda run: {"is_aliased": True}, job)
-    assert "may be its outputs too" in judged(lambda run: {"run": {"launches": 1100}}, job)
-
-
-def test_other_reads_of_an_input_need_memcheck_to_see_every_load(judged):
-    def reports(name, tool):
-        return {("read", "k"): "past the end"} if name == "counted" else {}
-
-    assert judged(lambda run: {}, JOB, reports).startswith("a.cu: verified")
-    text = judged(lambda run: {}, JOB._replace(needs_distinct_buffers=True), reports)
-    assert text.startswith("a.cu: inconclusive") and "past the end" in text
 
 
 @pytest.mark.parametrize(

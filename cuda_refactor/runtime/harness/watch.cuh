@@ -148,19 +148,37 @@ cuda_refactor_point(cuda_refactor_extent &own, cuda_refactor_extent extent, T *p
     return pointer;
 }
 
+/* A thread's row must lie at its offset, so that no two overlap. A workspace's extent has no end. */
 template <typename T>
-static __host__ __device__ __forceinline__ T *
-cuda_refactor_point_to_row(cuda_refactor_extent &own, size_t bytes, T *pointer) {
+static __host__ __device__ __forceinline__ T *cuda_refactor_point_to_row(
+    cuda_refactor_extent &own, cuda_refactor_extent all, size_t offset, size_t bytes, T *pointer, int line) {
     own = cuda_refactor_span(pointer, bytes);
+#ifdef __CUDA_ARCH__
+    cuda_refactor_watch *watch = cuda_refactor_watched;
+    if (watch && own.begin != all.begin + offset) watch->launch.misplaced_line = line;
+    if (watch && all.end == ~(size_t)0) {
+        watch->launch.row_line = line, watch->launch.workspace = all.begin;
+        atomicMax(&watch->launch.rows_end, (unsigned long long)own.end);
+    }
+#endif
+    if (own.end > all.end) own.end = all.end;
     return pointer;
 }
 
-/* The compiler drops a load, or moves it below a test, where its value is not used. memcheck must still see it. */
-template <typename T, typename Index> static __host__ __device__ __forceinline__ Index
-cuda_refactor_loaded(T *pointer, Index index) {
-    const volatile char *bytes = (const volatile char *)(pointer + index);
-    const char first = bytes[0], last = bytes[sizeof(T) - 1];
-    return (void)first, (void)last, index;
+static __host__ __device__ __forceinline__ cuda_refactor_extent
+cuda_refactor_from(cuda_refactor_extent extent, const volatile void *begin) {
+    if ((size_t)begin > extent.begin) extent.begin = (size_t)begin;
+    return extent;
+}
+
+/* Ends it where another part starts. Two that start together may be meant to, but no run shows that. */
+static __host__ __device__ __forceinline__ cuda_refactor_extent
+cuda_refactor_until(cuda_refactor_extent extent, const volatile void *other, int line) {
+    if ((size_t)other > extent.begin && (size_t)other < extent.end) extent.end = (size_t)other;
+#ifdef __CUDA_ARCH__
+    if ((size_t)other == extent.begin && cuda_refactor_watched) cuda_refactor_watched->launch.misplaced_line = line;
+#endif
+    return extent;
 }
 
 /* Stands in for a local array, between zones of junk that show a store outside it through any pointer. */
@@ -245,8 +263,15 @@ __device__ __forceinline__ void operator delete[](void *block, size_t) noexcept 
 #define CUDA_REFACTOR_ADDRESS(extent, count, ...) cuda_refactor_address_in(extent, count, __VA_ARGS__, __LINE__)
 #define CUDA_REFACTOR_BYTES(extent, pointer, ...) cuda_refactor_bytes_in(extent, pointer, __VA_ARGS__, __LINE__)
 #define CUDA_REFACTOR_POINT(own, extent, ...) cuda_refactor_point(own, extent, __VA_ARGS__)
-#define CUDA_REFACTOR_POINT_TO_ROW(own, bytes, ...) cuda_refactor_point_to_row(own, bytes, __VA_ARGS__)
-#define CUDA_REFACTOR_LOADED(pointer, ...) cuda_refactor_loaded(pointer, +(__VA_ARGS__))
+#define CUDA_REFACTOR_POINT_TO_ROW(own, all, offset, bytes, ...) \
+    cuda_refactor_point_to_row(own, all, offset, bytes, __VA_ARGS__, __LINE__)
+#define CUDA_REFACTOR_WORKSPACE(pointer) cuda_refactor_from(CUDA_REFACTOR_ELSEWHERE, pointer)
+#define CUDA_REFACTOR_FROM cuda_refactor_from
+#define CUDA_REFACTOR_UNTIL(extent, other) cuda_refactor_until(extent, other, __LINE__)
+#define CUDA_REFACTOR_THREADS ((size_t)blockDim.x * blockDim.y * blockDim.z)
+#define CUDA_REFACTOR_BLOCK (blockIdx.x + gridDim.x * (blockIdx.y + (size_t)gridDim.y * blockIdx.z))
+#define CUDA_REFACTOR_IN_BLOCK (threadIdx.x + blockDim.x * (threadIdx.y + (size_t)blockDim.y * threadIdx.z))
+#define CUDA_REFACTOR_IN_GRID (CUDA_REFACTOR_BLOCK * CUDA_REFACTOR_THREADS + CUDA_REFACTOR_IN_BLOCK)
 #define CUDA_REFACTOR_GUARDED(name) \
     cuda_refactor_guarded<decltype(cuda_refactor_declared_##name), __alignof(cuda_refactor_declared_##name)> \
         cuda_refactor_guard_##name(cuda_refactor_declared_##name, __LINE__); \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "memory.h"
 #include "modules.h"
 #include "watch.h"
 
@@ -49,12 +50,16 @@ class Device {
     }
 
     // What instrumented code has noted. `lists_blocks` adds a checksum of each live block of the device heap.
-    void describe(Record &record, bool lists_blocks) {
+    // There is no `memory` at the end, when the last launch's workspace may have been freed.
+    void describe(Record &record, bool lists_blocks, const Memory *memory) {
         struct { cuda_refactor_launch_state launch; unsigned long long live_blocks, overrun_line; } head = {};
         static_assert(sizeof head == offsetof(cuda_refactor_watch, blocks), "");
         DRIVER(cuMemcpyDtoH)(&head, watch_, sizeof head);
         record.add("allocates", head.launch.allocates).add("fell_back", head.launch.fell_back);
         record.add("live_blocks", head.live_blocks).add("overrun_line", head.overrun_line);
+        const cuda_refactor_launch_state &state = head.launch;
+        const bool rows_fit = !memory || !state.row_line || memory->holds(state.workspace, state.rows_end);
+        record.add("misplaced_line", rows_fit ? state.misplaced_line : state.row_line);
         size_t heap = 0;
         if (!lists_blocks || !head.live_blocks || !clear_results(1)) return;
         DRIVER(cuCtxGetLimit)(&heap, CU_LIMIT_MALLOC_HEAP_SIZE);

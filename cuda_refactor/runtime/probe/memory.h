@@ -37,6 +37,12 @@ class Memory {
                std::to_string(buffer.rank) + " of " + std::to_string(buffer.size) + " bytes";
     }
 
+    // Whether the buffer in which `begin` lies reaches `end`.
+    bool holds(CUdeviceptr begin, CUdeviceptr end) const {
+        const auto above = live.upper_bound(begin);
+        return above != live.begin() && end <= std::prev(above)->first + std::prev(above)->second.size;
+    }
+
     // Gives bytes that the program never sets a known value.
     void fill(CUdeviceptr address, size_t size) const {
         DRIVER(cuCtxSynchronize)();  // a pool may hand out memory that earlier work still uses

@@ -236,7 +236,7 @@ class Recorder {
         record.add("number", kernel ? kernel->launches : ++ended_contexts_);
         record.add("planned", planned_storage());
         planned_storage() = 0;
-        device.describe(record, !kernel || (is_recording_ && device.listed_blocks < 1 << 20));
+        device.describe(record, !kernel || (is_recording_ && device.listed_blocks < 1 << 20), kernel ? &memory : nullptr);
         write_log(record);
     }
 

@@ -7,6 +7,8 @@ struct cuda_refactor_launch_state {
     unsigned long long delayed;      // how much of the budget is spent
     unsigned long long allocates;    // from the device heap
     unsigned long long fell_back;    // the support header put a buffer there
+    unsigned long long misplaced_line;  // of a thread's slice or row that is not where it should be
+    unsigned long long row_line, workspace, rows_end;  // the probe checks that one allocation holds all rows
 };
 
 struct cuda_refactor_heap_block {

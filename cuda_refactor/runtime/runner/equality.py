@@ -111,7 +111,10 @@ class Equality:
             else:
                 self._leave_out(key.kernel)
         for buffer, name in changed_histories(first, patched.trace).items():
-            if buffer in self.noise.histories:
+            if buffer in self.noise.histories and self.job.is_hand_written:
+                text = f"the checksum of {name} varies by itself: raise `max-launches` or `max-buffer-bytes`"
+                yield Problem(INCONCLUSIVE, text)
+            elif buffer in self.noise.histories:
                 self.notes.append(
                     f"{name} varies by itself, so between the sampled launches and the end it was left out"
                 )

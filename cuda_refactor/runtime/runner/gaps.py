@@ -35,7 +35,7 @@ def gaps(trial: Trial) -> Iterator[Problem]:
         originals = [run.trace for run in trial.runs(trial.baseline)[:2]]
         yield from host_problems(originals, trial.trace(trial.after), must_free=trial.job.needs_clean_sanitizer)
     yield from (gap._replace(kernels=tuple(gap.kernels)) for gap in trial.job.gaps)
-    yield from _other_reads(trial)
+    yield from _misplaced_rows(trial)
     yield from _new_warnings(trial)
 
 
@@ -80,13 +80,13 @@ def _may_be_in_place(trace: Trace, kernel: str) -> bool:
     return not trace.is_attached or not is_known or any(map(_gets_a_buffer_twice, launches))
 
 
-def _other_reads(trial: Trial) -> Iterator[Problem]:
-    for name in (kernel.name for kernel in trial.job.kernels if trial.job.needs_distinct_buffers):
-        text = f"the patch changes what `{name}` reads"
-        if _may_be_in_place(trial.trace(trial.after), name):
-            yield Problem(INCONCLUSIVE, f"{text}, and its inputs may be its outputs too", (name,))
-        elif not trial.sanitizing.has_clean_loads and not trial.job.gaps:
-            yield Problem(INCONCLUSIVE, f"{text}, and memcheck had no clean run with every load made", (name,))
+def _misplaced_rows(trial: Trial) -> Iterator[Problem]:
+    """Another layout may be right, but nothing shows that threads do not share it."""
+    for line in [each.misplaced_line for each in trial.stress.trace.watches.values() if each.misplaced_line][:1]:
+        text = "is not laid out as one part for each thread or array, or ends outside its workspace"
+        yield Problem(INCONCLUSIVE, f"the buffer at line {line} {text}")
+    if trial.job.needs_clean_sanitizer and not trial.stress.trace.is_attached:
+        yield Problem(INCONCLUSIVE, "only the probe watches where the patch's new buffers lie")
 
 
 def _new_warnings(trial: Trial) -> Iterator[Problem]:

@@ -119,8 +119,6 @@ class Job(NamedTuple):
     """The file that a program without `run` reads."""
     needs_clean_sanitizer: bool = False
     """Only the sanitizer watches its new buffers, so a report that the original has too could hide a fault."""
-    needs_distinct_buffers: bool = False
-    """It reads inputs in another way, which may be a race if a launch gets a buffer twice."""
     is_hand_written: bool = False
     """No rule's proof comes with it."""
 
@@ -159,7 +157,8 @@ def encoded(value: Any) -> Any:
 def _decoded(job: Dict[str, Any]) -> Job:
     kinds = {"sources": Source, "companions": Source, "kernels": Kernel, "sites": Site, "gaps": Problem}
     parts = {key: [kind(**item) for item in job.get(key, [])] for key, kind in kinds.items()}
-    return Job(**{**job, **parts, "fallbacks": [_decoded(each) for each in job.get("fallbacks", [])]})
+    known = {key: value for key, value in job.items() if key in Job._fields}  # an older bundle may have more
+    return Job(**{**known, **parts, "fallbacks": [_decoded(each) for each in job.get("fallbacks", [])]})
 
 
 def read_manifest(bundle: Path) -> Tuple[Dict[str, Any], Options, List[Job]]:

@@ -20,8 +20,6 @@ class Sanitizing:
         self.has_races = False
         self.unclean: List[str] = []
         """Those that had a report, or did not check the whole run."""
-        self.has_clean_loads = False
-        """memcheck passed a build that makes every load of an input, also those that the compiler would drop."""
         self.notes: List[str] = []
 
     def problems(self, comparison: Comparison, original: Version) -> Iterator[List[Problem]]:
@@ -33,11 +31,6 @@ class Sanitizing:
             yield self._new_reports(comparison, "racecheck", original, self._racecheck_launches(comparison, trace))
         if any(kernel.adds_barrier for kernel in comparison.job.kernels):
             yield self._new_reports(comparison, "synccheck", comparison.baseline)
-
-    def check_loads(self, comparison: Comparison, instrumented: Version) -> None:
-        found = sanitize(comparison.runner, instrumented, "memcheck", 0)
-        self.has_clean_loads = not found.reports and not found.shortfall
-        self.notes += [f"with every load made, memcheck reports: {text}" for text in found.reports.values()]
 
     def _racecheck_launches(self, comparison: Comparison, trace: Trace) -> int:
         """0 for all of them: where they are few or quick, or where racecheck must vouch for a barrier."""

@@ -24,8 +24,6 @@ class Stress:
         self.visits: Counter[int] = Counter()
         self.trace = Trace()
         """Of the patched program's first run."""
-        self.patched: Optional[Version] = None
-        """Its instrumented build."""
         self.notes: List[str] = []
         self.has_skewed = False
         """Delaying warps left the results as they were."""
@@ -33,7 +31,7 @@ class Stress:
     def problems(self, known: List[Problem]) -> List[Problem]:
         """Most patches agree with the plain original at once. Only for the others is the original instrumented too."""
         [patched] = self.build(["counted"], False)
-        self.patched, runs, agrees = patched, [], True
+        runs, agrees = [], True
         for conditions in self._rounds():
             runs.append(self.runner.run(patched, conditions))
             self.visits |= runs[-1].trace.visits

@@ -82,6 +82,8 @@ class Watch(NamedTuple):
     overrun_line: int
     blocks: Optional[List[int]]
     """A checksum of each live block of the device heap, if they were listed."""
+    misplaced_line: int = 0
+    """Of a thread's slice or row that is not where it should be."""
 
 
 class Trace:

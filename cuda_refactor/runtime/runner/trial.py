@@ -263,8 +263,6 @@ class Trial:
         elif self.options.sanitize:
             for problems in self.sanitizing.problems(self.comparison, self.before):
                 self._add(problems)
-            if self.job.needs_distinct_buffers and not self.job.gaps and self.stress.patched:
-                self.sanitizing.check_loads(self.comparison, self.stress.patched)
 
     def _show_failure(self) -> None:
         comparison = self.comparison

@@ -1,12 +1,11 @@
 """Checks each access to a hand-written diff's own buffers against its extent, which follows every pointer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from ..changes.definitions import Code, Definition
 from ..changes.listed.addresses import is_library_call
 from ..changes.listed.checks import Check, Checks, Extent, Operand, Source
 from ..changes.listed.declarations import argument_spans, parameters
-from ..changes.listed.device import READ, use_of
 from ..changes.listed.expressions import calls
 from ..changes.outline import Outline
 from .watching import FileEdit
@@ -28,17 +27,6 @@ def extent_edits(outline: Outline, checks: Checks) -> Iterator[FileEdit]:
             yield from _with_extents(outline, path, checks)
 
 
-def load_edits(inputs: Mapping[Definition, set[str]]) -> Iterator[FileEdit]:
-    """Every load of these parameters is made, where memcheck can see it."""
-    for function, names in inputs.items():
-        code, path = Code(function.body), function.source.path
-        for at, word in enumerate(code.texts):
-            is_own = word in names and code.text(at - 1) not in (".", "->")
-            if is_own and code.text(at + 1) == "[" and use_of(code, at)[0] == READ:
-                start, end = code.tokens[at + 1].end, code.tokens[code.end_of(at + 1)].start
-                yield from ((path, (start, start, f"CUDA_REFACTOR_LOADED({word}, ")), (path, (end, end, ")")))
-
-
 def _positions(checks: Checks, function: Definition) -> set[int]:
     return checks.positions.get(function.names[0], set())
 
@@ -54,6 +42,8 @@ def _passed(position: int) -> str:
 def _spelled(extent: Extent) -> str:
     if extent.source is Source.POINTER:
         return _own(extent.text)
+    if extent.source is Source.PART:
+        return extent.text
     return f"CUDA_REFACTOR_{extent.source.name}" + (f"({extent.text})" if extent.text else "")
 
 
@@ -67,8 +57,8 @@ def _around_operand(check: Check) -> Iterator[FileEdit]:
         opening = f"{check.operand.name}({extent}, ({check.pointer})"
     elif check.operand in (Operand.ADDRESS, Operand.BOUND):
         opening = f"ADDRESS({extent}, {int(check.operand is Operand.ADDRESS)}"
-    elif check.extent.source is Source.ROW:
-        opening = f"POINT_TO_ROW({_own(check.pointer)}, ({check.extent.text})"
+    elif check.row:
+        opening = f"POINT_TO_ROW({_own(check.pointer)}, {extent}, ({check.row.offset}), ({check.row.size})"
     else:
         opening = f"POINT({_own(check.pointer)}, {extent}"
     yield from ((path, (start, start, f" CUDA_REFACTOR_{opening}, ")), (path, (end, end, ")")))

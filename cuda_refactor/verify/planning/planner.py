@@ -184,7 +184,6 @@ class _Planner:
                 may_fuse=rig.may_fuse,
                 is_sliced=rig.is_sliced,
                 needs_clean_sanitizer=rig.needs_clean_sanitizer,
-                needs_distinct_buffers=rig.needs_distinct_buffers,
                 is_hand_written=rig.is_hand_written,
                 stdin=self._relative(stdin) if stdin and not rig.drivers else "",
             )

@@ -32,7 +32,7 @@ from ..drivers.driver import generate_driver, kernels_named
 from ..drivers.slicing import sliced
 from ..instrumented.bounds import checked_files
 from ..instrumented.counting import counting_files, skipping_files
-from ..instrumented.extents import extent_edits, load_edits
+from ..instrumented.extents import extent_edits
 from ..instrumented.overruns import bounds_edits
 from ..instrumented.reference import Reference, build_reference
 from ..instrumented.seeds import seeds_from_clock, with_fixed_seeds
@@ -67,7 +67,6 @@ class Rig:
     doubts: list[str] = field(default_factory=list)
     is_sliced: bool = False
     needs_clean_sanitizer: bool = False
-    needs_distinct_buffers: bool = False
     is_hand_written: bool = False
 
 
@@ -176,8 +175,7 @@ class _Builder:
             "skipping": after | skipping_files(subject.patched, new, self.names),
         }
         gaps = list(unprovable_changes(old, new, self.names))
-        is_unlisted = self.is_unproven and any(unlisted_changes(old, new))
-        gaps += unlisted_changes(old, new, are_buffers_distinct=True) if is_unlisted else []
+        gaps += unlisted_changes(old, new) if self.is_unproven else []
         changes_only_code = set(self.program.changed) <= set(self.program.sources)  # else it may change the flags
         rig = Rig(
             self.sites,
@@ -188,7 +186,7 @@ class _Builder:
             keeps_atomic_sums(old, new),
             may_fuse(old, new) and changes_only_code,
         )
-        rig.needs_distinct_buffers, rig.is_hand_written = is_unlisted, self.is_unproven
+        rig.is_hand_written = self.is_unproven
         rig.needs_clean_sanitizer = self.is_unproven and needs_clean_sanitizer(old, new)
         rig.kernels = [describe_kernel(old, new, name, []) for name in self.names]
         return rig
@@ -222,8 +220,7 @@ class _Builder:
         roots, sites = [*self.program.roots, *self.program.driver_roots], self.sites
         old, new = (self._watching(side) for side in (self.old, self.new))
         if self.is_unproven:
-            checks, inputs = needed_checks(self.old, self.new)
-            new[:0] = [*extent_edits(self.new, checks), *load_edits(inputs if rig.needs_distinct_buffers else {})]
+            new[:0] = extent_edits(self.new, needed_checks(self.old, self.new))
         new[:0] = bounds_edits(self.old, self.new)
         original = counting_files(self.trees[0], roots, sites, old, rig.reference)
         rig.versions["counted-original"] = rig.versions["before"] | original

@@ -6,14 +6,13 @@ Each use either has one of the forms below, and gets a check against the buffer'
 import re
 from collections.abc import Mapping
 from itertools import combinations
-from typing import NamedTuple
 
 from cuda_refactor.project.tokens import Token
 
 from ..definitions import Code, Definition
-from ..statements import allocates, statements
-from .checks import LEAVES, UNCHECKED, Check, Checks, Extent, Operand, Refusal, Source
-from .declarations import RELEASE, Variable, argument_spans, scope_of, variables
+from ..statements import statements
+from .checks import LEAVES, UNCHECKED, Check, Checks, Extent, Operand, Refusal, Roots, Source
+from .declarations import Variable, argument_spans, scope_of, variables
 from .device import Device
 from .elements import ON_ONE_ELEMENT, receivers
 from .expressions import expression_end, is_address_taken, is_unary
@@ -34,14 +33,6 @@ _ON_A_RANGE = re.compile(r"(?:stable_)?sort|reduce|accumulate|count|fill|reverse
 _LIBRARIES = ("std", "thrust", "cub")
 
 
-class Roots(NamedTuple):
-    """What a diff owns in one function."""
-
-    names: set[str]
-    rows: Mapping[str, str]
-    """For each workspace, the bytes of a thread's part."""
-
-
 def follow(device: Device, roots: Mapping[Definition, Roots]) -> Checks:
     checks = Checks()
     for function, own in roots.items():
@@ -51,7 +42,7 @@ def follow(device: Device, roots: Mapping[Definition, Roots]) -> Checks:
         known = {function: dict(names) for function, names in checks.held.items()}
         checks = Checks(checks.held)
         for function in known:
-            _Follower(device, function, roots.get(function, Roots(set(), {})), checks).read()
+            _Follower(device, function, roots.get(function, Roots()), checks).read()
         if checks.held == known:
             return checks
 
@@ -75,13 +66,15 @@ class _Follower:
     def read(self) -> None:
         names = set(self.held)
         self.checks.pointers[self.function] = {each for each in names if self.declarations[each][0].is_pointer}
+        self.checks.pointers[self.function] -= self.roots.parts.keys()
         found = statements(self.function.body)
         read = {token for each in found for token in each.tokens}
         for name in sorted(names & {each.text for each in Code(self.function.body).tokens if each not in read}):
             self._refuse(name, UNCHECKED)
-        for statement in (each for each in found if not RELEASE.fullmatch(" ".join(each.texts))):
+        for statement in found:
             self.code = code = Code(statement.tokens)
             mentions = [at for at, word in enumerate(code.texts) if word in names]
+            mentions = [at for at in mentions if code.tokens[at] not in self.roots.skipped]
             mentions = [at for at in mentions if code.text(at - 1) not in (".", "->", "::")]
             for at in sorted(mentions, key=self._is_set):  # a value before the pointer that gets it
                 self.name = code.texts[at]
@@ -132,7 +125,10 @@ class _Follower:
 
     def _mention(self, at: int) -> None:
         code, variable = self.code, self._variable(at)
-        if self._is_set(at):
+        if self.name in self.roots.parts:
+            if not self._is_declared(at):
+                self._address(at, at + 1, self.roots.parts[self.name])
+        elif self._is_set(at):
             self._other_values(at)
         elif self._is_declared(at):
             if variable.is_pointer and code.text(at + 1) not in (",", ";"):
@@ -149,27 +145,21 @@ class _Follower:
             self._element(at, at + 1)
 
     def _other_values(self, at: int) -> None:
-        """Accesses through a pointer that the diff does not own are compared with the original's."""
+        """A thread's row, or memory that the diff does not own."""
         code = self.code
         for start, stop in arms(code, at + 2, expression_end(code, at)):
             if code.tokens[start] in self.sourced or (stop == start + 1 and code.texts[start] in NULLS):
                 continue
-            if code.texts[start] in self.roots.rows:
-                extent = Extent(Source.ROW, self.roots.rows[code.texts[start]])
-            elif self.name not in self.roots.names or _is_allocation(code, start, stop):
-                extent = Extent(Source.ELSEWHERE)
-            else:
-                raise Refusal("comes from neither an array, a workspace nor the heap")
-            self._check(Operand.VALUE, (start, stop), extent, self.name)
+            row = self.roots.rows.get(code.tokens[start])
+            first, last = code.tokens[start], code.tokens[stop - 1]
+            extent = row.within if row else Extent(Source.ELSEWHERE)
+            self.checks.operands.append(Check(self.function, Operand.VALUE, first, last, extent, self.name, row))
 
     def _array(self, at: int, rank: int) -> None:
         code, stop = self.code, at + 1
         if code.texts[:4] == ["memset", "(", self.name, ","] and "sizeof" in code.texts[at - 2 : at]:
             return
-        if (code.texts[0], code.text(at - 1), stop + 1, rank) == ("for", ":", len(code.texts), 1):
-            self._bind(self.function, code.text(at - 2))
-            return
-        for _ in range(rank - 1 if (code.text(at - 2), code.text(stop)) != ("memset", ",") else 0):
+        for _ in range(rank - 1):
             if code.text(stop) != "[":
                 raise Refusal(UNCHECKED)
             row = self._text(at, stop)
@@ -208,7 +198,7 @@ class _Follower:
         return self._hand_on((start, stop), extent)
 
     def _cast(self, start: int, stop: int) -> Span | None:
-        """Other types must not share a buffer, unless it is raw storage or they are vectors of its elements."""
+        """Only to bytes: other types may need the alignment that the buffer had."""
         code = self.code
         if code.texts[max(0, start - 2) : start] == ["*", ")"]:
             first = opener_around(code, start - 1)
@@ -216,11 +206,8 @@ class _Follower:
             first, stop = max((at for at in range(start) if code.texts[at].endswith("_cast")), default=0), stop + 1
         else:
             return None
-        target = code.texts[code.texts.index("*", first) - 1]
-        for buffer in self.held[self.name] if target not in ("void", "char") else ():
-            is_alike = buffer.base[-1] in ("char", "uint8_t", target.rstrip("24"))
-            if not buffer.is_marked("extern") and not (is_alike and buffer.is_marked("alignas", "__align__")):
-                raise Refusal("is accessed as another type than a vector of its elements, or has no `alignas`")
+        if not re.search(r"[(<] (?:const )?(?:unsigned )?(?:void|char) \* [)>]", " ".join(code.texts[first:start])):
+            raise Refusal("is accessed as another type")
         return first, stop
 
     def _gives_a_number(self, start: int, stop: int) -> bool:
@@ -250,12 +237,11 @@ class _Follower:
             raise Refusal(UNCHECKED)
         if self.device.outline.named(callee) and not is_library_call(code, name):
             return self._pass(callee, code.tokens[opener], number, extent)
+        if callee.startswith("atomic") and any(each.is_on_stack for each in self.held[self.name]):
+            raise Refusal("lies on the stack, where atomics do not work")
         if ON_ONE_ELEMENT.fullmatch(callee):
             return self._check(Operand.ADDRESS, span, extent)
         if callee in ("memset", "memcpy", "memmove") and len(given) == 3 and self._starts_statement(name):
-            buffers = [self.held[word] for at in given[:2] for word in {*code.texts[slice(*at)]} & self.held.keys()]
-            if callee == "memcpy" and any(_may_overlap(*pair) for pair in combinations(buffers, 2)):
-                raise Refusal("is copied by `memcpy` to what may overlap it")
             return self._check(Operand.BYTES, given[2], extent, self._text(*span))
         first = name - 2 * is_library_call(code, name)
         is_kept = callee.endswith("_element") and (code.text(first - 1) != "*" or code.text(first - 2) == "&")
@@ -270,7 +256,8 @@ class _Follower:
         if not self._is_set(target):
             raise Refusal(LEAVES)
         pointer = self.code.texts[target]
-        arrays = (each.name for each in self.held[self.name] if each.is_on_stack and each.name in self.function.body)
+        private = (each.name for each in self.held[self.name] if not each.is_marked("__shared__"))
+        arrays = (each for each in private if each in self.function.body)
         block = max((self.function.source.tokens.enclosing(each).start for each in arrays), default=0)
         if any(
             each.is_marked("__shared__", "static") or each.name.start < block for each in self.declarations[pointer]
@@ -299,16 +286,3 @@ class _Follower:
     def _bind(self, function: Definition, name: str) -> None:
         if any(each.name.text == name and each.is_reference for each in variables(function)):
             self.checks.hold(function, name, self.held[self.name])
-
-
-def _may_overlap(first: frozenset[Variable], second: frozenset[Variable]) -> bool:
-    """All dynamic arrays start at one address."""
-    return bool(first & second) or all(any(each.is_marked("extern") for each in side) for side in (first, second))
-
-
-def _is_allocation(code: Code, start: int, stop: int) -> bool:
-    """Perhaps behind a cast."""
-    outermost = [code.texts[at] for at in code.outermost(start, stop)]
-    is_cast = outermost[0].endswith("_cast") and code.text(code.texts.index("(", start) + 1) == "malloc"
-    is_plain = outermost[0] == "new" or outermost[-2:] == ["malloc", "("] or is_cast
-    return is_plain and allocates(code.tokens[start:stop]) and {"+", "-"}.isdisjoint(outermost)

@@ -14,7 +14,7 @@ UNCHECKED = "is used where nothing checks its bounds"
 
 
 class Refusal(Exception):
-    """Its text completes "the buffer …"."""
+    """Its text says what is not listed."""
 
 
 class Source(Enum):
@@ -24,8 +24,10 @@ class Source(Enum):
     """Dynamic shared memory, by the bytes of the launch."""
     POINTER = auto()
     """What a pointer was last set to."""
-    ROW = auto()
-    """A thread's part of a workspace, by its bytes."""
+    WORKSPACE = auto()
+    """All from its start on. The probe knows where it ends."""
+    PART = auto()
+    """Of dynamic shared memory, up to the next part."""
     ELSEWHERE = auto()
     """Memory that is not the diff's own, or a heap block as the original allocates it."""
 
@@ -33,6 +35,26 @@ class Source(Enum):
 class Extent(NamedTuple):
     source: Source
     text: str = ""
+
+
+class Row(NamedTuple):
+    """A thread's part of dynamic shared memory or of a workspace."""
+
+    within: Extent
+    offset: str
+    size: str
+
+
+@dataclass
+class Roots:
+    """What a diff owns in one function."""
+
+    names: set[str] = field(default_factory=set)
+    rows: dict[Token, Row] = field(default_factory=dict)
+    """By the first token of the address."""
+    parts: dict[str, Extent] = field(default_factory=dict)
+    skipped: set[Token] = field(default_factory=set)
+    """The tokens that place the rows and parts."""
 
 
 class Operand(Enum):
@@ -54,6 +76,7 @@ class Check(NamedTuple):
     last: Token
     extent: Extent
     pointer: str = ""
+    row: Row | None = None
 
 
 @dataclass

@@ -12,8 +12,6 @@ from ..statements import Statement, declared_variables, statements
 
 Words = tuple[str, ...]
 NUMBER = re.compile(r"unsigned|signed|bool|size_t|ptrdiff_t|u?int\d+_t|u?(?:char|short|int|long|float|double)\d?")
-RELEASE = re.compile(r"(?:delete (?:\[ \] )?\w+|(?:std :: )?free \( \w+ \)) ;")
-"""A statement that frees one pointer, and does nothing else."""
 _ALIGNMENTS = ("alignas", "__align__")
 _NOT_OF_THE_TYPE = re.compile(r"const|constexpr|extern|static|register|__shared__|__restrict(?:__)?|std|::|\*|&&?")
 
