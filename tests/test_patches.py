@@ -126,3 +126,12 @@ def test_a_file_keeps_its_owner(project):
     os.chown(path, 1234, 5678)
     write_changes([FileChange(str(path), b"old", b"new")])
     assert (path.read_text(), path.stat().st_uid, path.stat().st_gid) == ("new", 1234, 5678)
+
+
+def test_a_function_is_not_paired_with_its_unchanged_copy(tmp_path):
+    body = "".join(f"    step{number}();\n" for number in range(30))
+    between = "".join(f"int other{number};\n" for number in range(8))
+    before = f"void on_gpu(int) {{\n{body}}}\n{between}void on_cpu(int) {{\n{body}}}\n"
+    after = before.replace("step15", "changed", 1).replace("(int)", "(long)")
+    diff = unified_diff([FileChange(str(tmp_path / "a.cu"), before.encode(), after.encode())], tmp_path)
+    assert sum(line[:1] == b"-" for line in diff.splitlines()[2:]) == 3

@@ -1,6 +1,5 @@
 """SARIF 2.1.0, for code-scanning services and viewers."""
 
-import difflib
 import hashlib
 import os
 import re
@@ -12,7 +11,7 @@ from urllib.parse import quote
 from cuda_refactor.engine.result import FileState, Patch, Result
 from cuda_refactor.engine.rules import installed_rules, rule_page
 from cuda_refactor.findings.finding import Finding, Rule, Status
-from cuda_refactor.patch.diff import FileChange, split_lines
+from cuda_refactor.patch.diff import FileChange, LineMatcher, split_lines
 from cuda_refactor.project.folders import search_root
 from cuda_refactor.project.source import Span, decodes, readable
 from cuda_refactor.version import VERSION
@@ -168,6 +167,6 @@ def _replacements(change: FileChange) -> list[Fields]:
             "deletedRegion": dict(zip(keys, (*place(start), *place(end)), strict=True)),
             "insertedContent": {"text": "".join(after[new_start:new_end])},
         }
-        for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes()
+        for tag, start, end, new_start, new_end in LineMatcher(before, after).get_opcodes()
         if tag != "equal"
     ]
