@@ -234,3 +234,24 @@ def test_a_monotonic_stack_makes_too_few_passes_to_starve_a_multiprocessor(proje
     kernel = (ROOT / "benchmarks/heap/largest_rectangle.cu").read_text()
     project.write("a.cu", kernel + "int main(int argc, char **) { kernel<<<64, 64>>>(0, 0, argc); }\n")
     assert b"cuda_refactor::PreferStack" in project.analyse().diff()
+
+
+def test_an_allocation_in_a_default_member_initialiser_is_reported(project):
+    stack = "struct Stack {\n    int *slots = new int[16];\n    __device__ ~Stack() { delete[] slots; }\n};\n"
+    project.write("a.cu", stack + kernel("Stack stack; *out = stack.slots[0] = n;"))
+    [finding] = project.analyse().findings
+    assert (finding.status, finding.reason) == ("declined", "it is in a member's default initialiser")
+
+
+def test_polling_a_buffer_of_the_block_is_no_wait_for_other_blocks(project):
+    body = """
+        __shared__ volatile bool *flags;
+        if (threadIdx.x == 0) flags = (bool *)malloc(blockDim.x);
+        __syncthreads();
+        flags[threadIdx.x] = false;
+        for (int i = 0; i < n && !flags[threadIdx.x]; i++) flags[threadIdx.x] = in[i] > 0;
+        out[threadIdx.x] = flags[threadIdx.x];
+        __syncthreads();
+        if (threadIdx.x == 0) free((void *)flags);"""
+    project.write("a.cu", kernel(body) + "int main(int argc, char **) { k<<<4, 64>>>(0, 0, argc); }\n")
+    assert project.outcomes() == [("shared-slice", "safe")]

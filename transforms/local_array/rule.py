@@ -7,9 +7,10 @@ from cuda_refactor.analysis.heap.allocations import Allocation, Form
 from cuda_refactor.analysis.heap.buffers import Group, doubt_about_elements
 from cuda_refactor.analysis.heap.factories import is_constructor, is_handed_out
 from cuda_refactor.analysis.heap.registers import arrays_need_bounds, gains_from_bounds, notes_on_bounds
-from cuda_refactor.analysis.heap.sites import broken_allocations
+from cuda_refactor.analysis.heap.sites import broken_allocations, member_allocations
 from cuda_refactor.analysis.obstacles import Inapplicable, Obstacle
 from cuda_refactor.analysis.source.builds import require_defined_at
+from cuda_refactor.analysis.source.prefilters import may_allocate
 from cuda_refactor.analysis.source.render import parenthesised, summand
 from cuda_refactor.findings.edit import Edit, surround
 from cuda_refactor.findings.finding import Finding, Fix, Status, fixable
@@ -55,6 +56,14 @@ def check(program: Program, function: Function) -> Iterator[Finding]:
         )
         remedy = "pass the -I and -D flags of its build"
         yield Finding(NAME, Status.DECLINED, span, function.name, message, reason, problem.span, remedy)
+    for span in member_allocations(function):
+        message, reason = "an allocation stays on the device heap", "it is in a member's default initialiser"
+        remedy = "make the member an array, or allocate it in a constructor"
+        yield Finding(NAME, Status.DECLINED, span, function.name, message, reason, None, remedy)
+
+
+def concerns(program: Program, function: Function) -> bool:
+    return may_allocate(program, function) or (function.is_special and program.outline(function).may_spell("delete"))
 
 
 def _rewritten(program: Program, group: Group) -> list[Finding]:

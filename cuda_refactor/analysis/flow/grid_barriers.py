@@ -13,6 +13,7 @@ from cuda_refactor.program.library_calls import is_atomic
 from cuda_refactor.program.memo import memoised
 from cuda_refactor.program.program import Program
 
+from ..memory.pointers.graph import is_block_pointer
 from .guards import deciders
 from .running import code_run_by
 
@@ -38,7 +39,7 @@ def _waits(program: Program, body: Body) -> Iterator[Node]:
             map(_makes_loads_repeat, code_run_by(program, region))
         )  # no `for`
         for test in tests:
-            inputs = _inputs(program, body, test, region)
+            inputs = [each for each in _inputs(program, body, test, region) if not _loads_block_buffer(body, each)]
             if any(_polls(each) or (is_fenced and _loads_global_memory(each)) for each in inputs):
                 yield test.condition.origin
 
@@ -68,6 +69,17 @@ def _root(address: ir.Instruction) -> ir.Instruction:
 def _is_in_shared_memory(address: ir.Instruction) -> bool:
     root = _root(address)
     return isinstance(root, ir.Global) and root.variable.storage is Storage.SHARED
+
+
+def _loads_block_buffer(body: Body, load: ir.Instruction) -> bool:
+    """Through a `__shared__` pointer that only this function's allocations set."""
+    pointer = _root(load.address) if isinstance(load, ir.Load) else None
+    holder = pointer.address if isinstance(pointer, ir.Load) else None
+    if not isinstance(holder, ir.Global) or not is_block_pointer(holder.variable):
+        return False
+    stores = (each for each in body.instructions if isinstance(each, ir.Store) and isinstance(each.address, ir.Global))
+    values = [each.value for each in stores if each.address.origin.variable is holder.variable]
+    return bool(values) and all(isinstance(ir.without_conversions(each), ir.Alloc) for each in values)
 
 
 def _loads_global_memory(load: ir.Instruction) -> bool:

@@ -39,6 +39,22 @@ def broken_allocations(function: Function) -> list[tuple[Span, Problem]]:
     return found
 
 
+def member_allocations(method: Function) -> list[Span]:
+    """Each `new` in a default member initialiser of the method's class. Those are in no function, and have no node."""
+    if not method.is_method or not method.on_device:
+        return []
+    unit, source, owner = method.unit, method.source, method.qualified_name.rpartition("::")[0]
+    homes = [span for name, span in unit.named_values if name == owner and span.path == source.path]
+    tokens = source.tokens
+    words = (token for home in homes for token in tokens.between(home.start, home.end) if token.text == "new")
+    spans = (source.span(each) for each in words if tokens.after(each, -1).text in ("=", "{") and each.directive < 0)
+    return [
+        span
+        for span in spans
+        if not unit.is_inactive(span.path, span.start) and not any(each.span.covers(span) for each in unit.functions)
+    ]
+
+
 def _is_fallback(node: Node) -> bool:
     """A patch left it for buffers that do not fit: `n <= 64 ? storage : new float[n]`, or `slice ? slice : …`."""
     choice = node.parent if node.is_statement else node.enclosing(Kind.CONDITIONAL)

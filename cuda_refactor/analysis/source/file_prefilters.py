@@ -6,7 +6,7 @@ from . import prefilters
 
 
 def may_allocate(file: FileOutline) -> bool:
-    return any(map(prefilters.spells_allocation, file.device_functions))
+    return any(prefilters.spells_allocation(each) or each.may_spell("delete") for each in file.device_functions)
 
 
 def may_have_own_array(file: FileOutline) -> bool:
