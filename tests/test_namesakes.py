@@ -82,3 +82,13 @@ def test_an_array_at_file_scope_is_not_carved_where_its_type_is_hidden(project):
     """
     project.write("a.cu", code)
     assert project.outcomes() == [("carve-shared", "declined")]
+
+
+@pytest.mark.parametrize(
+    ("test", "status"), [("__CUDA_ARCH__ >= 600", "review"), ("HAS_DOUBLES", "review"), ("__cplusplus", "repair")]
+)
+def test_a_repair_does_not_count_in_a_type_that_the_host_sees_otherwise(project, test, status):
+    types = "#define HAS_DOUBLES (__CUDA_ARCH__ > 0)\n"
+    types += f"#if {test}\ntypedef double real;\n#else\ntypedef float real;\n#endif"
+    project.write("a.cu", SHORT % (types, "int", "real", "int main() { k<<<1, 64, 64>>>(nullptr, 64); }"))
+    assert project.outcomes() == [("shared-layout", status)]

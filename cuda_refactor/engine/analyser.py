@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from cuda_refactor.findings.finding import Finding, Rule
+from cuda_refactor.findings.finding import Finding, Rule, Status
+from cuda_refactor.findings.requests import BytesRequest
 from cuda_refactor.model.code import Function, Problem, Unit
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.sides import side_dependent_names
 from cuda_refactor.project import annotations
 from cuda_refactor.project.settings import Settings
 from cuda_refactor.project.tree import Tree
@@ -69,6 +71,7 @@ class Analyser:
         found = list(rule.check(self.program, function)) if rule.concerns(self.program, function) else []
         for finding in (finding for finding in found if finding.rule != rule.name):
             raise ValueError(f"a finding names the rule `{finding.rule}`")
+        found = [_minding_sides(self.program, function, each) for each in found]
         return [_minding_macros(function, minding_placeholders(self.program, function, each)) for each in found]
 
     def _is_ignored(self, finding: Finding) -> bool:
@@ -76,6 +79,22 @@ class Analyser:
 
     def plan(self, findings: Sequence[Finding], recheck: planner.Recheck | None = None) -> Plan:
         return plan(self.program, findings, {rule.name: rule.rank for rule in self.rules}, recheck or self.recheck)
+
+
+def _minding_sides(program: Program, function: Function, finding: Finding) -> Finding:
+    """A repair's witness and byte count take the host's names as the device sees them."""
+    if finding.fix is None or finding.status is not Status.REPAIR:
+        return finding
+    kernels = [each.kernel for each in finding.fix.requests if isinstance(each, BytesRequest)]
+    kernels += program.kernels_reaching(function) if function.on_device else []
+    hosts = [each.node.function for k in kernels for launch in program.uses(k).launches for each in launch.instances]
+    reached = {each for kernel in kernels for each in program.reach(kernel).functions} | {function}
+    for unit in dict.fromkeys(each.unit for each in (function, *kernels, *hosts)):
+        users = [each for each in unit.functions if not each.on_device or each in reached]
+        for name in sorted(side_dependent_names(unit)):
+            if any(program.outline(each).may_spell(name) for each in users):
+                return finding.assuming(f"assumes that `{name}` is the same on the host and the device", finding.fix)
+    return finding
 
 
 def _minding_macros(function: Function, finding: Finding) -> Finding:

@@ -73,10 +73,11 @@ class Directives:
 
     def are_alternatives(self, first: int, second: int) -> bool:
         """Whether the offsets lie in different branches of one `#if`, so that no build has both."""
-        own, other = self._branches_around(first), self._branches_around(second)
+        own, other = self.branches_around(first), self.branches_around(second)
         return any(own[opening] != other[opening] for opening in own.keys() & other.keys())
 
-    def _branches_around(self, offset: int) -> dict[int, int]:
+    def branches_around(self, offset: int) -> dict[int, int]:
+        """For each `#if` around the offset, by where it starts, the branch that has the offset."""
         found, branch = {}, self.branch_at(offset)
         while branch >= 0:
             opening, outer = self._outer[branch]

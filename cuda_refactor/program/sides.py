@@ -1,0 +1,38 @@
+"""Names that mean one thing on the device and another on the host. Files are parsed for the device alone."""
+
+from cuda_refactor.model.code import Unit
+from cuda_refactor.project.skim import words_in, words_leading_to
+from cuda_refactor.project.source import SourceFile, Span
+
+_ARCH = "__CUDA_ARCH__"
+
+
+def side_dependent_names(unit: Unit) -> set[str]:
+    """The macros, types and constants that are defined under a test of the architecture, or in terms of such a one."""
+    if not any(_ARCH in source.text for source in unit.sources.values()):
+        return set()
+    definitions = [
+        (macro.name.text, _conditions(source, macro.name.start) | {token.text for token in macro.body})
+        for source in unit.sources.values()
+        for macro in source.directives.macros
+    ]
+    for name, span in unit.named_values:
+        if source := unit.sources.get(span.path):
+            definitions.append(
+                (name.rpartition("::")[2], _conditions(source, span.start) | _outside_bodies(unit, span))
+            )
+    return words_leading_to({_ARCH}, definitions) - {_ARCH}
+
+
+def _conditions(source: SourceFile, offset: int) -> set[str]:
+    """The words of each `#if` around the offset, and of its `#elif` lines so far."""
+    first = min(source.directives.branches_around(offset), default=offset)
+    lines = (line for line in source.skim.lines if first <= line.start < offset)
+    return {word for line in lines if line.keyword.startswith(("if", "elif")) for word in words_in(line.rest)}
+
+
+def _outside_bodies(unit: Unit, span: Span) -> set[str]:
+    """A test inside a method does not change its class."""
+    methods = [each.span for each in unit.functions if span.covers(each.span)]
+    tokens = unit.sources[span.path].tokens.between(span.start, span.end)
+    return {each.text for each in tokens if not any(method.start <= each.start < method.end for method in methods)}
