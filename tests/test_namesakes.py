@@ -92,3 +92,11 @@ def test_a_repair_does_not_count_in_a_type_that_the_host_sees_otherwise(project,
     types += f"#if {test}\ntypedef double real;\n#else\ntypedef float real;\n#endif"
     project.write("a.cu", SHORT % (types, "int", "real", "int main() { k<<<1, 64, 64>>>(nullptr, 64); }"))
     assert project.outcomes() == [("shared-layout", status)]
+
+
+def test_a_constant_from_a_function_can_differ_on_the_host(project):
+    function = "__host__ __device__ constexpr int items() {\n"
+    function += "#ifdef __CUDA_ARCH__\nreturn 4;\n#else\nreturn 2;\n#endif\n}\n"
+    launcher = "int main() { k<<<1, 64, 64 * ITEMS>>>(nullptr, 64 * ITEMS); }"
+    project.write("a.cu", SHORT % (function + "constexpr int ITEMS = items();", "int", "int", launcher))
+    assert project.outcomes() == [("shared-layout", "review")]

@@ -220,7 +220,7 @@ def test_each_size_gets_memory_off_the_heap_and_an_unread_error_stays(project):
 @pytest.mark.parametrize(
     ("later", "release"),
     [
-        ("if (*in) *(int **)out = new int[n];", "if (!cuda_refactor::in_arena(scratch, v)) delete[] v;"),
+        ("if (*in) *(int **)out = new int[n];", "scratch.release();"),
         ("int *w = new int[*in];\n    w[1] = n;\n    *out += w[in[1]];\n    delete[] w;", "scratch.release();"),
     ],
 )
@@ -255,3 +255,30 @@ def test_polling_a_buffer_of_the_block_is_no_wait_for_other_blocks(project):
         if (threadIdx.x == 0) free((void *)flags);"""
     project.write("a.cu", kernel(body) + "int main(int argc, char **) { k<<<4, 64>>>(0, 0, argc); }\n")
     assert project.outcomes() == [("shared-slice", "safe")]
+
+
+FREED_EARLY = {
+    "rows": """
+        float **row = new float *[n];
+        for (int r = 0; r < n; r++) {
+            row[r] = new float[n];
+            row[r][0] = r ? row[r - 1][0] + in[r] : 0;
+            if (r) delete[] row[r - 1];
+        }""",
+    "in a loop": """
+        for (int pass = 0; pass < 3; pass++) {
+            int *a = new int[n]();
+            out[threadIdx.x + blockIdx.x * 64] += a[in[pass]]++;
+            delete[] a;
+            int *b = new int[n]();
+            out[threadIdx.x + blockIdx.x * 64] += b[in[pass]]++;
+            delete[] b;
+        }""",
+}
+
+
+@pytest.mark.parametrize("case", FREED_EARLY)
+def test_a_release_stays_where_the_scratch_would_hold_more_than_the_original_did(project, case):
+    project.write("a.cu", kernel(FREED_EARLY[case]) + "int main(int argc, char **) { k<<<4, 64>>>(0, 0, argc); }\n")
+    assert {each.status for each in project.apply().findings} == {"safe"}
+    assert project.read("a.cu").count("if (!cuda_refactor::in_arena(") == 1

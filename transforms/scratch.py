@@ -28,11 +28,12 @@ from cuda_refactor.model.types import TypeKind
 from cuda_refactor.program.program import Program
 
 from .heap import freed_pointer, guard_release, null_assignments, release_edits
+from .heap_fallback import is_followed_by_heap_use
 from .interleaving import is_only_subscripted, strided_edits
 from .lending import AllocationRoute, Lending, Parameter
 from .plain import constants_made_known, plain_slices
 from .regions import Site, Sites, size_sites
-from .scratch_edits import Scope, count_text, is_followed_by_heap_use, outlives_scratch, scope_for, take_edits
+from .scratch_edits import Scope, count_text, outlives_scratch, scope_for, take_edits
 from .scratch_notes import doubts_about_launches, plain_doubt, where_it_lives
 
 _MAY_BE_HEAP = Obstacle("it may be on the heap")

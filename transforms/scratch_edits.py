@@ -6,17 +6,14 @@ from dataclasses import dataclass, field
 from cuda_refactor.analysis.flow.loops import is_invariant
 from cuda_refactor.analysis.flow.running import can_repeat
 from cuda_refactor.analysis.heap.allocations import Allocation, Form
-from cuda_refactor.analysis.heap.buffers import Group, groups
-from cuda_refactor.analysis.heap.factories import is_handed_out, taken_by_callers
+from cuda_refactor.analysis.heap.buffers import Group
 from cuda_refactor.analysis.heap.rows import steady_bound
 from cuda_refactor.analysis.obstacles import Obstacle
 from cuda_refactor.analysis.source.expressing import expressed
-from cuda_refactor.analysis.source.render import RUNTIME, render
+from cuda_refactor.analysis.source.render import RUNTIME, parenthesised, render
 from cuda_refactor.analysis.values.frames import Frame
 from cuda_refactor.findings.edit import Edit, insert, prologue, replace, require_exact, surround
 from cuda_refactor.findings.naming import derived_name, fresh_name, scratch_name
-from cuda_refactor.ir.paths import reachable_after
-from cuda_refactor.lowering.function import body_of
 from cuda_refactor.model.code import LOOPS, Kind, Node
 from cuda_refactor.program.program import Program
 
@@ -80,7 +77,10 @@ def _room_for_largest(program: Program, site: Site, scopes: list[str], loop: Nod
     if not is_invariant(count := allocation.count(frame), loop):
         with suppress(Obstacle):
             bound = render(steady_bound(frame, allocation.node, count, loop))
-            takes = ", ".join(f"{scope}.take<{allocation.element_text}>({bound})" for scope in scopes)
+            item = allocation.element_text
+            takes = ", ".join(
+                f"{scope}.reserve({parenthesised(bound)} * sizeof({item}), alignof({item}))" for scope in scopes
+            )
             return surround(loop, before=[f"{takes};  // room for the largest"])
     return []
 
@@ -124,23 +124,3 @@ def outlives_scratch(group: Group) -> bool:
     """A scratch frees its heap blocks before the destructors of the function's parameters run."""
     parameters = group.buffers[0].origin.function.parameters
     return any(holder in parameters and holder.type.has_destructor for holder in group.flow.alias_variables)
-
-
-def is_followed_by_heap_use(program: Program, group: Group) -> bool:
-    """After a release, the function may allocate memory that has to be on the heap."""
-    function = group.buffers[0].origin.function
-    body = body_of(program, function)
-    later = {each.origin for release in group.flow.frees for each in reachable_after(body.start_of(release))}
-    callees = (each for callee in program.run_by(*later) for each in groups(program, callee))
-    own = (each for each in groups(program, function) if any(buffer.origin in later for buffer in each.buffers))
-    return any(each.flow.escapes or each.flow.exits for each in (*own, *callees) if not _is_lent(program, each))
-
-
-def _is_lent(program: Program, group: Group) -> bool:
-    """A factory whose callers all keep what they get to themselves."""
-    with suppress(Obstacle):
-        return is_handed_out(group) and all(
-            not each.flow.escapes and (not each.flow.exits or _is_lent(program, each))
-            for each in taken_by_callers(program, group)
-        )
-    return False

@@ -8,7 +8,7 @@ _ARCH = "__CUDA_ARCH__"
 
 
 def side_dependent_names(unit: Unit) -> set[str]:
-    """The macros, types and constants that are defined under a test of the architecture, or in terms of such a one."""
+    """Macros, types, constants and `constexpr` functions whose definitions lead to a test of the architecture."""
     if not any(_ARCH in source.text for source in unit.sources.values()):
         return set()
     definitions = [
@@ -21,13 +21,31 @@ def side_dependent_names(unit: Unit) -> set[str]:
             definitions.append(
                 (name.rpartition("::")[2], _conditions(source, span.start) | _outside_bodies(unit, span))
             )
+    for function in unit.functions:
+        source, span = function.source, function.span
+        if "constexpr" in source.skim.code[span.start : function.name_span.start].lower():
+            definitions.append(
+                (
+                    function.name,
+                    _conditions(source, span.start)
+                    | words_in(source.skim.code[span.start : span.end])
+                    | _tested_within(source, span),
+                )
+            )
+    for source in unit.sources.values():
+        undefinitions = (line for line in source.skim.lines if line.keyword == "undef")
+        definitions += [(line.rest.strip(), _conditions(source, line.start)) for line in undefinitions]
     return words_leading_to({_ARCH}, definitions) - {_ARCH}
 
 
 def _conditions(source: SourceFile, offset: int) -> set[str]:
     """The words of each `#if` around the offset, and of its `#elif` lines so far."""
     first = min(source.directives.branches_around(offset), default=offset)
-    lines = (line for line in source.skim.lines if first <= line.start < offset)
+    return _tested_within(source, Span(source.path, first, offset))
+
+
+def _tested_within(source: SourceFile, span: Span) -> set[str]:
+    lines = (line for line in source.skim.lines if span.start <= line.start < span.end)
     return {word for line in lines if line.keyword.startswith(("if", "elif")) for word in words_in(line.rest)}
 
 

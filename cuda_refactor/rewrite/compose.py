@@ -151,7 +151,8 @@ class _Composer:
             is_uniform = is_uniform and all(each.is_uniform for each in self.memory(function).requests)
             pointers = [pointer for request in requests for pointer in request.pointers]
             is_strided = any(self._memories(each)[0].kernel.name_span in strided for each in requests)
-            self.edits += specialization_edits(self.program, pointers, is_uniform, is_strided)
+            for opening, closing in specialization_edits(self.program, pointers, is_uniform, is_strided):
+                self.edits = [closing, *self.edits, opening]  # what other edits declare at its ends stays outside
             for statement in phase_starts(self.program, function, self._memories(requests[0])[0].requests):
                 self.edits += surround(statement, before=[f"{scratch_name(self.program, function)}.release();"])
 

@@ -1,16 +1,10 @@
 """Finds where a function is done with all its buffers, so that later ones can have the same memory."""
 
-from contextlib import suppress
-
-from cuda_refactor.analysis.heap.allocations import read_allocation
+from cuda_refactor.analysis.heap.buffers import groups, is_large
 from cuda_refactor.analysis.heap.sites import allocation_nodes
-from cuda_refactor.analysis.obstacles import Obstacle
-from cuda_refactor.analysis.values.frames import frame_of
 from cuda_refactor.findings.requests import Lifetime, Option, ScratchRequest
 from cuda_refactor.model.code import Function, Node
 from cuda_refactor.program.program import Program
-
-_FEW_ELEMENTS = 1024
 
 
 def phase_starts(program: Program, function: Function, requests: list[ScratchRequest]) -> list[Node]:
@@ -36,13 +30,12 @@ def phase_starts(program: Program, function: Function, requests: list[ScratchReq
 
 def _large_allocations(program: Program, function: Function) -> list[Node]:
     """If they stay on the heap, they may need the room of earlier buffers that did not fit the arena."""
-    frame, found = frame_of(program, function), []
-    for node in allocation_nodes(function):
-        count = None
-        with suppress(Obstacle):
-            count = read_allocation(node).count(frame).folded().constant
-        found += [node] if count is None or count > _FEW_ELEMENTS else []
-    return found
+    return [node for node in allocation_nodes(function) if is_large(program, node) or _escapes(program, node)]
+
+
+def _escapes(program: Program, allocation: Node) -> bool:
+    owners = (each for each in groups(program, allocation.function) if each.flow.escapes or each.flow.exits)
+    return any(buffer.origin is allocation for each in owners for buffer in each.buffers)
 
 
 def _ends_before(lifetime: Lifetime, statement: Node) -> bool:

@@ -17,9 +17,14 @@ from cuda_refactor.program.templates import concrete_types
 _CHANGED_BY_A_LAMBDA = {"__func__", "__FUNCTION__", "__PRETTY_FUNCTION__", "decltype", "alloca", "_alloca"}
 
 
-def specialization_edits(program: Program, pointers: list[Pointer], is_uniform: bool, is_strided: bool) -> list[Edit]:
-    """`pointers` are those of one function. With `is_uniform`, all threads of a block will run the same copy."""
-    edits: list[Edit] = []
+def specialization_edits(
+    program: Program, pointers: list[Pointer], is_uniform: bool, is_strided: bool
+) -> list[tuple[Edit, Edit]]:
+    """The edits that open and close each wrapper.
+
+    `pointers` are those of one function. With `is_uniform`, all threads of a block will run the same copy.
+    """
+    edits: list[tuple[Edit, Edit]] = []
     wrapped: list[Node] = []
     in_blocks = sorted(pointers, key=lambda each: (-each.statement.parent.index, -each.statement.index))
     for block, group in groupby(in_blocks, key=lambda each: each.statement.parent):  # inner blocks come first
@@ -136,7 +141,7 @@ def _is_next_to(before: Pointer, buffer: Pointer, at: Node) -> bool:
     return bool(before.constant_count and buffer.constant_count) and is_unpadded and is_next and is_unmoved
 
 
-def _wrap(statements: list[Node], pointers: list[Pointer], is_strided: bool) -> list[Edit]:
+def _wrap(statements: list[Node], pointers: list[Pointer], is_strided: bool) -> list[tuple[Edit, Edit]]:
     first, source = statements[0], statements[0].source
     visible = visible_variables(first)
     used = [each for each in pointers if each.variable in visible and any(_uses(s, each) for s in statements)]
@@ -165,8 +170,8 @@ def _wrap(statements: list[Node], pointers: list[Pointer], is_strided: bool) -> 
     while not source.line(start).strip():
         start = source.next_line_start(start)
     closing = f"{indent}}}, {', '.join(names.values())});\n"
-    edits = [insert(source.path, start, f"{indent}{opening}\n")]
-    return [*edits, insert(source.path, _closing_line(statements), closing)] if names else []
+    edits = insert(source.path, start, f"{indent}{opening}\n"), insert(source.path, _closing_line(statements), closing)
+    return [edits] if names else []
 
 
 def _closing_line(statements: list[Node]) -> int:

@@ -1,5 +1,6 @@
 """Decides whether heap memory is a plain per-thread temporary, which every heap rule needs it to be."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cuda_refactor.analysis.flow.running import can_repeat
@@ -17,10 +18,13 @@ from cuda_refactor.project.source import Span
 
 from ..flow.liveness import next_read
 from ..obstacles import Obstacle
-from .allocations import Allocation, pointed_to, target_of
+from ..values.frames import frame_of
+from .allocations import Allocation, pointed_to, read_allocation, target_of
 from .elements import element_types, is_dependent_class
 from .rows import Row, alternating, rows_of
 from .sites import allocation_nodes
+
+_FEW_ELEMENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,14 @@ def _receiver(origin: Node, position: int) -> Node | None:
 
 def _change_together(first: Flow, second: Flow) -> bool:
     return bool(set(first.frees) & set(second.frees) or (first.exits and second.exits))
+
+
+def is_large(program: Program, allocation: Node) -> bool:
+    """Unless its size is a small constant, which mostly makes it a local array."""
+    with suppress(Obstacle):
+        count = read_allocation(allocation).count(frame_of(program, allocation.function)).folded().constant
+        return count is None or count > _FEW_ELEMENTS
+    return True
 
 
 def require_private(group: Group) -> None:
