@@ -153,6 +153,13 @@ def test_new_variables_start_as_junk_and_have_their_bounds_checked():
     ) in re.sub("(?i)cuda_refactor_", "@", replaced(new.all[0].source.text, edits))
 
 
+def test_the_heap_is_tracked_through_an_alias_and_beside_a_hosts_own_allocator():
+    pool = "struct Pool { void free(int) {} void clear() { free(0); } };\n"
+    text = f"#define ALLOCATE malloc\n{pool}__global__ void k() {{ free(ALLOCATE(4)); }}\n"
+    tracked = replaced(text, [edit for _, edit in heap_edits(Outline([SourceFile("a.cu", text)]))])
+    assert pool in tracked and re.findall(r"cuda_refactor_(\w+)", tracked) == ["malloc", "free"]
+
+
 @pytest.mark.parametrize(
     ("removed", "count"),
     [("for (; t < n; t++) data[t] = 0;", 1), ("else data[t] = 0;", 1), ("else delete[] v;", 0)],

@@ -94,10 +94,11 @@ UNLISTED = {
 }
 CAUGHT_BY_RUNS = {
     *("carved-array-reads-into-next", "helper-overruns-a-row", "overrun-after-memcheck-stopped", "overrun-in-helper"),
-    *("overrun-of-array-with-defaults", "overrun-second-dimension", "sentinel-dropped-but-read"),
+    *("overrun-second-dimension", "sentinel-dropped-but-read"),
     *("sentinel-falls-into-next-slice", "shared-helper-overruns-on-host", "shared-overrun-in-helper"),
     *("terminator-beside-switch", "workspace-in-2d-block-from-settings", "workspace-one-row-short"),
     *("workspace-row-by-shadowed-index", "workspace-rows-overlap"),
+    *("fusion-changes-printed-count", "new-leak-behind-old-leak"),
 }
 
 

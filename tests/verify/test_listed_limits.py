@@ -33,7 +33,6 @@ __device__ void fill(int *to, int n) { for (int *p = to; p < to + n; p++) *p = n
 __device__ void refill(int n, int *to) { fill(to + 1, n); }
 __device__ void keep(Row *row, int *data) { row->data = data; }
 #define ADDRESS(x) (&(x))
-struct Alias { int &value; };
 struct Cursor { int *at; __device__ Cursor(int &first) : at(&first) {} };
 struct Point { int x; __device__ Point(int given) { x = given; } };
 template <typename T> __device__ void any(T to, int n) { to[n] = 0; }
@@ -74,14 +73,15 @@ FALLBACK = "int own[4]; int *v = n < 4 ? own : new int[n];"
         ("out[t] = (n + 1) & v[1];", STACK, ""),
         ("order(v[0], v[1]);", STACK, ""),
         ("expose(rows, v[0]);", STACK, "leaves"),
-        ("rows[t].data = ADDRESS(v[0]);", STACK, "leaves"),
+        ("rows[t].data = ADDRESS(v[0]);", STACK, "holds `&`"),
         ("int &first = v[0]; rows[t].data = &first;", STACK, "leaves"),
         ("int &first = v[0] = 1; rows[t].data = &first;", STACK, "leaves"),
         ("int &first(v[0]); rows[t].data = &first;", STACK, "leaves"),
         ("rows[t].data = &++v[0];", STACK, "leaves"),
         ("rows[t].data = std::addressof(v[0]);", STACK, "leaves"),
         ("auto at = [&](int i) -> int & { return v[i]; };", STACK, "leaves"),
-        ("Alias alias{v[0]};", STACK, "leaves"),
+        ("Cursor cursor{v[0]};", STACK, "leaves"),
+        ("rows[t].data = &std::min(v[0], v[1]);", STACK, "to a reference"),
         ("Cursor cursor(v[0]);", STACK, "leaves"),
         ("Point point(v[0]); thrust::swap(v[0], v[1]);", STACK, ""),
         ("do n--; while (v[n]);", STACK, "bounds"),
@@ -243,6 +243,27 @@ CHANGES = {
 def test_a_change_at_a_limit(name):
     text, edits, expected = CHANGES[name]
     require(cause(text, *edits), expected)
+
+
+@pytest.mark.parametrize(
+    ("above", "expected"),
+    [
+        ("struct E { unsigned int a, b; const E *next; };", ""),
+        ("typedef struct { float2 a; } E;", ""),
+        ("typedef struct E { int a; } E;", ""),
+        ("typedef double E;", ""),
+        ("struct E { int a[2]; };", "plain data"),
+        ("struct E { int a = 1; };", "plain data"),
+        ("struct E { int a; }; namespace own { struct E : Base { int a; }; }", "plain data"),
+        ("struct E { int a; }; namespace own { typedef int E[2]; }", "plain data"),
+        ("typedef int E; struct Alias { int &value; };", "a reference as a member"),
+        ("typedef int E; void f() { auto clamp = [](int &x) { x = 0; }; }", "its own `clamp`"),
+        ("typedef int E;\n#define RELEASE free", "for the allocator"),
+        ("typedef int E;\n#define AT(i, j) (i * 4 + j)", ""),
+    ],
+)
+def test_the_elements_and_the_program_around_them_are_plain(above, expected):
+    require(cause(kernel("E *v = new E[4]; n = AT(t, 1);", above), ("*v = new E[4]", "v[4]")), expected)
 
 
 @pytest.mark.parametrize(

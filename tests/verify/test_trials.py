@@ -86,6 +86,13 @@ def judged(bench, monkeypatch, tmp_path):
 TRIALS = {
     "equal": (lambda run: {}, "a.cu: verified"),
     "fused": (lambda run: {"value": 1 + 1e-7 * (run.is_patched > run.is_unfused)}, "same output under -fmad=false"),
+    "fused into another count": (
+        lambda run: {
+            "value": 1 + 1e-7 * (run.is_patched > run.is_unfused),
+            "run": {"stdout": b"%d exact" % (64 - (run.is_patched > run.is_unfused))},
+        },
+        "inconclusive: with the project's own flags, line 1",
+    ),
     "rounded otherwise": (lambda run: {"value": 1 + 1e-7 * run.is_patched}, "different: kernel `k`"),
     "fused when counted": (
         lambda run: {"value": 1 + 1e-7 * (run.name == "counted" and not run.is_unfused)},
@@ -203,6 +210,11 @@ def test_only_the_rules_may_leave_a_workspace_to_a_program_that_frees_nothing(be
     original, patched = bench.run(b"data").trace, bench.run(b"a workspace", b"data").trace
     texts = [each.text for each in host_problems([original], patched, must_free)]
     assert texts == ["the patched program never frees a buffer of 11 bytes"] * must_free
+
+
+def test_an_old_leak_cannot_vouch_for_a_fallback(judged):
+    text = judged(lambda run: {"blocks": [5, 5][run.is_patched :]}, JOB._replace(needs_clean_sanitizer=True))
+    assert "inconclusive: blocks of the device heap are never freed" in text
 
 
 def test_a_missing_sanitizer_cannot_vouch_for_a_new_buffer(judged, monkeypatch):

@@ -86,9 +86,11 @@ class Printed:
         ]
         for change in changes:
             if self._may_be_noise(change) or any((change.stream, change.line) not in each for each in again):
-                yield Problem(INCONCLUSIVE, f"{change.text}, which may be noise: see --ignore-output")
+                text = f"{change.text}, which may be noise: see --ignore-output"
+                yield Problem(INCONCLUSIVE, text, is_in_integer=_is_in_integer(change))
             else:
-                yield Problem(DIFFERENT, change.text, is_rounding=_is_rounding(change))
+                is_in_integer = any(map(_is_in_integer, changes))
+                yield Problem(DIFFERENT, change.text, is_rounding=_is_rounding(change), is_in_integer=is_in_integer)
                 return
 
     def _noise(self) -> Iterator[Problem]:
@@ -153,6 +155,10 @@ def _is_near(token: str, values: List[float]) -> bool:
 def _is_rounding(change: Change) -> bool:
     pairs = [(real_number(old), real_number(new)) for _, old, new in change.pairs]
     return bool(pairs) and all(old is not None and new is not None and ROUNDING.covers(old, new) for old, new in pairs)
+
+
+def _is_in_integer(change: Change) -> bool:
+    return change.is_numeric and any(all(each.lstrip("-").isdigit() for each in pair[1:]) for pair in change.pairs)
 
 
 def _count(changes: List[Change], stream: str) -> int:

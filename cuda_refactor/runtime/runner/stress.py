@@ -102,6 +102,9 @@ class Stress:
             text = f"it leaks: {ends[1]} blocks of the device heap are never freed, against {ends[0]} in the original"
             yield Problem(DIFFERENT, text)
             return
+        if ends[1] and self.job.needs_clean_sanitizer:
+            yield Problem(INCONCLUSIVE, "blocks of the device heap are never freed, so an old leak may hide a new one")
+            return
         for key, watch in new.trace.watches.items():
             before = old.trace.watches.get(key)
             known: Optional[List[int]] = (before.blocks if before.live_blocks else []) if before else None

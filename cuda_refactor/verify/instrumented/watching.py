@@ -13,13 +13,18 @@ from .text import Replacement
 
 FileEdit = tuple[str, Replacement]
 _SKEW = " CUDA_REFACTOR_SKEW;"
+_ALLOCATOR = {"malloc", "free"}
 _OUTLIVES_THE_THREAD = {"__shared__", "static", "extern"}
 
 
 def heap_edits(outline: Outline) -> Iterator[FileEdit]:
     """`new` and `delete` are replaced as operators, and need no edit."""
-    names = {"malloc", "free"} - {name for each in outline.all for name in each.names}
-    for definition in (each for each in outline.all if each.sort is not Sort.OTHER and names & each.words):
+    own = [each for name in _ALLOCATOR for each in outline.all if name in each.names]
+    hiding_on_device = [each for each in own if each.sort is Sort.MACRO or outline.is_on_device(each)]
+    for definition in (each for each in outline.all if each.sort is not Sort.OTHER and _ALLOCATOR & each.words):
+        hiding = hiding_on_device if outline.is_on_device(definition) else own
+        names = _ALLOCATOR - {name for each in hiding for name in each.names}
+        is_alias = definition.sort is Sort.MACRO and len(definition.texts) == 2
         tokens = definition.source.tokens
         for token in (token for token in definition.body or definition.head if token.text in names):
             first = token
@@ -27,7 +32,7 @@ def heap_edits(outline: Outline) -> Iterator[FileEdit]:
                 first = tokens.after(first, -1)
             before = tokens.after(first, -1)
             is_member = before.text in (".", "->") or (first.text == "::" and before.kind is TokenKind.WORD)
-            if tokens.after(token).text == "(" and (not is_member or before.text in ("return", "else")):
+            if (is_alias or tokens.after(token).text == "(") and (not is_member or before.text in ("return", "else")):
                 yield definition.source.path, (first.start, token.end, f" cuda_refactor_{token.text}")
 
 

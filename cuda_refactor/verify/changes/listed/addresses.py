@@ -118,7 +118,9 @@ class _Follower:
         kinds = {(each.stars, each.rank, each.is_reference, each.is_marked("extern")) for each in own}
         is_hidden = own[0].is_pointer and any(inner.start in outer for outer, inner in combinations(scopes, 2))
         is_in_scope = any(self.code.tokens[at].start in each for each in scopes)
-        is_in_macro = not self.function.words.isdisjoint(self.device.macros_naming(self.name))
+        is_in_macro = not self.function.words.isdisjoint(
+            self.device.macros_naming(self.name) | self.device.opaque_macros
+        )
         if len(kinds) > 1 or is_hidden or not is_in_scope or is_in_macro:
             raise Refusal(UNCHECKED)
         return own[0]

@@ -4,27 +4,28 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..definitions import Code, Definition, Sort
-from .checks import LEAVES, UNCHECKED, Refusal
-from .declarations import NUMBER, parameters, result_type, subscripts, variables
+from ..definitions import Code, Definition
+from .checks import LEAVES, Refusal
+from .declarations import NUMBER, parameters, result_type, variables
 from .device import Device
 from .expressions import CHANGE, expression_end, is_address_taken
 from .operands import Span, assigned_to, is_in_parentheses, opener_around, passed_to
 
 ON_ONE_ELEMENT = re.compile(r"atomic[A-Z]\w*|(?:__)?(?:sincos|modf|frexp)f?|curand(?:_init|_uniform|_normal)?")
 _KEEPS_NO_REFERENCE = re.compile(r"printf|assert|swap|mem(?:set|cpy|move)|malloc|atomic[A-Z]\w*|(?:__|curand|tex)\w+")
+_TO_A_REFERENCE = re.compile(r"& [)>]|(?<!&)& (?:\w+ = )?(?:\w+ :: )*(?:min|max|clamp) \(")
 
 
 def receivers(device: Device, function: Definition, code: Code, element: Span) -> Iterator[tuple[Definition, str]]:
     """The variables and parameters that are initialised with it, which may be references."""
-    start, stop = _with_members(device, code, *element)
-    opener, before = opener_around(code, start), code.texts[:start]
+    start, stop = _with_members(code, *element)
+    opener = opener_around(code, start)
     returns_reference = {"&", "&&", "decltype"} & set(result_type(function)) or ("&", "{") in pairwise(function.texts)
     if "return" in code.texts and returns_reference:
         raise Refusal(LEAVES)
-    if code.text(opener) == "(" and _follows_address_sign(device, code, opener):
+    if code.text(opener) == "{" or (code.text(opener) == "(" and _follows_address_sign(device, code, opener)):
         raise Refusal(LEAVES)
-    if before[-2:] == ["&", ")"] or before[-3:] == ["&", ">", "("]:
+    if _TO_A_REFERENCE.search(" ".join(code.texts[:start])):
         raise Refusal("is cast to a reference")
     if _follows_address_sign(device, code, start):
         call = passed_to(code, (start - 1, stop))
@@ -38,8 +39,6 @@ def receivers(device: Device, function: Definition, code: Code, element: Span) -
         yield from [(function, code.texts[target])] if code.text(target - 1) in ("&", "&&") else []
     elif call := passed_to(code, (start, stop)):
         yield from _parameters_for(device, function, code, call[0], call[2])
-    elif code.text(opener) == "{" and (device.has_reference_members or code.text(opener - 2) == "&"):
-        raise Refusal(LEAVES)
 
 
 def _parameters_for(
@@ -51,30 +50,20 @@ def _parameters_for(
         return
     callee = declared.base[0] if declared else code.texts[name]
     own = device.outline.named(callee)
-    if not own and not _KEEPS_NO_REFERENCE.fullmatch(callee):
+    if callee in device.macros or (not own and not _KEEPS_NO_REFERENCE.fullmatch(callee)):
         raise Refusal(LEAVES)
     for each in own:
-        if each.sort is Sort.MACRO and callee in device.outline.standing_for(_with_ampersand(device)):
-            raise Refusal(LEAVES)
         for parameter in list(parameters(each))[number : number + 1] if each.body else ():
-            initialisers = result_type(each)
-            if parameter in initialisers and ("&" in initialisers or device.has_reference_members):
+            if {parameter, "&"} <= set(result_type(each)):  # among a constructor's initialisers
                 raise Refusal(LEAVES)
             yield each, parameter
 
 
-def _with_members(device: Device, code: Code, start: int, stop: int) -> Span:
+def _with_members(code: Code, start: int, stop: int) -> Span:
     """And with its parentheses."""
     while code.text(stop) in (".", "->"):
-        member, (count, stop) = code.text(stop + 1), subscripts(code, stop + 1)
-        if count < device.member_ranks.get(member, 0) or (code.text(stop) == "(" and _may_show_this(device, member)):
-            raise Refusal(UNCHECKED)
-    return _with_members(device, code, start - 1, stop + 1) if is_in_parentheses(code, start, stop) else (start, stop)
-
-
-def _may_show_this(device: Device, method: str) -> bool:
-    own = device.outline.named(method)
-    return not own or any("this" in each.words or {"*", "&"} & set(result_type(each)) for each in own)
+        stop += 2
+    return _with_members(code, start - 1, stop + 1) if is_in_parentheses(code, start, stop) else (start, stop)
 
 
 def _follows_address_sign(device: Device, code: Code, start: int) -> bool:
@@ -84,12 +73,3 @@ def _follows_address_sign(device: Device, code: Code, start: int) -> bool:
     last = code.text(start - 3)
     is_type = bool(NUMBER.fullmatch(last)) or last.endswith("_t") or last in device.types
     return is_type and code.text(opener_around(code, start - 2) - 1) != "sizeof"
-
-
-def _with_ampersand(device: Device) -> Iterator[str]:
-    """The macros that take an address, or declare a reference."""
-    for macro in (each for each in device.outline.own if each.sort is Sort.MACRO and "&" in each.words):
-        code = Code([each._replace(directive=-1) for each in macro.head[1:]])
-        signs = (at for at, word in enumerate(code.texts) if word == "&")
-        if any(is_address_taken(code, at + 1) or code.text(at + 2) == "=" for at in signs):
-            yield macro.names[0]

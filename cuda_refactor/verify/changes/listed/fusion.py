@@ -13,6 +13,8 @@ from .values import Values
 
 _HEAD = r"for \( int (?P<counter>\w+) = (?P<first>\d+) ; (?P=counter) < "
 _STEP = r" ; (?:(?P=counter) \+\+|\+\+ (?P=counter)) \)"
+_RUNS_OR_BINDS = re.compile(r"(?<![);{}])(?<!\belse) \{|\] \(|\* \w+ \) \(|\bdelete\b")
+"""An initialiser in braces, a call through a pointer, or a release."""
 _WIDE = ("int", "unsigned", "long", "size_t", "float", "double")
 _ON_FLOATS = re.compile(r"(?:fabs|fmin|fmax|sqrt|exp|log|sin|cos|pow)f")
 
@@ -58,7 +60,8 @@ class Fusion:
         numbers -= {each.name.text for each in self.body.variables if each.is_marked("__shared__", "static")}
         numbers -= {word for at, word in enumerate(self.body.code.texts) if is_address_taken(self.body.code, at)}
         macros = [word for word in code.texts if word in self.values.device.macros]
-        if any(calls(code, set())) or not all(map(self.values.is_plain, macros)) or "delete" in code.texts:
+        hides_code = _RUNS_OR_BINDS.search(" ".join(code.texts)) or not all(map(self.values.is_plain, macros))
+        if any(calls(code, set())) or hides_code or self.values.device.types.intersection(code.texts):
             raise self.refusal
         for at in (at for at, word in enumerate(code.texts) if CHANGE.fullmatch(word)):
             is_prefix = not code.texts[at].endswith("=") and code.text(at + 1).isidentifier()

@@ -20,7 +20,9 @@ _SETTING = (
     r"cudaFuncSetAttribute \( (?P<kernel>\w+)[\w<> ]* , cudaFuncAttributeMaxDynamicSharedMemorySize , (?P<bytes>.*) \)"
 )
 _BYTE_COUNT = re.compile(r"(?:const )?(?:int|size_t) (\w+) = (.*) ;")
-_OVERLAPS_LAUNCHES = re.compile(r"cu\w*(?:Capture|Graph)\w*|j?thread|async|pthread_create|omp\w*")
+_ENDANGERS_A_WORKSPACE = re.compile(
+    r"cu\w*(?:Capture|Graph)\w*|j?thread|async|pthread_create|omp\w*|cudaDeviceReset|cudaThreadExit"
+)
 _JUMPS = ("return", "break", "continue", "goto", "throw")
 
 
@@ -107,8 +109,10 @@ class _Host:
         span = range(first.tokens[0].start, lasts[0].tokens[0].start)
         jumps = self.device.outline.standing_for(_JUMPS) & {*self.device.macros, *_JUMPS}
         is_left = any(each.text in jumps and each.start in span for each in body.code.tokens)
-        overlaps = any(_OVERLAPS_LAUNCHES.fullmatch(word) for each in self.device.outline.own for word in each.words)
-        if is_left or overlaps or any(body.code.tokens[at].start not in span for at in body.mentions(name)):
+        is_at_risk = any(
+            _ENDANGERS_A_WORKSPACE.fullmatch(word) for each in self.device.outline.own for word in each.words
+        )
+        if is_left or is_at_risk or any(body.code.tokens[at].start not in span for at in body.mentions(name)):
             raise refusal
         return name
 
@@ -117,6 +121,8 @@ class _Host:
         code, tokens = self.body.code, self.body.function.source.tokens
         for opening, closing in filter(None, (launch_brackets(tokens, each) for each in code.tokens)):
             first, last = code.tokens.index(opening[-1]), code.tokens.index(closing[0])
+            if macros := self.device.opaque_macros.intersection(code.texts[first:last]):
+                raise Refusal(f"the macro `{min(macros)}` may hide a launch's stream")
             configuration = argument_spans(code, first, last)
             statement = re.split(r"[;{}]", " ".join(code.texts[:first]))[-1].split()
             name = next((word for word in reversed(statement) if word in self.original.kernels), "")

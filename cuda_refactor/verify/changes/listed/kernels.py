@@ -43,6 +43,8 @@ class DeviceChange:
         self.has_dynamic_memory = False
         if hidden := _HIDES_USES.search(" ".join(function.texts)):
             raise Refusal(f"it has `{hidden[0]}`")
+        if macros := self.device.opaque_macros & function.words:
+            raise Refusal(f"the macro `{min(macros)}` holds `&` or a comma")
         self._take_buffers()
         self._place_in_dynamic_memory()
         if self._forms:
@@ -169,9 +171,8 @@ class DeviceChange:
                 raise Refusal(f"`{name}` is no whole array of its block, for a length that stays")
             self.roots.names.add(source)
             return array.contents
-        is_data = self.device.is_number(new.variable.base) or self.device.holds_numbers(new.variable.base)
-        if not (is_data and self.function.is_kernel and self.was.is_plain(old.size, is_steady=True)):
-            raise Refusal(f"`{name}` is no kernel's block of numbers, with one length for all threads")
+        if not (self.function.is_kernel and self.was.is_plain(old.size, is_steady=True)):
+            raise Refusal(f"`{name}` is no kernel's block with one length for all threads")
         self.roots.skipped.update(new.value)
         if source not in self._added:
             self._slices.append((new, old.size))

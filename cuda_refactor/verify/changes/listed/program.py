@@ -1,12 +1,14 @@
 """Goes through all that a patch changes in a program, and yields what is of no listed kind."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from cuda_refactor.program.library import is_pure_name
 from cuda_refactor.runtime.runner.job import INCONCLUSIVE, Problem
 
 from ..arrays import NewArrays
-from ..definitions import Definition, Sort
+from ..definitions import OPERATOR, Definition, Sort
 from ..effects import only_in
 from ..outline import Outline
 from ..statements import allocates, statements
@@ -16,6 +18,8 @@ from .device import Device
 from .files import changes_outside_functions
 from .host import compare_hosts, is_always_launched_with_bytes
 from .kernels import DeviceChange
+
+_ALLOCATOR = ("malloc", "free", "new", "delete")
 
 
 def needs_clean_sanitizer(before: Outline, after: Outline) -> bool:
@@ -34,7 +38,24 @@ def needs_clean_sanitizer(before: Outline, after: Outline) -> bool:
 
 
 def unlisted_changes(before: Outline, after: Outline) -> list[Problem]:
-    return _compare(before, after)[0]
+    obstacles = [_problem(f"the diff is not the tool's own, and the program {each}") for each in _obstacles(after)]
+    return _compare(before, after)[0] + obstacles[:1]
+
+
+def _obstacles(outline: Outline) -> Iterator[str]:
+    """With any of these, tokens no longer say what a statement does."""
+    for each in outline.own:
+        text, is_macro = " ".join(each.texts), each.sort is Sort.MACRO
+        if OPERATOR in each.words:
+            yield "overloads an operator"
+        if "##" in each.words:
+            yield "pastes tokens"
+        if each.sort is Sort.OTHER and not each.body and re.search(r"&(?: \w+)?$", text):
+            yield "has a reference as a member or a type"
+        if is_macro and re.search(r"\b(?:malloc|free)\b(?! \()", text):
+            yield f"has the macro `{each.names[0]}` for the allocator"
+        names = (*each.names, *re.findall(r"(\w+) = \[", text))  # and those of lambdas
+        yield from (f"defines its own `{name}`" for name in names if is_pure_name(name) or name in _ALLOCATOR)
 
 
 def needed_checks(before: Outline, after: Outline) -> Checks:

@@ -8,7 +8,7 @@ from cuda_refactor.program.library import is_pure_name
 from ..definitions import Sort
 from .body import Body
 from .device import Device
-from .expressions import CHANGE, KEYWORD, calls
+from .expressions import CHANGE, KEYWORD, calls, expression_end
 from .operands import opener_around
 
 _INTEGER = r"(?:(?:const|constexpr|unsigned|int|long|size_t|std|::|bool|u?int\d+_t) )+"
@@ -73,13 +73,14 @@ class Values:
         return set(re.findall(r"\w+", head.partition(">")[0])) if head.startswith("template") else set()
 
     def _is_steady(self, name: str) -> bool:
-        variable = self.body.named(name)[0]
+        variable, code = self.body.named(name)[0], self.body.code
         if not self.is_fixed(name):
             return False
-        value = re.search(rf"\b{name} = ([^,;]*) [,;]", " ".join(variable.declaration))
-        return not variable.declaration or bool(
-            value and name not in value[1].split() and self.is_plain(value[1], True)
-        )
+        if not variable.declaration:
+            return True
+        at = code.tokens.index(variable.name) + 1
+        value = code.texts[at + 1 : expression_end(code, at)]
+        return code.text(at) == "=" and name not in value and self.is_plain(" ".join(value), True)
 
     def is_fixed(self, name: str) -> bool:
         """The name has one variable, which nothing can change after its declaration."""
@@ -106,7 +107,7 @@ class Values:
             return False
         if callee := self._callees.get(opener_around(code, start)):
             return not self.device.takes_values(callee)
-        return any(each.is_reference for each in self.body.variables) or self.device.has_reference_members
+        return any(each.is_reference for each in self.body.variables)
 
     def take_new_numbers(self, known: frozenset[str]) -> None:
         """Only what is taken out too can use them, as the original does not have their names."""
