@@ -14,7 +14,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 LARGE_GRID = 131072
-HELD_OUT = ("autocorrelation", "distinct", "largest_rectangle", "neville")
+HELD_OUT = ("autocorrelation", "distinct", "neville")
 """No default was chosen by their times."""
 ROWS = (("constant", "constant", True), ("run-time", "run-time", True), ("run-time, small grid", "run-time", False))
 

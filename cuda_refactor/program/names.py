@@ -74,7 +74,7 @@ def _is_in_its_typedef(name: str, span: Span, named: set[tuple[str, Span]]) -> b
     return any(other == name and around != span and around.covers(span) for other, around in named)
 
 
-def _is_constexpr(function: Function) -> bool:
+def is_constexpr(function: Function) -> bool:
     return "constexpr" in function.source.skim.code[function.span.start : function.name_span.start].lower()
 
 
@@ -157,7 +157,7 @@ class Names:
                 mentions.setdefault(name, set()).update(t.text for t in home.tokens.between(span.start, span.end))
                 if home.directives.branch_at(span.start) >= 0 or home.directives.branches_within(span.start, span.end):
                     names.add(name)
-        for function in filter(_is_constexpr, self.unit.functions):
+        for function in filter(is_constexpr, self.unit.functions):
             source, span = function.source, function.span
             mentions.setdefault(function.name, set()).update(words_in(source.skim.code[span.start : span.end]))
             if source.directives.branch_at(span.start) >= 0 or source.directives.branches_within(span.start, span.end):

@@ -4,6 +4,8 @@ from cuda_refactor.model.code import Unit
 from cuda_refactor.project.skim import words_in, words_leading_to
 from cuda_refactor.project.source import SourceFile, Span
 
+from .names import is_constexpr
+
 _ARCH = "__CUDA_ARCH__"
 
 
@@ -16,22 +18,13 @@ def side_dependent_names(unit: Unit) -> set[str]:
         for source in unit.sources.values()
         for macro in source.directives.macros
     ]
-    for name, span in unit.named_values:
-        if source := unit.sources.get(span.path):
-            definitions.append(
-                (name.rpartition("::")[2], _conditions(source, span.start) | _outside_bodies(unit, span))
-            )
-    for function in unit.functions:
+    for name, span in (each for each in unit.named_values if each[1].path in unit.sources):
+        words = _conditions(unit.sources[span.path], span.start) | _outside_bodies(unit, span)
+        definitions.append((name.rpartition("::")[2], words))
+    for function in filter(is_constexpr, unit.functions):
         source, span = function.source, function.span
-        if "constexpr" in source.skim.code[span.start : function.name_span.start].lower():
-            definitions.append(
-                (
-                    function.name,
-                    _conditions(source, span.start)
-                    | words_in(source.skim.code[span.start : span.end])
-                    | _tested_within(source, span),
-                )
-            )
+        words = words_in(source.skim.code[span.start : span.end]) | _tested_within(source, span)
+        definitions.append((function.name, words | _conditions(source, span.start)))
     for source in unit.sources.values():
         undefinitions = (line for line in source.skim.lines if line.keyword == "undef")
         definitions += [(line.rest.strip(), _conditions(source, line.start)) for line in undefinitions]
