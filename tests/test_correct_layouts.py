@@ -190,3 +190,25 @@ def test_a_repair_names_a_launch_that_may_be_short_too(project):
 @pytest.mark.parametrize("case", FAULTY)
 def test_the_faulty_twin_is_repaired(project, case):
     assert statuses(project, FAULTY[case]) == {"repair"}
+
+
+def test_a_callee_may_store_further_in_another_build(project):
+    code = """
+        __device__ void mark(int *bins, int n) {
+        #ifdef SPARE_BIN
+            bins[n] = 1;
+        #endif
+            bins[0] += n;
+        }
+        __global__ void k(int *out, int n) {
+            extern __shared__ int a[];
+            extern __shared__ int b[];
+            for (int i = threadIdx.x; i < n; i += blockDim.x) a[i] = out[i], b[i] = out[i + 9];
+            __syncthreads();
+            if (threadIdx.x == 0) mark(a, n);
+            __syncthreads();
+            out[threadIdx.x] = a[0] + b[0];
+        }
+        int main(int n, char **) { k<<<1, 8, n * sizeof(int) + n * sizeof(int)>>>(nullptr, n); }"""
+    assert statuses(project, code) == {"review"}
+    assert statuses(project, code.replace("bins[n] = 1;", "")) == {"repair"}

@@ -78,7 +78,7 @@ class Lengths:
         """A store under `i < n` is bounded both by `n` and by the block. First comes what the launches have in mind."""
         if (length := stated_length(self.frame, array)) is not None:
             return [length * array.unit]
-        if any(self.frame.program.mentions(user).hidden(variable) for user, variable in array.users):
+        if array.has_unseen_uses:
             self.doubts.append(f"assumes that code which this build leaves out stays within `{array.name}`")
         if not array.accesses and not array.escapes:
             return [Poly(0)]

@@ -148,6 +148,8 @@ class SharedArray:
     """Uses that could not be followed, so there may be more accesses."""
     casts: list[tuple[Frame, Node]] = field(default_factory=list)
     alignment: int = 1
+    has_unseen_uses: bool = False
+    """Text with no syntax tree names it, or a pointer into it."""
 
     @cached_property
     def reads(self) -> list[SharedAccess]:
@@ -177,6 +179,7 @@ def shared_arrays(program: Program, kernel: Function) -> list[SharedArray]:
             name, element = variable.name, variable.type.pointee
             array = arrays.setdefault(name, SharedArray(name, element, root.size_of(element)))
             array.users.append((function, variable))
+            array.has_unseen_uses |= bool(program.mentions(function).hidden(variable))
     frames = frames_below(root, {user for array in arrays.values() for user, _ in array.users})
     for array in arrays.values():
         if frames is None:
@@ -206,6 +209,8 @@ def _collect(array: SharedArray, frame: Frame, flow: Flow) -> None:
         values = ((cast, home.body.values.get(cast)) for cast in casts)
         array.casts += [(home, cast) for cast, value in values if value and found.points_into(home, value)]
         array.accesses += _accesses_out_of_sight(found, home)
+        unseen = (each.pointer for each in home.body.instructions if isinstance(each, ir.Unseen))
+        array.has_unseen_uses |= any(pointer and found.points_into(home, pointer) for pointer in unseen)
     array.accesses += [SharedAccess(a.path, a.node, a.writes, a.pointer, a.address, a.size) for a in found.all]
 
 

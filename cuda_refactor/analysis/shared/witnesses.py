@@ -115,7 +115,7 @@ def doubt_about_length(array: SharedArray, size: Poly, launches: Sequence[Frame]
     A read of one element needs no proof, as a read beyond all stores would be of nothing. It must only not be seen to,
     or be in a loop with no known end.
     """
-    if launches and any(launches[0].program.mentions(user).hidden(variable) for user, variable in array.users):
+    if launches and array.has_unseen_uses:
         return f"assumes that code which this build leaves out stays within `{array.name}`"
     in_table = [access.node.parent.span for access in array.accesses if access.is_indirect and is_confirmed]
     if any(not any(escape.span and store.covers(escape.span) for store in in_table) for escape in array.escapes):
