@@ -62,7 +62,7 @@ MUTATIONS = [
     _off("atomics need other than local memory", "transforms/local_array/stack.py",
          "flow.atomics + flow.global_only", "()", "heap", "needs global"),
     _off("recursion limits the stack", "transforms/local_array/stack.py",
-         "if owner in program.reach(owner).recursive and not", "if False and not", "heap", "enters again",
+         "if owner in program.reach(owner).recursive and size", "if False and size", "heap", "enters again",
          backed_by=Edit("transforms/local_array/stack.py", "if owner in program.reach(owner).recursive:", "if False:")),
     _off("a buffer is read before it is set", "analysis/heap/unset_reads.py",
          "            yield access", "            pass", "heap", "before set"),
