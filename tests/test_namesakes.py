@@ -100,3 +100,11 @@ def test_a_constant_from_a_function_can_differ_on_the_host(project):
     launcher = "int main() { k<<<1, 64, 64 * ITEMS>>>(nullptr, 64 * ITEMS); }"
     project.write("a.cu", SHORT % (function + "constexpr int ITEMS = items();", "int", "int", launcher))
     assert project.outcomes() == [("shared-layout", "review")]
+
+
+def test_a_repair_converts_a_template_argument_as_the_launch_does(project):
+    launcher = "constexpr unsigned HALO = 20;\nint main() { k<HALO><<<1, 64>>>(nullptr, 0); }"
+    code = SHORT % ("template <int H>", "int", "int", launcher)
+    project.write("a.cu", code.replace("i < n", "i < 40 + (4 - H) / 8"))
+    project.apply(unsafe=True)
+    assert "(int)(HALO)" in launch_in(project)

@@ -98,6 +98,21 @@ CASES = {
             d = nullptr;
             if (d == nullptr) out[threadIdx.x] = best;
         }""",
+    **{
+        f"a template's {wanted} parameter gets {given}": f"""
+            constexpr size_t WINDOW = 4;
+            template <{wanted} N> __device__ int top(const int *a) {{
+                int m = -9;
+                for (int i = 0; i < 4; i++) m = max(m, (a[i] < N) + (int)(a[i] / N % 1000));
+                return m;
+            }}
+            __device__ void test(const int *in, int *out) {{
+                int d[4];
+                for (int i = 0; i < 4; i++) d[i] = -in[i] * 9;
+                out[threadIdx.x] = top<{given}>(d);
+            }}"""
+        for wanted, given in (("int", "WINDOW"), ("unsigned", "4"))
+    },
 }
 MAIN = """
 __device__ int inputs[8] = {3, 1, 4, 1, 5, 9, 2, 6}, outputs[4];

@@ -8,6 +8,7 @@ from cuda_refactor.model.types import Type
 from cuda_refactor.program.launches import Launch, LaunchSyntax
 from cuda_refactor.program.names import declares_type, free_words, substitute, words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.template_values import in_signed_arithmetic
 from cuda_refactor.program.templates import bind
 
 
@@ -38,7 +39,10 @@ class LaunchNames:
         if type_ and type_.size and self._is_unknown_to_python(text):
             return f"char[{type_.size}]"
         uses_templates = not set(words(text)).isdisjoint(self.kernel.template_parameters)
-        return substitute(text, self._template_arguments()) if uses_templates else text
+        given = self._template_arguments() if uses_templates else {}
+        for host in (each.node.function for each in self.launch.instances[:1]):
+            given = in_signed_arithmetic(self.program.names(host.unit), host, self.kernel, given)
+        return substitute(text, given)
 
     def _is_unknown_to_python(self, text: str) -> bool:
         """A script cannot name what the CUDA code defines. It gets the value, unless that depends on the script."""

@@ -8,8 +8,9 @@ from cuda_refactor.findings.edit import Edit, apply_within, indentation, replace
 from cuda_refactor.findings.naming import derived_name
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.shapes import type_of
-from cuda_refactor.model.types import Storage, Type, Variable
+from cuda_refactor.model.types import Type, Variable
 from cuda_refactor.program.names import substitute
+from cuda_refactor.program.template_values import may_be_unsigned, value_parameters
 
 from .array import Array
 from .loop_body import LoopBody, is_skip
@@ -58,8 +59,14 @@ class MovedCode:
     @property
     def _template_arguments(self) -> dict[str, str]:
         frame = self.body.traversal.frame
-        values = {each.name for each in frame.function.variables if each.storage is Storage.TEMPLATE}
-        return {name: (parenthesised if name in values else str)(each.text) for name, each in frame.bindings.items()}
+        texts = {name: each.text for name, each in frame.bindings.items()}
+        caller, values = self.place.function, value_parameters(frame.function)
+        for name in texts.keys() & values.keys():
+            type_, text = values[name], parenthesised(texts[name])
+            is_int = type_.canonical == "int" and not may_be_unsigned(frame.program.names(caller.unit), caller, text)
+            wanted = type_.canonical if type_.is_arithmetic else texts.get(type_.spelling)
+            texts[name] = text if is_int or not wanted or text in ("true", "false") else f"(({wanted}){text})"
+        return texts
 
     def cast(self, type_: Type) -> str:
         return f"({type_.canonical if type_.is_arithmetic else self.in_callers_terms(type_.spelling)})"

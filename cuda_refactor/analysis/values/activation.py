@@ -15,6 +15,7 @@ from cuda_refactor.model.types import Type, TypeKind
 from cuda_refactor.program.launches import LaunchInstance
 from cuda_refactor.program.names import TYPE_WORDS, declares_type, substitute, without_local_aliases, words
 from cuda_refactor.program.program import Program
+from cuda_refactor.program.template_values import in_signed_arithmetic
 from cuda_refactor.program.templates import Binding, bind, explicit_arguments
 
 from .symbolic import Atom, AtomKind, Poly
@@ -102,7 +103,9 @@ class Activation:
         used = set(words(text)) & set(self.function.template_parameters)
         if not used <= self.bindings.keys():
             return None
-        return self.caller.outermost_text(substitute(text, {name: self.bindings[name].text for name in used}))
+        caller, given = self.caller.function, {name: self.bindings[name].text for name in used}
+        given = in_signed_arithmetic(self.program.names(caller.unit), caller, self.function, given)
+        return self.caller.outermost_text(substitute(text, given))
 
     def size_of(self, type_: Type) -> Poly:
         if type_.kind is TypeKind.ARRAY and type_.count is not None:
