@@ -99,6 +99,10 @@ CAUGHT_BY_RUNS = {
     *("terminator-beside-switch", "workspace-in-2d-block-from-settings", "workspace-one-row-short"),
     *("workspace-row-by-shadowed-index", "workspace-rows-overlap"),
     *("fusion-changes-printed-count", "new-leak-behind-old-leak"),
+    *("function-pointer-reads-end", "late-overrun-before-device-reset", "max-of-empty-tail", "overrun-only-in-graph"),
+    *("rounding-changes-printed-rate", "rounding-flips-printed-word", "rows-overlap-in-late-launch"),
+    *("successor-of-minimum", "workspace-freed-in-debug-macro", "workspace-leaks-by-exception"),
+    "workspace-freed-under-ifdef",
 }
 
 

@@ -93,6 +93,21 @@ TRIALS = {
         },
         "inconclusive: with the project's own flags, line 1",
     ),
+    **{
+        f"fused into {new.decode()}": (
+            lambda run, texts=(old, new): {
+                "value": 1 + 1e-7 * (run.is_patched > run.is_unfused),
+                "run": {"stdout": texts[run.is_patched > run.is_unfused]},
+            },
+            verdict,
+        )
+        for old, new, verdict in (
+            (b"PASSED", b"FAILED", "inconclusive: with the project's own flags"),
+            (b"rate 0.0", b"rate 99.5", "inconclusive: with the project's own flags"),
+            (b"error 1.2e-07", b"error 2.4e-07", "same output under -fmad=false"),
+            (b"9e55a940", b"7af6c304", "same output under -fmad=false"),
+        )
+    },
     "rounded otherwise": (lambda run: {"value": 1 + 1e-7 * run.is_patched}, "different: kernel `k`"),
     "fused when counted": (
         lambda run: {"value": 1 + 1e-7 * (run.name == "counted" and not run.is_unfused)},

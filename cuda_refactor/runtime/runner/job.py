@@ -132,8 +132,8 @@ class Problem(NamedTuple):
     """It kept the other kernels from being checked."""
     is_rounding: bool = False
     """Floating-point values differ in their last bits."""
-    is_in_integer: bool = False
-    """The program prints another whole number."""
+    is_another_result: bool = False
+    """What the program prints differs by more than rounding."""
 
     def overlaps(self, other: "Problem") -> bool:
         return not self.kernels or not other.kernels or not set(self.kernels).isdisjoint(other.kernels)

@@ -3,11 +3,14 @@
 What a line says is no evidence of what it is. A token is set aside only if it varies between runs of the original.
 """
 
+import re
 from typing import Container, Dict, Iterator, List, NamedTuple, Sequence, Set, Tuple
 
 from .job import DIFFERENT, INCONCLUSIVE, Job, Problem
 from .output import DIGEST, LENGTH, SPACING, Change, Output, Streams, form_of, real_number, tokens_of
 from .values import ROUNDING, SPREADS
+
+_WORD = re.compile(r"\D*[g-zG-Z]\D*")
 
 
 class MemoryEvidence(NamedTuple):
@@ -87,10 +90,12 @@ class Printed:
         for change in changes:
             if self._may_be_noise(change) or any((change.stream, change.line) not in each for each in again):
                 text = f"{change.text}, which may be noise: see --ignore-output"
-                yield Problem(INCONCLUSIVE, text, is_in_integer=_is_in_integer(change))
+                yield Problem(INCONCLUSIVE, text, is_another_result=_is_another_result(change))
             else:
-                is_in_integer = any(map(_is_in_integer, changes))
-                yield Problem(DIFFERENT, change.text, is_rounding=_is_rounding(change), is_in_integer=is_in_integer)
+                is_another_result = any(map(_is_another_result, changes))
+                yield Problem(
+                    DIFFERENT, change.text, is_rounding=_is_rounding(change), is_another_result=is_another_result
+                )
                 return
 
     def _noise(self) -> Iterator[Problem]:
@@ -157,8 +162,15 @@ def _is_rounding(change: Change) -> bool:
     return bool(pairs) and all(old is not None and new is not None and ROUNDING.covers(old, new) for old, new in pairs)
 
 
-def _is_in_integer(change: Change) -> bool:
-    return change.is_numeric and any(all(each.lstrip("-").isdigit() for each in pair[1:]) for pair in change.pairs)
+def _is_another_result(change: Change) -> bool:
+    """Another integer or word, or a float that is far off. A checksum in hexadecimal changes with any rounding."""
+    for _, old, new in change.pairs:
+        before, after = real_number(old), real_number(new)
+        if all(each.lstrip("-").isdigit() for each in (old, new)) or _WORD.fullmatch(old) or _WORD.fullmatch(new):
+            return True
+        if before is not None and after is not None and abs(after - before) > 1e-3 * max(1, abs(before)):
+            return True
+    return False
 
 
 def _count(changes: List[Change], stream: str) -> int:

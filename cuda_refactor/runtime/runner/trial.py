@@ -225,8 +225,8 @@ class Trial:
             self.notes.append(f"the versions differ under {_UNFUSED} too")
             return problems
         self.notes.append(f"with the project's own flags, rounding differs: {problems[0].text.partition(' (if ')[0]}")
-        integers = [each.doubted().under("with the project's own flags") for each in problems if each.is_in_integer]
-        return unfused + integers[:1]
+        results = [each.doubted().under("with the project's own flags") for each in problems if each.is_another_result]
+        return unfused + results[:1]
 
     def _stress(self) -> None:
         self.stress = Stress(self.comparison, self._counted)

@@ -36,7 +36,7 @@ class Fusion:
         reads = self.body.mentions(storage.name)
         last = self.body.code.tokens[reads[-1]] if reads else fill.tokens[-1]
         ends = [each.tokens[-1] for each in self.body.units if each.block == fill.block and last in each.tokens]
-        if not ends or not self._is_repeatable():
+        if not ends or storage.contents or not self._is_repeatable():  # a loop with no pass leaves the first values
             raise self.refusal
         self._check_between(fill, ends[0])
         for at in reads:

@@ -19,7 +19,7 @@ from .slots import take_slot
 from .storage import ZEROS, Place, Storage, release_of, take_null_tests, take_storage, take_zeroing
 from .values import Values
 
-_HIDES_USES = re.compile(r"\b(?:goto|_*asm_*|try)\b|\[ =")
+_HIDES_USES = re.compile(r"\b(?:goto|_*asm_*|try|endif)\b|\[ =")
 """A lambda that captures by value would copy an array, where it copied a pointer."""
 _EFFECT = re.compile(r"\+\+|--|[^=!<>]= |\b(?!sizeof|min|max)\w+ \(")
 """In the size of a heap block, which goes with the block."""

@@ -54,7 +54,10 @@ def _obstacles(outline: Outline) -> Iterator[str]:
             yield "has a reference as a member or a type"
         if is_macro and re.search(r"\b(?:malloc|free)\b(?! \()", text):
             yield f"has the macro `{each.names[0]}` for the allocator"
-        names = (*each.names, *re.findall(r"(\w+) = \[", text))  # and those of lambdas
+        lambdas = re.findall(r"(\w+) = \[", text)
+        if lambdas and not each.words.isdisjoint(("__global__", "__device__")):
+            yield "names a lambda in device code"
+        names = (*each.names, *lambdas)
         yield from (f"defines its own `{name}`" for name in names if is_pure_name(name) or name in _ALLOCATOR)
 
 

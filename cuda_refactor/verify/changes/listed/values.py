@@ -35,7 +35,8 @@ class Values:
         """It reads no memory and has no effect. A steady one is the same in all threads, all the time."""
         words = ["(", *self.expanded(re.sub(r"sizeof (?:\( [\w *]+ \)|\* \w+)", "1", text).split()), ")"]
         for earlier, before, word in zip(["", *words], words, words[1:-1], strict=False):
-            is_cast = before == ")" and (earlier == "*" or earlier in self.device.types or KEYWORD.fullmatch(earlier))
+            is_type = earlier in (*self.device.types, *self._template_parameters()) or KEYWORD.fullmatch(earlier)
+            is_cast = before == ")" and (earlier == "*" or is_type)
             if word in ("*", "&") and (is_cast or not re.search(r"[\w)]$", before)):
                 return False
             if word == "(" and before.isidentifier() and not self._is_pure(before):
@@ -59,7 +60,12 @@ class Values:
                 each.is_reference or (each.is_marked("__shared__", "static", "volatile") and not each.rank)
                 for each in own
             )
-            return not is_memory and (not is_steady or self._is_steady(name))
+            code = self.body.code
+            may_be_unset = any(
+                each.declaration and not each.rank and code.text(code.tokens.index(each.name) + 1) in (";", ",")
+                for each in own
+            )
+            return not is_memory and not may_be_unset and (not is_steady or self._is_steady(name))
         if name in _OF_THE_THREAD:
             return not is_steady
         if outside := self.device.outline.named(name):
