@@ -215,14 +215,11 @@ def portable_element_text(program: Program, allocation: Allocation) -> str:
     """The element type as other functions can write it."""
     function, text = allocation.node.function, allocation.element_text
     names, unaliased = program.names(function.unit), without_local_aliases(function, text)
-    if "type-parameter" in allocation.element.canonical or names.is_configurable(unaliased):
+    may_vary = "type-parameter" in allocation.element.canonical or names.is_configurable(unaliased)
+    if may_vary:
         text = unaliased
     if any(names.is_declared_twice(word) for word in free_words(unaliased) if word not in function.template_parameters):
-        if (
-            allocation.element.is_dependent
-            or "type-parameter" in allocation.element.canonical
-            or names.is_configurable(unaliased)
-        ):
+        if may_vary or allocation.element.is_dependent:
             raise Obstacle(f"`{text}` may mean another type outside `{function.name}`", allocation.node)
         is_class = allocation.element.scalar.kind is TypeKind.RECORD and not allocation.element.const
         return "::" * is_class + allocation.element.canonical.replace("(anonymous namespace)::", "")

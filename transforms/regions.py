@@ -112,19 +112,20 @@ def size_sites(program: Program, group: Group, routes: list[AllocationRoute], ma
         can_follow = allocation.first_values and not route.results and ends_its_statement(route)
         if allocation.initialiser and not allocation.is_zeroed and not can_follow and not allocation.has_arguments:
             raise Obstacle("it has initial values", allocation.node, "set the elements after the allocation")
-        try:
-            needs = () if is_unbounded else tuple(_need(program, LaunchSizes(each, doubts), route) for each in kernels)
-        except Obstacle:
-            if not may_guess:
-                raise
-            needs = ()
-        hints = () if needs or is_unbounded else _hints(program, kernels, route, doubts)
-        guesses = (
-            () if needs or hints else _guesses(program, kernels, route, is_unbounded or group.is_block_wide, doubts)
-        )
-        sites.append(
-            Site(route, needs or hints or guesses, needs_construction(program, allocation), not needs, bool(guesses))
-        )
+        needs: tuple[Need, ...] = ()
+        if not is_unbounded:
+            try:
+                needs = tuple(_need(program, LaunchSizes(each, doubts), route) for each in kernels)
+            except Obstacle:
+                if not may_guess:
+                    raise
+        is_unproven = not needs
+        if is_unproven and not is_unbounded:
+            needs = _hints(program, kernels, route, doubts)
+        is_guess = not needs
+        if is_guess:
+            needs = _guesses(program, kernels, route, is_unbounded or group.is_block_wide, doubts)
+        sites.append(Site(route, needs, needs_construction(program, allocation), is_unproven, is_guess))
     return Sites(program, group, tuple(sites), tuple(kernels), tuple(doubts))
 
 

@@ -104,14 +104,12 @@ def take_edits(program: Program, site: Site, source: str, is_pointer: bool, is_o
             raise Obstacle("a `cudaFree` of it may see other memory too", allocation.node)
         source, is_pointer = f"{RUNTIME}{_UNOWNED[allocation.form]}({'' if is_pointer else '&'}{source})", False
     arguments = count_text(program, allocation) + f", {alignment}" * bool(alignment)
+    value = f"{source}{'->' if is_pointer else '.'}take<{allocation.element_text}>({arguments})"
     if allocation.has_arguments:
         require_exact(allocation.node)
-        place = f"{source}{'->' if is_pointer else '.'}take<{allocation.element_text}>({arguments})"
-        return [construct_in_place(allocation, place)]
+        return [construct_in_place(allocation, value)]
     if site.constructs or allocation.initialiser:
         value = f"{RUNTIME}make<{allocation.element_text}>({'*' * is_pointer}{source}, {arguments})"
-    else:
-        value = f"{source}{'->' if is_pointer else '.'}take<{allocation.element_text}>({arguments})"
     node, target = allocation.expression, allocation.target
     if allocation.form is Form.CUDA_MALLOC and target:
         value = f"{target.text} = {value}"

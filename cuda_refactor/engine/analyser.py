@@ -91,7 +91,7 @@ def _minding_sides(program: Program, function: Function, finding: Finding) -> Fi
     reached = {each for kernel in kernels for each in program.reach(kernel).functions} | {function}
     for unit in dict.fromkeys(each.unit for each in (function, *kernels, *hosts)):
         users = [each for each in unit.functions if not each.on_device or each in reached]
-        for name in sorted(side_dependent_names(unit)):
+        for name in sorted(side_dependent_names(program, unit)):
             if any(program.outline(each).may_spell(name) for each in users):
                 return finding.assuming(f"assumes that `{name}` is the same on the host and the device", finding.fix)
     return finding

@@ -4,12 +4,15 @@ from cuda_refactor.model.code import Unit
 from cuda_refactor.project.skim import words_in, words_leading_to
 from cuda_refactor.project.source import SourceFile, Span
 
+from .memo import memoised
 from .names import is_constexpr
+from .program import Program
 
 _ARCH = "__CUDA_ARCH__"
 
 
-def side_dependent_names(unit: Unit) -> set[str]:
+@memoised
+def side_dependent_names(program: Program, unit: Unit) -> set[str]:
     """Macros, types, constants and `constexpr` functions whose definitions lead to a test of the architecture."""
     if not any(_ARCH in source.text for source in unit.sources.values()):
         return set()

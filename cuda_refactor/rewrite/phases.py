@@ -14,6 +14,7 @@ def phase_starts(program: Program, function: Function, requests: list[ScratchReq
     if function.has_unknown_flow or not lifetimes:
         return []
     allocating = {request.function.name_span for request in requests}
+    own = [*(each.allocation for each in lifetimes), *_large_allocations(program, function)]
     starts: list[Node] = []
     for statement in function.body.children:
         since = starts[-1].index if starts else 0
@@ -22,7 +23,6 @@ def phase_starts(program: Program, function: Function, requests: list[ScratchReq
             continue
         callees = program.run_by(*statement.walk())
         calls = any(each.name_span in allocating or _large_allocations(program, each) for each in callees)
-        own = (*(each.allocation for each in lifetimes), *_large_allocations(program, function))
         if calls or any(map(statement.contains, own)):
             starts.append(statement)
     return starts

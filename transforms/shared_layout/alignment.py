@@ -27,8 +27,12 @@ _LARGEST_ALIGNMENT = 1024
 
 
 def alignment_of(frame: Frame, pointer: Node) -> int:
-    types = concrete_types(frame.program, frame.function, type_of(pointer).pointee.scalar)
-    return max((type_.alignment or 1 for type_ in types or ()), default=1)
+    return widest_alignment(frame, type_of(pointer).pointee.scalar)
+
+
+def widest_alignment(frame: Frame, type_: Type) -> int:
+    """Over all instantiations."""
+    return max((each.alignment or 1 for each in concrete_types(frame.program, frame.function, type_) or ()), default=1)
 
 
 def _alignment_at(launch: Frame | None, frame: Frame, type_: Type) -> int:

@@ -19,9 +19,8 @@ from cuda_refactor.findings.edit import Edit, replace
 from cuda_refactor.ir import instructions as ir
 from cuda_refactor.model.code import Kind, Node
 from cuda_refactor.model.types import TypeKind, Variable
-from cuda_refactor.program.templates import concrete_types
 
-from .alignment import alignment_of, misalignment
+from .alignment import alignment_of, misalignment, widest_alignment
 from .origins import NOT_FOLLOWED, STAYS, Shifts, shifts_of, uses_of_addresses
 
 REMEDY = "put the widest type first"
@@ -107,9 +106,8 @@ def _doubts_about_accesses(frame: Frame, array: SharedArray, anchors: list[Part]
 
 
 def _alignment_needed(access: SharedAccess) -> int:
-    types = concrete_types(access.frame.program, access.frame.function, access.instruction.type) or ()
-    is_plain = isinstance(access.instruction, ir.Load | ir.Store)
-    return max((each.alignment or 1 for each in types if is_plain), default=1)
+    at = access.instruction
+    return widest_alignment(access.frame, at.type) if isinstance(at, ir.Load | ir.Store) else 1
 
 
 def _may_reach_back(access: SharedAccess, part: Part) -> bool:

@@ -59,8 +59,8 @@ def _constructions(program: Program, constructor: Function) -> list[Node]:
     """Those that can take another argument. A constructor's new parameter has a default for the rest."""
     calls: dict[Span, Node] = {}
     for unit in (constructor.unit, *program.some_users_of_class(constructor)):
-        twin = next((each for each in unit.functions if each.name_span == constructor.name_span), constructor)
-        twin = constructor if unit is constructor.unit else twin
+        twins = (each for each in unit.functions if each.name_span == constructor.name_span)
+        twin = constructor if unit is constructor.unit else next(twins, constructor)
         for user in (each for each in unit.functions if program.outline(each).may_spell(written_name(twin))):
             for call in user.calls:
                 if call.kind is Kind.CONSTRUCT and program.targets(call).functions == (twin,) and _is_written_out(call):
